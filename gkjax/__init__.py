@@ -1,0 +1,1 @@
+"""gkjax: a vectorized JAX batch evaluator for robot policies."""
