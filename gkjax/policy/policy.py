@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import jax
+if TYPE_CHECKING:
+    import jax
 
 Carry = tuple[Any, ...]
 
@@ -14,13 +16,15 @@ class Policy:
     """`apply(params, carry, obs) -> (carry, action)`, which jit, vmap and grad accept.
 
     `obs` is `(obs_width,)` and `action` is `(action_width,)`, both float32. `carry` holds the recurrent
-    state at reset, all zeros, and is empty for a feed-forward policy.
+    state at reset, all zeros, and is empty for a feed-forward policy. `files` lists what was read: the
+    model, then its external weights.
     """
 
-    apply: Callable[[Any, Carry, jax.Array], tuple[Carry, jax.Array]]
+    apply: Callable[[Any, Carry, "jax.Array"], tuple[Carry, "jax.Array"]]
     params: Any
     carry: Carry
     obs_width: int
     action_width: int
     name: str = "policy"
     metadata: Mapping[str, str] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()

@@ -1,0 +1,15 @@
+"""The entry point for policy files."""
+
+from gkjax.files import PathLike
+from gkjax.policy.policy import Policy
+
+
+def load_policy(path: PathLike) -> Policy:
+    """The ONNX policy at `path` as a JAX function, checked against onnxruntime. Runs no code from the file.
+
+    Raises `InvalidInput` for a damaged or oversized file and `Unsupported` for one it cannot represent.
+    """
+    # Imported here so that a process that needs only onnxruntime does not pay for JAX.
+    from gkjax.policy.convert import convert_onnx
+
+    return convert_onnx(path)

@@ -1,0 +1,161 @@
+"""Reading an ONNX file and its external weights into one checked, self-contained model."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import TensorProto, numpy_helper
+
+from gkjax.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.files import MIB, PathLike, existing_file, read_bytes
+from gkjax.policy.limits import MAX_FILE_BYTES, MAX_NODES, bounded
+
+DTYPES: dict[int, np.dtype] = {
+    onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
+    for dtype in map(np.dtype, ("f2", "f4", "f8", "bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
+}
+DAMAGED = "copy or export the policy again"
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put `subject` in front of any refusal raised in the block."""
+    try:
+        yield
+    except GkjaxError as error:
+        raise type(error)(f"{subject}: {error}") from None
+
+
+def dtype_of(code: int) -> np.dtype:
+    """The NumPy type of an ONNX element type."""
+    if code not in DTYPES:
+        name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
+        raise Unsupported(f"element type {name} is not supported; export the policy in float32")
+    return DTYPES[code]
+
+
+def read_model(path: PathLike) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
+    """The model with its external weights inlined, and the files read, the model's own first."""
+    content = read_bytes(path, "policy", MAX_FILE_BYTES)
+    file = Path(path).expanduser()
+    with naming(file):
+        model = _parse(content)
+        files, total = [file], len(content)
+        for label, tensor in _tensors(model.graph):
+            size = int(np.prod(bounded(tensor.dims, f"tensor {label}"))) * dtype_of(tensor.data_type).itemsize
+            if tensor.data_location == TensorProto.EXTERNAL:
+                total += size
+                if total > MAX_FILE_BYTES:
+                    raise InvalidInput(
+                        f"its weights are over the {MAX_FILE_BYTES // MIB} MiB limit; export a smaller policy"
+                    )
+                files.append(_inline(tensor, size, file.parent))
+            _check_values(label, tensor)
+    return model, tuple(dict.fromkeys(files))
+
+
+def _parse(content: bytes) -> onnx.ModelProto:
+    if not content:
+        raise InvalidInput(f"the file is empty; {DAMAGED}")
+    if content.startswith(b"PK\x03\x04"):
+        raise _archive_refusal(content)
+    if content.startswith(b"version https://git-lfs"):
+        raise InvalidInput("a Git LFS pointer, not the policy itself; run `git lfs pull`")
+    try:
+        model = onnx.load_model_from_string(content)
+    except (DecodeError, UnicodeDecodeError):
+        raise InvalidInput(f"not an ONNX model, or a truncated one; {DAMAGED}") from None
+    if not (model.graph.output and model.opset_import):
+        raise InvalidInput(f"not an ONNX model, or a truncated one (no outputs or no opset); {DAMAGED}")
+    if len(model.graph.node) > MAX_NODES:
+        raise InvalidInput(
+            f"{len(model.graph.node):,} nodes are over the limit of {MAX_NODES:,}; export a smaller policy"
+        )
+    if model.graph.sparse_initializer:
+        raise Unsupported("sparse weights are not supported; export them as dense tensors")
+    if not all(isinstance(text, str) for text in _texts(model)):
+        raise InvalidInput(f"a name in the model is not UTF-8 text; {DAMAGED}")
+    return model
+
+
+def _texts(model: onnx.ModelProto) -> Iterator[str | bytes]:
+    """Protobuf hands back bytes for a string field that is not valid UTF-8."""
+    yield from (value.name for value in (*model.graph.input, *model.graph.output))
+    for node in model.graph.node:
+        yield from (node.op_type, node.domain, *node.input, *node.output, *(a.name for a in node.attribute))
+    for entry in model.metadata_props:
+        yield from (entry.key, entry.value)
+
+
+def _archive_refusal(content: bytes) -> GkjaxError:
+    """Tells PyTorch's archives apart by their member names. No member is opened."""
+    try:
+        names = {name.rpartition("/")[2] for name in zipfile.ZipFile(io.BytesIO(content)).namelist()}
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return InvalidInput(f"a damaged zip archive, not an ONNX model; {DAMAGED}")
+    if "policy.pth" in names:
+        return Unsupported(
+            "a Stable-Baselines3 archive, and gkjax reads ONNX; wrap model.policy in a module that returns "
+            'the deterministic action and export it with torch.onnx.export(module, obs, "policy.onnx")'
+        )
+    if "constants.pkl" in names:
+        return Unsupported(
+            "a TorchScript archive, and gkjax reads ONNX; export it with "
+            'torch.onnx.export(torch.jit.load(path), obs, "policy.onnx", dynamo=False)'
+        )
+    if "data.pkl" in names:
+        return Unsupported(
+            "a PyTorch checkpoint, and gkjax reads ONNX; load it into its network and export that with "
+            'torch.onnx.export(module, obs, "policy.onnx")'
+        )
+    return InvalidInput("a zip archive, not an ONNX model; unpack it and give the .onnx file")
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorProto]]:
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for node in graph.node:
+        yield from (("/".join(node.output), a.t) for a in node.attribute if a.HasField("t"))
+
+
+def _inline(tensor: TensorProto, size: int, folder: Path) -> Path:
+    """Move `size` bytes of external data into `tensor`, and return the file that held them."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    try:
+        file = folder / entries["location"]
+        offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
+        inside = file.resolve().is_relative_to(folder.resolve())
+    except (KeyError, TypeError, ValueError, OSError, RuntimeError):
+        raise InvalidInput(f"tensor {tensor.name} has a malformed external-data entry; {DAMAGED}") from None
+    if not inside:
+        raise InvalidInput(
+            f"external weights {entries['location']} lie outside the model's folder; "
+            "keep them beside the model as a plain file"
+        )
+    if offset < 0 or length != size:
+        raise InvalidInput(f"the external data of tensor {tensor.name} does not fit its shape; {DAMAGED}")
+    if offset + size > existing_file(file, "weights", MAX_FILE_BYTES).stat().st_size:
+        raise InvalidInput(f"external weights {file} are truncated; {DAMAGED}")
+    try:
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            tensor.raw_data = stream.read(size)
+    except OSError as error:
+        raise InvalidInput(f"cannot read external weights {file} ({error.strerror})") from None
+    tensor.data_location = TensorProto.DEFAULT
+    del tensor.external_data[:]
+    return file
+
+
+def _check_values(label: str, tensor: TensorProto) -> None:
+    """Infinities pass: exporters use them for open clip bounds and for masks."""
+    try:
+        values = numpy_helper.to_array(tensor)
+    except (ValueError, TypeError):
+        raise InvalidInput(f"the data of tensor {label} does not fit its shape; {DAMAGED}") from None
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        raise InvalidInput(f"tensor {label} holds NaN; export a checkpoint from before training diverged")

@@ -1,0 +1,66 @@
+"""A policy run by onnxruntime: the reference for the JAX conversion. Does not import JAX."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from gkjax.errors import InvalidInput
+from gkjax.files import PathLike
+from gkjax.policy.interface import Interface, find_interface, prune
+from gkjax.policy.onnx_file import naming, read_model
+
+# onnx stamps files with its own newest IR version, which onnxruntime may not know yet.
+# No supported opset needs a later one than this.
+IR_VERSION = 10
+FATAL_ONLY = 4
+
+
+def run_onnxruntime(path: PathLike, obs: np.ndarray, reset: np.ndarray | None = None) -> np.ndarray:
+    """Float32 actions `(T, action_width)` for observations `(T, obs_width)`, taken as one sequence.
+
+    Recurrent state is zero at the first row and at each row where `reset`, of shape `(T,)`, is true.
+    """
+    model, _ = read_model(path)
+    with naming(Path(path).expanduser()):
+        interface = find_interface(model.graph)
+        prune(model.graph, interface.outputs)
+        obs = np.asarray(obs)
+        if obs.shape[1:] != (interface.obs_width,) or not len(obs):
+            raise InvalidInput(f"observations have shape {obs.shape}; give (rows, {interface.obs_width})")
+        reset = np.zeros(len(obs), bool) if reset is None else np.asarray(reset)
+        if reset.shape != (len(obs),):
+            raise InvalidInput(f"reset has shape {reset.shape}; give one flag for each of {len(obs)} rows")
+        return run_sequence(model, interface, obs, reset)[0].astype(np.float32)
+
+
+def run_sequence(
+    model: onnx.ModelProto, interface: Interface, obs: np.ndarray, reset: np.ndarray
+) -> list[np.ndarray]:
+    """One `(T, size)` array for each of `interface.outputs`."""
+    # onnxruntime reads this once, when it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    onnxruntime.set_default_logger_severity(FATAL_ONLY)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = FATAL_ONLY
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    model.ir_version = min(model.ir_version, IR_VERSION)
+    zeros = {port.name: np.zeros(port.shape, port.dtype) for port in interface.states}
+    port, state, rows = interface.obs, zeros, []
+    try:
+        # Without enable_fallback=0, a model that fails is reported on standard output and tried again.
+        session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
+        )
+        for row, fresh in zip(obs, reset):
+            feed = {port.name: row.reshape(port.shape).astype(port.dtype), **(zeros if fresh else state)}
+            rows.append(session.run(interface.outputs, feed))
+            state = dict(zip(zeros, rows[-1][1:]))
+    except Exception as error:  # onnxruntime's errors share no narrower base class
+        raise InvalidInput(f"onnxruntime cannot run it ({error}); export the policy again") from None
+    return [np.stack(column).reshape(len(rows), -1) for column in zip(*rows)]
