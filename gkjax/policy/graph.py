@@ -90,7 +90,8 @@ def build_graph(model: onnx.ModelProto) -> Graph:
     constants, weights = {}, {}
     for name, value in known.items():
         if name in used and value.dtype.kind == "f" and value.ndim and name not in static:
-            weights[name] = np.ascontiguousarray(value, np.float32 if value.itemsize > 4 else value.dtype)
+            with np.errstate(over="ignore"):
+                weights[name] = np.ascontiguousarray(value, np.float32 if value.itemsize > 4 else value.dtype)
         elif name in used:
             constants[name] = value
     return Graph(tuple(nodes), constants, weights, outputs)

@@ -7,7 +7,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
-from gkjax.policy.ops.registry import Array, op, require
+from gkjax.policy.ops.registry import Array, as_type, op, require
 
 activation = partial(op, folds=False)
 
@@ -62,10 +62,11 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 
 def _normalise(function: Callable[..., Array], x: Array, *, opset: int, axis: int | None = None) -> Array:
     """Before opset 13, `axis` defaults to 1 and stands for itself and every later axis."""
+    wide = x.astype(jnp.float32) if x.dtype == jnp.float16 else x
     if opset >= 13:
-        return function(x, axis=-1 if axis is None else axis)
+        return as_type(function(wide, axis=-1 if axis is None else axis), x.dtype)
     rows = math.prod(x.shape[: 1 if axis is None else axis])
-    return function(x.reshape(rows, -1), axis=1).reshape(x.shape)
+    return as_type(function(wide.reshape(rows, -1), axis=1).reshape(x.shape), x.dtype)
 
 
 activation("Softmax")(partial(_normalise, jax.nn.softmax))

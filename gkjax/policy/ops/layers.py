@@ -29,7 +29,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Array:
-    product = matmul(a.T if transA else a, b.T if transB else b)
+    product = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
     product = product if alpha == 1 else alpha * product
     return product if c is None else product + (c if beta == 1 else beta * c)
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gkjax.errors import Unsupported
 from gkjax.policy.limits import bounded
 from gkjax.policy.ops.registry import Array, ints, library, op, require
 
@@ -58,7 +57,7 @@ def size(x: Array) -> Array:
 
 @op("NonZero", static=(0,))
 def nonzero(x: Array) -> Array:
-    bounded([x.ndim, np.count_nonzero(x)])
+    bounded([x.ndim, int(np.count_nonzero(x))])
     return np.argwhere(x).T.astype(np.int64)
 
 
@@ -135,14 +134,16 @@ def slice_along(x: Array, starts: Array, ends: Array, axes: Array = None, steps:
 
 @op("Pad", static=(1, 2, 3))
 def pad(x: Array, pads: Array, value: Array = None, axes: Array = None, *, mode: str = "constant") -> Array:
+    """A negative pad crops first. What it cannot take from `x` comes off the other side's padding."""
     require("mode", mode, "constant", "edge", "reflect", "wrap")
-    if (pads < 0).any():
-        raise Unsupported("negative pads are not supported; crop with a slice instead")
     widths = [(0, 0)] * x.ndim
     for axis, (before, after) in zip(
         ints(axes) or range(x.ndim), pads.reshape(2, -1).T.tolist(), strict=True
     ):
-        widths[axis] = (before, after)
+        length = x.shape[axis]
+        if min(before, after) < 0:
+            x = library(x).take(x, np.arange(max(-before, 0), length + min(after, 0)), axis)
+        widths[axis] = (max(before, 0) + min(length + after, 0), max(after, 0) + min(length + before, 0))
     bounded(dim + sum(width) for dim, width in zip(x.shape, widths))
     fill = {"constant_values": value.reshape(())} if mode == "constant" and value is not None else {}
     return library(x).pad(x, widths, mode, **fill)
