@@ -70,10 +70,7 @@ def _download(url: str, path: Path, digest: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         pooch.retrieve(url, f"sha256:{digest}", fname=path.name, path=path.parent, downloader=downloader)
     except requests.HTTPError as error:
-        status = error.response.status_code
-        raise InvalidInput(
-            f"{url}: the server answered HTTP {status}; retry, or use another mirror"
-        ) from None
+        raise InvalidInput(f"{path.name}: HTTP {error}; retry, or use another mirror") from None
     except requests.RequestException as error:
         raise InvalidInput(
             f"{url}: download failed ({type(error).__name__}); check the network, or use another mirror"
