@@ -73,3 +73,16 @@ def cache_dir() -> Path:
 def data_dir() -> Path:
     """Where fetched sets are kept: `GKJAX_DATA`, or the user's data folder."""
     return Path(os.environ.get("GKJAX_DATA") or platformdirs.user_data_dir("gkjax")).expanduser()
+
+
+def conf_dir() -> Path:
+    """The shipped configs: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse an output folder before the work, and not after it."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InvalidInput(f"{folder}: out: {existing} is not a folder that can be written to; choose another")

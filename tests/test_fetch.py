@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from gkjax.downloads import SETS, PinnedFile, PinnedSet, fetch_sets
 from gkjax.errors import InvalidInput
-from gkjax.fetch import SETS, PinnedFile, PinnedSet, fetch_sets
 from gkjax.files import sha256
 
 CONTENT = {"policy.onnx": b"weights", "meshes/left foot.STL": b"triangles"}

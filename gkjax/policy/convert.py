@@ -43,9 +43,7 @@ def convert_onnx(path: PathLike) -> Policy:
     return Policy(apply, params, carry, obs.shape[1], actual[0].shape[1], os.fspath(path), metadata, files)
 
 
-def _step(
-    graph: Graph, interface: Interface, params: Any, carry: Carry, obs: jax.Array
-) -> tuple[Carry, jax.Array]:
+def _step(graph: Graph, interface: Interface, params: Any, carry: Carry, obs: jax.Array) -> tuple[Carry, jax.Array]:
     inputs = {port.name: jnp.asarray(state) for port, state in zip(interface.states, carry, strict=True)}
     inputs[interface.obs.name] = jnp.asarray(obs, jnp.float32).reshape(interface.obs.shape)
     results = dict(zip(graph.outputs, graph(params, inputs)))

@@ -100,9 +100,7 @@ def build_graph(model: onnx.ModelProto) -> Graph:
 def _opset(model: onnx.ModelProto) -> int:
     version = next((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), None)
     if version is None or version not in OPSETS:
-        raise Unsupported(
-            f"opset {version} is not supported; export with an opset from {OPSETS[0]} to {OPSETS[-1]}"
-        )
+        raise Unsupported(f"opset {version} is not supported; export with an opset from {OPSETS[0]} to {OPSETS[-1]}")
     return version
 
 

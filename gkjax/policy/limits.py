@@ -19,7 +19,6 @@ def bounded(shape: Iterable[int], what: str = "a tensor") -> tuple[int, ...]:
         raise InvalidInput(f"{what} has the negative shape {dims}; export the policy again")
     if math.prod(max(dim, 1) for dim in dims) > MAX_TENSOR_VALUES:
         raise InvalidInput(
-            f"{what} of shape {dims} is over the limit of {MAX_TENSOR_VALUES:,} values; "
-            "export a smaller policy"
+            f"{what} of shape {dims} is over the limit of {MAX_TENSOR_VALUES:,} values; export a smaller policy"
         )
     return dims

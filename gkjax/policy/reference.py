@@ -35,9 +35,7 @@ def run_onnxruntime(path: PathLike, obs: np.ndarray, reset: np.ndarray | None = 
         return run_sequence(model, interface, obs, reset)[0].astype(np.float32)
 
 
-def run_sequence(
-    model: onnx.ModelProto, interface: Interface, obs: np.ndarray, reset: np.ndarray
-) -> list[np.ndarray]:
+def run_sequence(model: onnx.ModelProto, interface: Interface, obs: np.ndarray, reset: np.ndarray) -> list[np.ndarray]:
     """One `(T, size)` array for each of `interface.outputs`."""
     # onnxruntime reads this once, when it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -102,9 +102,7 @@ def gru(
         x_update, x_reset, x_new = jnp.split(projected, 3, axis=-1)
         h_update, h_reset, h_new = jnp.split(matmul(h, weight.T) + bias, 3, axis=-1)
         update, reset = jax.nn.sigmoid(x_update + h_update), jax.nn.sigmoid(x_reset + h_reset)
-        recalled = (
-            reset * h_new if linear_before_reset else matmul(reset * h, weight[-size:].T) + bias[-size:]
-        )
+        recalled = reset * h_new if linear_before_reset else matmul(reset * h, weight[-size:].T) + bias[-size:]
         return ((1 - update) * jnp.tanh(x_new + recalled) + update * h,)
 
     return _unroll(cell, (x, w, r, b, lengths), (initial_h,), direction, hidden_size, layout)

@@ -39,9 +39,7 @@ REDUCERS: dict[str, Callable[[ModuleType, Array, Axes], Array]] = {
 }
 
 
-def _reduce(
-    name: str, x: Array, axes: Array = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
-) -> Array:
+def _reduce(name: str, x: Array, axes: Array = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Array:
     xp = library(x)
     over = ints(axes) or (() if noop_with_empty_axes else tuple(range(x.ndim)))
     result = as_type(REDUCERS[name](xp, x, over), x.dtype)

@@ -43,9 +43,7 @@ def op(
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         parameters = inspect.signature(function).parameters.values()
-        keywords = frozenset(
-            p.name for p in parameters if p.default is not p.empty or p.kind is p.KEYWORD_ONLY
-        )
+        keywords = frozenset(p.name for p in parameters if p.default is not p.empty or p.kind is p.KEYWORD_ONLY)
         OPS[name] = Op(function, keywords, static, opaque, folds)
         return function
 

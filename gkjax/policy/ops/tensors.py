@@ -120,9 +120,7 @@ def split_along(
 def slice_along(x: Array, starts: Array, ends: Array, axes: Array = None, steps: Array = None) -> Array:
     index = [slice(None)] * x.ndim
     count = len(starts)
-    bounds = zip(
-        ints(axes) or range(count), ints(starts), ints(ends), ints(steps) or [1] * count, strict=True
-    )
+    bounds = zip(ints(axes) or range(count), ints(starts), ints(ends), ints(steps) or [1] * count, strict=True)
     for axis, start, end, step in bounds:
         length = x.shape[axis]
         # Going backwards, ONNX clamps a start before the first element to it; Python gives nothing.
@@ -137,9 +135,7 @@ def pad(x: Array, pads: Array, value: Array = None, axes: Array = None, *, mode:
     """A negative pad crops first. What it cannot take from `x` comes off the other side's padding."""
     require("mode", mode, "constant", "edge", "reflect", "wrap")
     widths = [(0, 0)] * x.ndim
-    for axis, (before, after) in zip(
-        ints(axes) or range(x.ndim), pads.reshape(2, -1).T.tolist(), strict=True
-    ):
+    for axis, (before, after) in zip(ints(axes) or range(x.ndim), pads.reshape(2, -1).T.tolist(), strict=True):
         length = x.shape[axis]
         if min(before, after) < 0:
             x = library(x).take(x, np.arange(max(-before, 0), length + min(after, 0)), axis)

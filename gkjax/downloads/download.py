@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from gkjax.downloads.registry import SETS, PinnedFile
 from gkjax.errors import InvalidInput, suggest
-from gkjax.fetch.registry import SETS, PinnedFile
 from gkjax.files import data_dir, sha256
 
 HOST = "https://raw.githubusercontent.com"
@@ -37,9 +37,7 @@ def fetch_sets(
     for name, file in missing:
         if progress:
             progress(f"{name}/{file.name}")
-        url = (
-            f"{(mirror or HOST).rstrip('/')}/{SETS[name].repository}/{SETS[name].commit}/{quote(file.source)}"
-        )
+        url = f"{(mirror or HOST).rstrip('/')}/{SETS[name].repository}/{SETS[name].commit}/{quote(file.source)}"
         _download(url, folders[name] / file.name, file.sha256)
     return folders
 
@@ -77,12 +75,9 @@ def _download(url: str, path: Path, digest: str) -> None:
         ) from None
     except ValueError:
         raise InvalidInput(
-            f"{url}: the download does not have the pinned sha256 and was discarded; retry, or use "
-            "another mirror"
+            f"{url}: the download does not have the pinned sha256 and was discarded; retry, or use another mirror"
         ) from None
     except OSError as error:
-        raise InvalidInput(
-            f"{path}: cannot write ({error.strerror or error}); choose another folder"
-        ) from None
+        raise InvalidInput(f"{path}: cannot write ({error.strerror or error}); choose another folder") from None
     finally:
         logger.setLevel(level)

@@ -24,7 +24,7 @@ class PinnedSet:
 
 
 def _read_registry() -> dict[str, PinnedSet]:
-    text = resources.files("gkjax.fetch").joinpath("registry.json").read_text(encoding="utf-8")
+    text = resources.files("gkjax.downloads").joinpath("registry.json").read_text(encoding="utf-8")
     return {
         name: PinnedSet(entry["repository"], entry["commit"], tuple(PinnedFile(**f) for f in entry["files"]))
         for name, entry in json.loads(text).items()

@@ -1,0 +1,35 @@
+"""Saying what a contract leaves to assumption."""
+
+from gkjax.contract.model import DEFAULT_DRIVE, Contract, Source
+from gkjax.result import Finding
+
+_STAND_INS = {"drive": f"{DEFAULT_DRIVE} is used", "effort_limit": "the scene's are used"}
+_PHRASES = {
+    Source.UNKNOWN: "no file states",
+    Source.DEFAULT: "left at their defaults:",
+    Source.PRESET: "taken from the preset:",
+    Source.INFERRED: "inferred:",
+    Source.CONFLICTING: "sources disagree on",
+}
+
+
+def _label(contract: Contract, path: str) -> str:
+    source, parts = contract.sources[path], path.split(".")
+    if parts[0] == "terms" and all(contract.sources.get(f"terms.{t}.{parts[2]}") == source for t in contract.terms):
+        return f"terms.*.{parts[2]}"
+    if parts[0] == "training":
+        return "the training world"
+    return f"{path} ({_STAND_INS[path]})" if source == Source.UNKNOWN and path in _STAND_INS else path
+
+
+def assumptions(contract: Contract) -> list[Finding]:
+    """One `CONTROLLER_ASSUMED` finding that lists every field which no file or user states."""
+    sentences = []
+    for source, phrase in _PHRASES.items():
+        labels = dict.fromkeys(_label(contract, path) for path, s in contract.sources.items() if s == source)
+        if labels:
+            sentences.append(f"{phrase} {', '.join(labels)}")
+    findings = [Finding("CONTROLLER_ASSUMED", "; ".join(sentences))] if sentences else []
+    if contract.sources["joints"] == Source.UNKNOWN:
+        findings.append(Finding("JOINTS_UNNAMED", "the config holds SDK slots and no names; add scene=PATH or robot="))
+    return findings

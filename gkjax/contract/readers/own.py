@@ -1,0 +1,67 @@
+"""gkjax's own contract file, `gkjax/contract/v1`: reading and writing."""
+
+from typing import Any
+
+from gkjax.contract.build import assign, build_contract
+from gkjax.contract.model import PER_JOINT, Action, Contract, History, Source, Term
+from gkjax.contract.sdk import Naming, name_slots
+from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.yaml_io import dump_yaml
+
+SCHEMA = "gkjax/contract/v1"
+
+
+def recognises(data: dict[str, Any]) -> bool:
+    return str(data.get("schema", "")).startswith("gkjax/contract/")
+
+
+def _is_default(contract: Contract, path: str, value: Any) -> bool:
+    section, key = path.split(".")[0], path.split(".")[-1]
+    if path == "action.offset":
+        return bool(value == contract.default_pose)
+    if section == "terms" and key == "scale":
+        return set(value) == {1.0}
+    record = {"terms": Term, "action": Action, "history": History}.get(section, Contract)
+    return key in record.model_fields and bool(record.model_fields[key].default == value)  # type: ignore[attr-defined]
+
+
+def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
+    data = dict(data)
+    if (schema := data.pop("schema")) != SCHEMA:
+        raise Unsupported(f"{origin}: schema: this gkjax reads {SCHEMA}, not {schema}; upgrade gkjax")
+    listed = data.pop("sources", None) or {}
+    if not isinstance(listed, dict):
+        raise InvalidInput(f"{origin}: sources: should map each field to its source")
+    for path, source in listed.items():
+        if source not in list(Source):
+            raise InvalidInput(f"{origin}: sources.{path}: {suggest(str(source), list(Source))}")
+    contract = build_contract(data, origin, Source.USER, {path: Source(s) for path, s in listed.items()})
+    edited = {  # a gap that someone has filled in by hand since the file was written
+        path: Source.USER
+        for path, value in contract.fields()
+        if contract.sources[path] in (Source.DEFAULT, Source.UNKNOWN)
+        and value is not None
+        and path != "joints"
+        and not _is_default(contract, path, value)
+    }
+    return name_slots(contract.model_copy(update={"sources": contract.sources | edited}), origin, naming)
+
+
+def contract_data(contract: Contract) -> dict[str, Any]:
+    """The contract as plain data, with per-joint values by name, or once where all joints agree."""
+    data = {"schema": SCHEMA, **contract.model_dump(mode="json")}
+    for path, value in contract.fields():
+        is_scale = path.startswith("terms.") and path.endswith(".scale")
+        if value is not None and (is_scale or path in PER_JOINT):
+            if len(set(value)) == 1:
+                assign(data, path, value[0])
+            elif not is_scale:
+                assign(data, path, dict(zip(contract.joints, value)))
+    for term in data["terms"].values():
+        if term["kind"] != "gait_phase":
+            del term["period"], term["zero_below"]
+    return data
+
+
+def dump_contract(contract: Contract) -> str:
+    return dump_yaml(contract_data(contract))
