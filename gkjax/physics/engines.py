@@ -1,0 +1,30 @@
+"""Choosing an engine by name."""
+
+import os
+
+import jax
+
+from gkjax.errors import Unsupported
+from gkjax.physics.engine import Engine, EngineOptions, Plant
+from gkjax.physics.native import NativeEngine
+
+
+def resolve_engine(name: str) -> str:
+    """`auto` is MJX where JAX has an accelerator, and native, the faster one, on a CPU."""
+    if name == "warp":
+        raise Unsupported("engine: warp is not available in this release; use engine=mjx or engine=native")
+    if name == "auto":
+        return "native" if jax.default_backend() == "cpu" else "mjx"
+    return name
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def make_engine(name: str, plant: Plant, options: EngineOptions) -> Engine:
+    if name == "native":
+        return NativeEngine(plant, options)
+    from gkjax.physics.mjx_engine import MjxEngine  # MJX takes a second to import
+
+    return MjxEngine(plant, options)

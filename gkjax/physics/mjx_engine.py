@@ -1,0 +1,106 @@
+"""The accelerator engine: MJX in float32, vmapped over a chunk and scanned over a control step.
+
+The physics is one compiled program, apart from the controller's. It depends on the scene and the drive
+alone, so every policy, contract and study shares it, and the slow compilation is paid once.
+"""
+
+import contextlib
+import io
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from gkjax.errors import Unsupported
+from gkjax.physics.compiling import Program, select
+from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, State, World
+from gkjax.physics.lowering import lower
+from gkjax.physics.native import set_fields
+
+with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when Warp is absent
+    from mujoco import mjx
+
+DEFAULT_ITERATIONS = 2
+_LANES = {"cpu": 32}
+_ACCELERATOR_LANES = 1024
+_DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0")
+
+
+def _get(model: Any, name: str) -> Any:
+    return getattr(model.opt, name[4:], None) if name.startswith("opt.") else getattr(model, name, None)
+
+
+class MjxEngine:
+    skips_finished = False
+
+    def __init__(self, plant: Plant, options: EngineOptions) -> None:
+        self.plant, self.device = plant, jax.devices()[0]
+        self.lanes = options.chunk or _LANES.get(self.device.platform, _ACCELERATOR_LANES)
+        self.workers = options.threads if self.device.platform == "cpu" else 1
+        lowered, self.changes = lower(plant, options.iterations or DEFAULT_ITERATIONS, options.fields)
+        try:
+            self._model, self._data = mjx.put_model(lowered, impl="jax"), mjx.make_data(lowered, impl="jax")
+        except (NotImplementedError, ValueError) as error:
+            raise Unsupported(f"engine: MJX cannot run this scene ({error}); use engine=native") from None
+        for name in options.fields:
+            if not isinstance(_get(self._model, name), jax.Array):
+                raise Unsupported(f"engine: MJX cannot vary {name} between trials; use engine=native")
+        self.step = Program(jax.vmap(self.advance), self.device)
+
+    def advance(self, world: World, state: State, inputs: Inputs, live: Array) -> tuple[State, Reading]:
+        """One control step of one simulation: a pure function that a larger program may vmap and scan."""
+        plant, model = self.plant, self._model.tree_replace(dict(world.fields))
+        data = self._data.replace(xfrc_applied=jnp.pad(inputs.force, ((0, 0), (0, 3))))
+
+        def substep(carry: tuple[State, Array], index: Array) -> tuple[tuple[State, Array], Reading]:
+            now, ctrl = carry
+            if plant.held:
+                torque = plant.held.torque(world.gains, inputs.ctrl[index], now.qpos, now.qvel)
+                ctrl = jnp.where(index % plant.held.every == 0, torque, ctrl)
+            else:
+                ctrl = inputs.ctrl[index]
+            with jax.default_matmul_precision("highest"):
+                new = mjx.step(model, data.replace(ctrl=data.ctrl.at[plant.controls].set(ctrl), **now._asdict()))
+            sane = jnp.all(jnp.abs(jnp.concatenate([new.qpos, new.qvel, new.qacc, ctrl])) <= mujoco.mjMAXVAL)
+            after = State(*(getattr(new, name) for name in State._fields))
+            return (after, ctrl), Reading(new.qpos, new.qvel, new.qfrc_actuator, new.sensordata, ~sane)
+
+        start = (state._replace(qvel=state.qvel + inputs.kick), inputs.ctrl[0])
+        (end, _), steps = jax.lax.scan(substep, start, jnp.arange(plant.substeps))
+        reading = steps._replace(sensors=steps.sensors[-1], diverged=steps.diverged.any())
+        return select(live, end, state), reading
+
+    def complete(self, world: World, count: int) -> World:
+        """`world` in float32, with the constants that C MuJoCo derives from its fields."""
+        fields = dict(world.fields)
+        if not fields.keys().isdisjoint(mujoco.MjModel._setconst_inputs):
+            set_fields(batch := Batch(self.plant.model, count, nthread=1), world)
+            fields |= {name: batch.expand(name).copy() for name in _DERIVED if _get(self.plant.model, name).size}
+        return jax.tree.map(lambda x: np.asarray(x, np.float32), World(fields, world.gains))
+
+    def open(self, world: World) -> "MjxSimulations":
+        return MjxSimulations(self, jax.device_put(self.complete(world, self.lanes), self.device))
+
+
+class MjxSimulations:
+    def __init__(self, engine: MjxEngine, world: World) -> None:
+        self._engine, self._world, model = engine, world, engine.plant.model
+        sizes = (model.nq, model.nv, model.na, model.nv)
+        self._state = State(*(np.zeros((engine.lanes, size), np.float32) for size in sizes))
+
+    def place(self, state: State, mask: np.ndarray) -> None:
+        mixed = (np.where(mask[:, None], new, old).astype(np.float32) for new, old in zip(state, self._state))
+        self._state = jax.device_put(State(*mixed), self._engine.device)
+
+    def state(self) -> State:
+        return State(*map(np.asarray, self._state))
+
+    def step(self, inputs: Inputs, live: Array) -> Reading:
+        self._state, reading = self._engine.step(self._world, self._state, inputs, live)
+        return reading
+
+    def close(self) -> None:
+        """JAX frees the arrays."""

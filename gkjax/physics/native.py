@@ -1,0 +1,99 @@
+"""The reference engine: C MuJoCo in float64, through `mujoco.batch`."""
+
+import contextlib
+
+import jax
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, State, World
+
+# The policy's matrix products round differently at different batch sizes, so the size never follows the
+# number of trials. Each thread runs its own chunk, controller included, and so no core waits for another.
+LANES = 64
+
+_UNSTABLE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
+_RECORD = ("qpos", "qvel", "qfrc_actuator")
+
+
+def set_fields(batch: Batch, world: World) -> None:
+    """Give each simulation the world's fields, and the constants that follow from them."""
+    for name, values in world.fields.items():
+        batch.expand(name)[:] = values
+    if not world.fields.keys().isdisjoint(mujoco.MjModel._setconst_inputs):
+        batch.set_const()
+
+
+class NativeSimulations:
+    """Kept for the next chunk when closed, since a `Batch` copies the model with all its meshes."""
+
+    def __init__(self, plant: Plant, lanes: int, idle: list["NativeSimulations"]) -> None:
+        self._plant, self._idle = plant, idle
+        self._batch = Batch(plant.model, lanes, nthread=1)
+        self._state = State(*(self._batch.bind(name) for name in State._fields))
+        self._force, self._sensors = self._batch.bind("xfrc_applied")[..., :3], self._batch.bind("sensordata")
+        self._every = plant.held.every if plant.held else plant.substeps
+        self._reading = plant.blank_reading(lanes)
+        self._ctrl = np.zeros((lanes, self._every, plant.model.nu))
+        self._out = {name: np.zeros(part[:, : self._every].shape) for name, part in zip(_RECORD, self._reading)}
+
+    def load(self, world: World) -> None:
+        self._gains = world.gains
+        set_fields(self._batch, world)
+
+    def close(self) -> None:
+        self._idle.append(self)
+
+    def place(self, state: State, mask: np.ndarray) -> None:
+        self._batch.reset(np.flatnonzero(mask))
+        for own, given in zip(self._state, state):
+            own[mask] = np.asarray(given)[mask]
+
+    def state(self) -> State:
+        return State(*(part.copy() for part in self._state))
+
+    def step(self, inputs: Inputs, live: Array) -> Reading:
+        plant, batch, reading, every = self._plant, self._batch, self._reading, self._every
+        ids = np.flatnonzero(live)
+        wanted, force, kick = (np.asarray(part)[ids] for part in inputs)
+        self._force[ids] = force
+        self._state.qvel[ids] += kick
+        ctrl, out = self._ctrl[: len(ids)], {name: part[: len(ids)] for name, part in self._out.items()}
+        reading.diverged[:] = False
+        for first in range(0, plant.substeps, every):
+            ctrl[..., plant.controls] = self._controls(ids, wanted[:, first : first + every])
+            with contextlib.suppress(SimulationError):  # the others ran; `status` marks those that did not
+                batch.rollout(every, ctrl, record=_RECORD, ids=ids, out=out)
+            reading.diverged[ids] |= batch.status[ids] != 0
+            with np.errstate(over="ignore"):
+                for part, name in zip(reading, _RECORD):
+                    part[ids, first : first + every] = out[name]
+        reading.sensors[:] = self._sensors
+        reading.diverged[:] |= batch.warning[:, _UNSTABLE, 1].any(axis=1)
+        return reading
+
+    def _controls(self, ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        if (held := self._plant.held) is None or self._gains is None:
+            return wanted
+        return held.torque(self._gains[ids], wanted[:, 0], self._state.qpos[ids], self._state.qvel[ids])[:, None]
+
+
+class NativeEngine:
+    """Every world that it opens must have the same fields."""
+
+    skips_finished = True
+
+    def __init__(self, plant: Plant, options: EngineOptions) -> None:
+        self.plant, self.lanes, self.workers = plant, options.chunk or LANES, options.threads
+        self.device = jax.devices("cpu")[0]
+        self.changes: list[str] = []
+        self._idle: list[NativeSimulations] = []
+
+    def open(self, world: World) -> NativeSimulations:
+        try:
+            simulations = self._idle.pop()
+        except IndexError:
+            simulations = NativeSimulations(self.plant, self.lanes, self._idle)
+        simulations.load(world)
+        return simulations

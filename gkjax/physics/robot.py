@@ -1,0 +1,187 @@
+"""What a legged robot is in a scene: its base, joints, feet and floor, found from structure and not names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from gkjax.errors import InvalidInput, Unsupported
+from gkjax.physics.scene import Scene
+
+_FOOT_BAND = 0.2  # of the standing height: how far above the lowest foot another foot may start
+_SOLE_BAND = 0.02  # of the standing height: how far above a foot's lowest geom its sole extends
+
+
+@dataclass(frozen=True, eq=False)
+class Robot:
+    """Ids are the scene's. Per-joint arrays are in the order of `joint_names`, the contract's."""
+
+    scene: Scene
+    joint_names: tuple[str, ...]
+    joints: np.ndarray
+    base: int  # the body with the free joint
+    trunk: int  # the heaviest body that is not part of a leg
+    bodies: np.ndarray
+    floor: np.ndarray  # static geoms that the soles can touch
+    soles: np.ndarray  # the geoms that carry the robot
+    floor_height: float  # m, under the base at the start
+    standing_height: float  # m, of the base in the default pose with the lowest foot on the floor
+    start: np.ndarray  # qpos: the scene's base position, level, joints at the default pose
+
+    @property
+    def qpos_index(self) -> np.ndarray:
+        return self.scene.model.jnt_qposadr[self.joints]
+
+    @property
+    def dof_index(self) -> np.ndarray:
+        return self.scene.model.jnt_dofadr[self.joints]
+
+    @property
+    def base_qpos(self) -> int:
+        return int(self.scene.model.jnt_qposadr[self.scene.model.body_jntadr[self.base]])
+
+    @property
+    def base_dof(self) -> int:
+        return int(self.scene.model.body_dofadr[self.base])
+
+    @property
+    def feet(self) -> np.ndarray:
+        return np.unique(self.scene.model.geom_bodyid[self.soles])
+
+    @property
+    def clearance(self) -> float:
+        """m between the lowest foot and the floor at the start; negative when it starts inside."""
+        return float(self.start[self.base_qpos + 2] - self.floor_height - self.standing_height)
+
+    def standing(self, sink: float = 0.0) -> np.ndarray:
+        """The start qpos, moved so that the lowest foot is `sink` m inside the floor."""
+        qpos = self.start.copy()
+        qpos[self.base_qpos + 2] -= self.clearance + sink
+        return qpos
+
+
+def ancestors(model: mujoco.MjModel, body: int) -> list[int]:
+    """`body` and the bodies above it, without the world."""
+    chain = []
+    while body:
+        chain.append(int(body))
+        body = model.body_parentid[body]
+    return chain
+
+
+def _can_collide(model: mujoco.MjModel, a: int, b: int) -> bool:
+    paired = any({a, b} == {g1, g2} for g1, g2 in zip(model.pair_geom1, model.pair_geom2))
+    kind, affinity = model.geom_contype, model.geom_conaffinity
+    return paired or bool(kind[a] & affinity[b] or kind[b] & affinity[a])
+
+
+def _lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> float:
+    up, size = data.geom_xmat[geom, 6:], model.geom_size[geom]  # the world's z in the geom's frame
+    match mujoco.mjtGeom(int(model.geom_type[geom])):
+        case mujoco.mjtGeom.mjGEOM_SPHERE:
+            reach = size[0]
+        case mujoco.mjtGeom.mjGEOM_CAPSULE:
+            reach = size[0] + size[1] * abs(up[2])
+        case mujoco.mjtGeom.mjGEOM_CYLINDER:
+            reach = size[0] * np.hypot(up[0], up[1]) + size[1] * abs(up[2])
+        case mujoco.mjtGeom.mjGEOM_ELLIPSOID:
+            reach = np.linalg.norm(size * up)
+        case mujoco.mjtGeom.mjGEOM_MESH:
+            first = model.mesh_vertadr[mesh := model.geom_dataid[geom]]
+            reach = -(model.mesh_vert[first : first + model.mesh_vertnum[mesh]] @ up).min()
+        case _:
+            reach = size @ np.abs(up)
+    return float(data.geom_xpos[geom, 2] - reach)
+
+
+def _floor_height(model: mujoco.MjModel, data: mujoco.MjData, geoms: Sequence[int], point: np.ndarray) -> float | None:
+    """The height of the nearest of `geoms` straight below `point`."""
+    down, heights = np.array([0.0, 0.0, -1.0]), []
+    for geom in geoms:
+        match kind := mujoco.mjtGeom(int(model.geom_type[geom])):
+            case mujoco.mjtGeom.mjGEOM_HFIELD:
+                distance = mujoco.mj_rayHfield(model, data, geom, point, down)
+            case mujoco.mjtGeom.mjGEOM_MESH | mujoco.mjtGeom.mjGEOM_SDF:
+                distance = mujoco.mj_rayMesh(model, data, geom, point, down)
+            case _:  # a plane collides beyond its drawn size
+                size = model.geom_size[geom] * (kind != mujoco.mjtGeom.mjGEOM_PLANE)
+                distance = mujoco.mju_rayGeom(data.geom_xpos[geom], data.geom_xmat[geom], size, point, down, kind)
+        if distance >= 0:
+            heights.append(float(point[2] - distance))
+    return max(heights, default=None)
+
+
+def _soles(model: mujoco.MjModel, lowest: dict[int, float], height: float) -> list[int]:
+    """A foot is the lowest body of its chain, near the floor. Its soles are its lowest geoms."""
+    by_body: dict[int, float] = {}
+    for geom, z in lowest.items():
+        body = int(model.geom_bodyid[geom])
+        by_body[body] = min(z, by_body.get(body, z))
+    low = {body: z for body, z in by_body.items() if z < min(by_body.values()) + _FOOT_BAND * height}
+    level = _SOLE_BAND * height
+
+    def carried(body: int) -> bool:
+        return any(z < low[body] - level and body in ancestors(model, other) for other, z in low.items())
+
+    feet = [body for body in low if not carried(body)]
+    return [g for g, z in lowest.items() if (b := int(model.geom_bodyid[g])) in feet and z < low[b] + level]
+
+
+def _trunk(model: mujoco.MjModel, bodies: np.ndarray, soles: Sequence[int]) -> int:
+    chains = [set(ancestors(model, model.geom_bodyid[geom])) for geom in soles]
+    legs = set.union(*chains) - set.intersection(*chains)
+    return int(max((body for body in bodies if body not in legs), key=lambda body: model.body_mass[body]))
+
+
+def _base(scene: Scene, joints: np.ndarray) -> int:
+    model = scene.model
+    for joint in joints:
+        if model.jnt_type[joint] < int(mujoco.mjtJoint.mjJNT_SLIDE):
+            raise Unsupported(f"{scene.path}: joint {model.joint(joint).name} is not a hinge or a slide")
+    free = set(model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)])
+    roots = set(model.body_rootid[model.jnt_bodyid[joints]])
+    if len(roots) > 1 or not roots <= free:
+        raise InvalidInput(f"{scene.path}: the policy's joints are not on one floating base; add a <freejoint/>")
+    return int(roots.pop())
+
+
+def find_robot(scene: Scene, joint_names: Sequence[str], default_pose: Sequence[float]) -> Robot:
+    model = scene.model
+    joints = np.array([scene.find("joint", name, "the contract") for name in joint_names])
+    if len(set(joints)) < len(joints):
+        raise InvalidInput(f"{scene.path}: two of the contract's joints name one joint here; correct the names")
+    base, data = _base(scene, joints), mujoco.MjData(model)
+    first = model.jnt_qposadr[model.body_jntadr[base]]
+    data.qpos[first + 3 : first + 7] = (1, 0, 0, 0)
+    data.qpos[model.jnt_qposadr[joints]] = default_pose
+    mujoco.mj_kinematics(model, data)
+
+    bodies = np.flatnonzero(model.body_rootid == base)
+    own = np.flatnonzero(np.isin(model.geom_bodyid, bodies))
+    static = np.flatnonzero(model.body_dofnum[model.body_weldid[model.geom_bodyid]] == 0)
+    pairs = [(g, s) for g in own.tolist() for s in static.tolist() if _can_collide(model, g, s)]
+    floor_height = _floor_height(model, data, sorted({s for _, s in pairs}), data.xpos[base] + (0, 0, 1e-6))
+    if floor_height is None:
+        raise InvalidInput(
+            f"{scene.path}: no floor under the robot that it can collide with; "
+            'give the scene file and not the robot alone, or add <geom type="plane" size="0 0 1"/> below it'
+        )
+    lowest = {geom: _lowest_point(model, data, geom) for geom in sorted({g for g, _ in pairs})}
+    height = float(data.xpos[base, 2] - min(lowest.values()))
+    if height <= 0:
+        raise InvalidInput(f"{scene.path}: nothing below the base collides with the floor; give the feet geoms")
+    soles = _soles(model, lowest, height)
+    return Robot(
+        scene=scene,
+        joint_names=tuple(joint_names),
+        joints=joints,
+        base=base,
+        trunk=_trunk(model, bodies, soles),
+        bodies=bodies,
+        floor=np.unique([s for g, s in pairs if g in soles]),
+        soles=np.array(soles),
+        floor_height=floor_height,
+        standing_height=height,
+        start=data.qpos.copy(),
+    )

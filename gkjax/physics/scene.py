@@ -1,0 +1,74 @@
+"""Loading an MJCF scene."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import mujoco
+
+from gkjax import names
+from gkjax.errors import InvalidInput, suggest
+from gkjax.files import MIB, PathLike, existing_file
+
+MAX_BYTES = 64 * MIB
+MAX_DOFS = 1024
+
+_JOINT_TRANSMISSIONS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A scene as shipped. Edit copies of `spec`, which is left uncompiled because edits are then fast."""
+
+    path: Path
+    spec: mujoco.MjSpec
+    model: mujoco.MjModel
+    digest: str  # sha256 of the scene with its includes written out
+
+    def names(self, kind: str) -> list[str]:
+        """The names of every `joint`, `body`, `geom` or other element, by id."""
+        count = getattr(self.model, {"joint": "njnt"}.get(kind, f"n{kind}"))
+        return [getattr(self.model, kind)(i).name for i in range(count)]
+
+    def find(self, kind: str, name: str, wanted_by: str) -> int:
+        """The id of the element called `name`, with or without a prefix such as `robot/`."""
+        known = self.names(kind)
+        if not name or (index := names.find(name, known)) is None:
+            hint = suggest(name, filter(None, known))
+            raise InvalidInput(f"{self.path}: no {kind} named {name}, which {wanted_by} needs; {hint}")
+        return index
+
+    def actuators_by_joint(self) -> dict[int, list[int]]:
+        """The actuators on each joint, in actuator order."""
+        found: dict[int, list[int]] = {}
+        for actuator, kind in enumerate(self.model.actuator_trntype):
+            if int(kind) in _JOINT_TRANSMISSIONS:
+                found.setdefault(int(self.model.actuator_trnid[actuator, 0]), []).append(actuator)
+        return found
+
+    def driven_joints(self) -> list[str]:
+        """The joints in actuator order. A scene with no actuators gives its hinges and slides."""
+        model = self.model
+        single = [j for j in range(model.njnt) if model.jnt_type[j] >= int(mujoco.mjtJoint.mjJNT_SLIDE)]
+        return [model.joint(j).name for j in self.actuators_by_joint() or single]
+
+
+def _silence_mujoco() -> None:
+    """MuJoCo would print each diverging trial and leave MUJOCO_LOG.TXT behind. gkjax counts them instead."""
+    config = mujoco.MjLogConfig.get()
+    config.logto_console = config.logto_file = False
+    config.set()
+
+
+def load_scene(path: PathLike) -> Scene:
+    file = existing_file(path, "scene", MAX_BYTES)
+    _silence_mujoco()
+    try:
+        spec = mujoco.MjSpec.from_file(str(file.absolute()))
+        model = (compiled := spec.copy()).compile()
+        digest = hashlib.sha256(compiled.to_xml().encode()).hexdigest()
+    except (ValueError, TypeError, mujoco.FatalError) as error:
+        raise InvalidInput(f"{file}: MuJoCo cannot load this scene; correct it: {error}") from None
+    if model.nv > MAX_DOFS:
+        raise InvalidInput(f"{file}: {model.nv} degrees of freedom is over the limit of {MAX_DOFS}")
+    return Scene(file, spec, model, digest)

@@ -1,0 +1,137 @@
+"""The one rollout: any task and any policy, a chunk of trials at a time, on any engine."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gkjax.physics.compiling import Program, select
+from gkjax.physics.engine import Array, Engine, Inputs, Reading, State, World
+from gkjax.policy import Policy
+from gkjax.rollout.packing import Packing
+from gkjax.tasks.task import Task
+
+T = TypeVar("T")
+NO_LIMIT = 2**31 - 1
+
+
+class Trials(NamedTuple):
+    """The table: a pytree with one row for each of the engine's lanes."""
+
+    rows: Any  # the task's
+    keys: Array  # (lanes, 2) raw PRNG keys
+    world: World
+    real: Array  # (lanes,) false where a lane is only padding
+
+
+class Loop(NamedTuple):
+    state: Any  # the task's
+    carry: Any  # the policy's
+    steps: Array
+    done: Array
+
+
+class Snapshot(NamedTuple):
+    """Trials between two control steps. Resuming from it changes no bit of what follows."""
+
+    loop: Loop
+    physics: State
+
+
+class Step(NamedTuple):
+    """One control step of every lane, for whoever watches. Copy what you keep: its arrays are reused."""
+
+    state: Callable[[], Any]  # gives the task's, after it acted and before the physics moved
+    obs: Array
+    action: Array
+    reading: Reading
+    live: np.ndarray
+
+
+class _Decision(NamedTuple):
+    inputs: Inputs
+    live: Array
+    obs: Array
+    action: Array
+
+
+def stack(trees: Sequence[T]) -> T:
+    """Pytrees of one shape as one pytree with a leading axis."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def take(tree: T, index: Any) -> T:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def single_precision(tree: T) -> T:
+    """32-bit leaves, whether or not the host program has switched JAX to 64 bits."""
+    return jax.tree.map(lambda x: x.astype({"f": np.float32, "i": np.int32}.get(x.dtype.kind, x.dtype)), tree)
+
+
+def _begin(task: Task, policy: Policy, row: Any, key: Array) -> Snapshot:
+    state, physics = task.start(row, key)
+    return Snapshot(Loop(state, policy.carry, jnp.zeros((), jnp.int32), jnp.zeros((), bool)), physics)
+
+
+def _tick(
+    task: Task, policy: Policy, params: Any, limit: Array, row: Any, loop: Loop, reading: Reading, stepped: Array
+) -> tuple[Loop, _Decision]:
+    """Take in the last control step, if there was one, and prepare the next."""
+    state, info = task.advance(row, loop.state, reading)
+    loop = select(stepped, Loop(state, loop.carry, loop.steps + 1, info.terminated | info.truncated), loop)
+    live = ~loop.done & (loop.steps < limit)
+    state, obs = task.observe(row, loop.state)
+    carry, action = policy.apply(params, loop.carry, obs)
+    state, inputs = task.act(row, state, action)
+    return select(live, loop._replace(state=state, carry=carry), loop), _Decision(inputs, live, obs, action)
+
+
+class Driver:
+    """The compiled controller for tables of one shape. `run` may be called from several threads at once."""
+
+    def __init__(self, task: Task, policy: Policy, device: Any) -> None:
+        self._task, self._policy = task, policy
+        self._params = jax.device_put(policy.params, device)
+        self._begin = Program(jax.vmap(partial(_begin, task, policy)), device)
+        self._tick = Program(self._tick_packed, device)
+
+    def _tick_packed(
+        self, params: Any, limit: Array, rows: Array, loop: Array, reading: Reading, stepped: Array
+    ) -> tuple[Array, _Decision]:
+        tick = jax.vmap(partial(_tick, self._task, self._policy, params, limit))
+        new, decision = tick(self._rows.unpack(rows), self._loops.unpack(loop), reading, stepped)
+        return self._loops.pack(new), decision
+
+    def run(
+        self,
+        engine: Engine,
+        trials: Trials,
+        watch: Callable[[Step], None],
+        resume: Snapshot | None = None,
+        limit: int = NO_LIMIT,
+    ) -> Snapshot:
+        """Run until every trial is done, or has taken `limit` control steps since its start."""
+        table = single_precision(trials.rows)
+        start, physics = resume or jax.device_get(self._begin(table, trials.keys))
+        start = start._replace(done=start.done | ~trials.real)
+        self._rows, self._loops = Packing(table), Packing(start)
+        packed = (np.int32(limit), self._rows.pack(table), self._loops.pack(start))
+        last, rows, loop = jax.device_put(packed, engine.device)
+        reading, live = engine.plant.blank_reading(engine.lanes), np.zeros(engine.lanes, bool)
+
+        def unpacked() -> Loop:
+            return self._loops.unpack(np.asarray(loop))
+
+        with contextlib.closing(engine.open(trials.world)) as simulations:
+            simulations.place(physics, np.ones(engine.lanes, bool))
+            while True:
+                loop, decision = self._tick(self._params, last, rows, loop, reading, live)
+                if not (live := np.asarray(decision.live)).any():
+                    return Snapshot(unpacked(), simulations.state())
+                reading = simulations.step(decision.inputs, live)
+                watch(Step(lambda: unpacked().state, decision.obs, decision.action, reading, live))

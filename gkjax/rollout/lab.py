@@ -1,0 +1,109 @@
+"""Where studies run their trials. Whatever the engine, every failure that it returns happened natively."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from gkjax.physics.engine import EngineOptions
+from gkjax.physics.engines import resolve_engine
+from gkjax.progress import Progress
+from gkjax.result import Finding
+from gkjax.rollout import probe
+from gkjax.rollout.runner import Physics, Runner
+from gkjax.rollout.subject import Subject
+from gkjax.tasks.legged.outcome import Outcome
+from gkjax.tasks.legged.trial import Trial
+
+_GENEROUS_ITERATIONS = 8  # tried once when the default budget fails the probe
+
+
+class Lab:
+    def __init__(self, subject: Subject, engine: str, options: EngineOptions, progress: Progress | None = None) -> None:
+        self.subject, self.contract, self.robot = subject, subject.contract, subject.robot
+        self.requested, self._options, self._progress = engine, options, progress or Progress()
+        self.native = Runner(subject, "native", EngineOptions(options.threads), self._progress)
+        self._chosen: dict[Physics, Runner] = {}
+        self._lowered: list[Runner] = []
+        self._probes: list[dict[str, Any]] = []
+        self._findings: list[Finding] = []
+        self._probe_s = 0.0
+        self._replayed = self._overturned = 0
+        self._engine = resolve_engine(engine)
+
+    @property
+    def simulated_s(self) -> float:
+        """In the trials of the study, with their native replays and without the probe."""
+        return round(sum(runner.simulated_s for runner in (self.native, *self._lowered)) - self._probe_s, 6)
+
+    def _checked_runner(self, template: Trial) -> Runner:
+        """MJX with the smallest solver budget that walks as the native engine does, else the native engine."""
+        trials, shape, before = (
+            probe.probe_trials(self.contract, template),
+            self.native.shape(template),
+            self.simulated_s,
+        )
+        reference, asked = self.native.run(trials, "Probing natively", like=shape), self._options.iterations
+        for iterations in (asked,) if asked else (None, _GENEROUS_ITERATIONS):
+            runner = Runner(self.subject, self._engine, replace(self._options, iterations=iterations), self._progress)
+            self._lowered.append(runner)
+            agreement = probe.compare(runner.run(trials, "Compiling and probing MJX", like=shape), reference)
+            changes = runner.machine(shape).engine.changes
+            self._probes.append({"changes": changes, "agrees": agreement.holds, **asdict(agreement)})
+            if agreement.holds:
+                self._findings.append(Finding("SCENE_LOWERED", f"for MJX: {'; '.join(changes)}"))
+                break
+        else:
+            advice = "raise or remove solver_iterations" if asked else "MJX cannot stand in for this scene"
+            text = f"the scene as lowered for MJX ({'; '.join(changes)}) moves unlike the original: {agreement}"
+            self._findings.append(Finding("LOWERING_MISMATCH", f"{text}. The trials ran natively instead; {advice}"))
+            runner = self.native
+        self._probe_s += self.simulated_s - before
+        return runner
+
+    def run(self, trials: Sequence[Trial], label: str, fork_s: float = 0.0) -> list[Outcome]:
+        """The outcomes, in order. Trials that differ only in pushes after `fork_s` share the work before it."""
+        if self._engine == "native":
+            return self.native.run(trials, label, fork_s=fork_s)
+        groups: dict[Runner, list[int]] = {}
+        for index, trial in enumerate(trials):
+            if (physics := self.native.shape(trial).physics) not in self._chosen:
+                self._chosen[physics] = self._checked_runner(trial)
+            groups.setdefault(self._chosen[physics], []).append(index)
+        outcomes: dict[int, Outcome] = {}
+        for runner, indices in groups.items():
+            outcomes |= zip(indices, runner.run([trials[i] for i in indices], label, fork_s=fork_s))
+        failed = [i for i, outcome in outcomes.items() if outcome.engine != "native" and not outcome.upright]
+        outcomes |= zip(failed, self.native.run([trials[i] for i in failed], "Confirming natively", fork_s=fork_s))
+        self._replayed += len(failed)
+        self._overturned += sum(outcomes[i].upright for i in failed)
+        return [outcomes[index] for index in range(len(trials))]
+
+    def note(self, finding: Finding) -> None:
+        """Keep a finding about the engines, to be reported with the lab's own."""
+        self._findings.append(finding)
+
+    def findings(self) -> list[Finding]:
+        notes = [note for rig in self.native.rigs.values() for note in rig.notes]
+        findings = [*self._findings, *(Finding("STEP_CHANGED", note) for note in notes)]
+        if self._overturned:
+            text = f"{self._overturned} of {self._replayed} trials that failed on MJX stay upright natively"
+            findings.append(Finding("ENGINES_DISAGREE", f"{text}; the native outcome is the one reported"))
+        return [*dict.fromkeys(findings), *self.subject.findings()]
+
+    def manifest(self) -> dict[str, Any]:
+        """The engine that ran the trials, which is native where MJX failed its probe."""
+        runner = next((runner for runner in self._chosen.values() if runner is not self.native), self.native)
+        engine = next(iter(runner.engines.values()), None)
+        return {
+            "engine": runner.engine,
+            "engine_requested": self.requested,
+            "device": engine.device.device_kind if engine else "cpu",
+            "threads": self._options.threads,
+            "chunk": engine and engine.lanes,
+            "drives": [
+                {"drive": drive, "timestep": step}
+                for drive, step in dict.fromkeys((rig.drive, rig.timestep) for rig in self.native.rigs.values())
+            ],
+            "lowering": self._probes,
+            "replayed_natively": self._replayed,
+        }

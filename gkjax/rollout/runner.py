@@ -1,0 +1,204 @@
+"""Running legged trials on one engine: grouped by compiled program, cut into chunks, shared among cores."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, override
+from gkjax.contract.fit import check_widths
+from gkjax.errors import InvalidInput
+from gkjax.physics.drives import Rig, build_rig
+from gkjax.physics.engine import Engine, EngineOptions
+from gkjax.physics.engines import make_engine
+from gkjax.pipeline import Arrays, Layout, compile_contract
+from gkjax.progress import Progress
+from gkjax.rollout.driver import NO_LIMIT, Driver, Snapshot, Step, Trials, stack, take
+from gkjax.rollout.pool import Pool, split
+from gkjax.rollout.subject import Subject
+from gkjax.tasks.legged.outcome import Outcome, outcome_of
+from gkjax.tasks.legged.params import check_params, varied_fields
+from gkjax.tasks.legged.table import Sizes, build_row, step_at
+from gkjax.tasks.legged.task import LeggedTask
+from gkjax.tasks.legged.trial import Trial
+
+
+class Physics(NamedTuple):
+    """All that makes one rig differ from another."""
+
+    drive: Drive
+    policy_dt: float
+    sim_dt: float | None
+    timestep: float | None
+    contacts: bool
+    limits: tuple[tuple[float, float], ...] | None
+
+
+class Shape(NamedTuple):
+    """Trials of one shape share their compiled programs."""
+
+    physics: Physics
+    fields: frozenset[str]
+    layout: Layout
+    sizes: Sizes
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    task: LeggedTask
+    engine: Engine
+    driver: Driver
+    shape: Shape
+
+
+class Runner:
+    def __init__(self, subject: Subject, engine: str, options: EngineOptions, progress: Progress) -> None:
+        self.subject, self.engine, self.options, self.progress = subject, engine, options, progress
+        self.simulated_s = 0.0
+        self.rigs: dict[Physics, Rig] = {}
+        self.engines: dict[tuple[Physics, frozenset[str]], Engine] = {}
+        self._machines: dict[Shape, Machine] = {}
+        self._drivers: dict[object, Driver] = {}
+        self._warmed: dict[tuple[str, float], Snapshot] = {}
+        self._compiled = cache(self._compile)
+        self._pool = Pool()
+
+    def _compile(self, changes: str) -> tuple[Contract, Layout, Arrays]:
+        subject, joints = self.subject, self.subject.robot.joint_names
+        contract = override(subject.contract, json.loads(changes)) if changes != "{}" else subject.contract
+        if set(contract.joints) != set(joints):
+            raise InvalidInput("joints: a trial may reorder the contract's joints, but not name others")
+        check_widths(contract, "a trial", subject.policy.obs_width, subject.policy.action_width, subject.policy.name)
+        return contract, *compile_contract(contract, joints)
+
+    def contract(self, trial: Trial) -> tuple[Contract, Layout, Arrays]:
+        return self._compiled(json.dumps(trial.changes))
+
+    def shape(self, trial: Trial) -> Shape:
+        scene, (contract, layout, _) = self.subject.robot.scene, self.contract(trial)
+        check_params(scene, trial.params)
+        limits, step_ms = self.subject.torque_limits(contract), trial.params.get("timestep_ms")
+        physics = Physics(
+            drive=contract.drive or DEFAULT_DRIVE,
+            policy_dt=contract.policy_dt,
+            sim_dt=contract.sim_dt,
+            timestep=step_ms and step_ms / 1e3,
+            contacts=trial.contacts,
+            limits=None if limits is None else tuple(map(tuple, limits)),
+        )
+        return Shape(physics, varied_fields(scene, trial.params), layout, Sizes.of(trial))
+
+    def rig(self, physics: Physics) -> Rig:
+        if physics not in self.rigs:
+            limits = None if physics.limits is None else np.array(physics.limits)
+            settings: dict[str, Any] = physics._asdict() | {"limits": limits}
+            self.rigs[physics] = build_rig(self.subject.robot, **settings)
+        return self.rigs[physics]
+
+    def machine(self, shape: Shape) -> Machine:
+        if shape not in self._machines:
+            rig, key = self.rig(shape.physics), (shape.physics, shape.fields)
+            if key not in self.engines:
+                self.engines[key] = make_engine(self.engine, rig.plant, replace(self.options, fields=shape.fields))
+            task, engine = LeggedTask(rig, shape.layout), self.engines[key]
+            controller = (rig.timestep, rig.plant.substeps, shape.physics.contacts, shape.layout, shape.sizes)
+            if controller not in self._drivers:  # it is the same for every drive and set of fields
+                self._drivers[controller] = Driver(task, self.subject.policy, engine.device)
+            self._machines[shape] = Machine(task, engine, self._drivers[controller], shape)
+        return self._machines[shape]
+
+    def table(self, machine: Machine, trials: Sequence[Trial]) -> Trials:
+        """`trials` as arrays, padded to the engine's lanes with copies of the last."""
+        rig, shape, lanes = machine.task.rig, machine.shape, machine.engine.lanes
+        parts = []
+        for trial in trials:
+            contract, _, arrays = self.contract(trial)
+            row, draft = build_row(rig, contract, arrays, trial, shape.sizes)
+            key = trial.rng("faults").integers(2**32, size=2, dtype=np.uint32)
+            parts.append((row, key, {name: draft.field(name) for name in shape.fields}, draft.gains))
+        rows, keys, fields, gains = take(stack(parts), np.minimum(np.arange(lanes), len(trials) - 1))
+        return Trials(rows, keys, rig.world(fields, gains), np.arange(lanes) < len(trials))
+
+    def _chunks(self, trials: Sequence[Trial], like: Shape | None) -> list[tuple[Machine, Sequence[int]]]:
+        groups: dict[Shape, list[int]] = {}
+        for index, trial in enumerate(trials):
+            groups.setdefault(like or self.shape(trial), []).append(index)
+        machines = [(self.machine(shape), indices) for shape, indices in groups.items()]
+        chunks = [(m, chunk) for m, indices in machines for chunk in split(indices, m.engine)]
+        return sorted(chunks, key=lambda chunk: -sum(trials[i].seconds for i in chunk[1]))
+
+    def _simulate(
+        self,
+        trials: Sequence[Trial],
+        label: str,
+        finish: Callable[[int, Machine, Snapshot], None],
+        *,
+        like: Shape | None = None,
+        resume: Sequence[Snapshot] | None = None,
+        span: tuple[float, float | None] = (0.0, None),
+        watch: Callable[[Step], None] | None = None,
+    ) -> None:
+        """Run each trial over `span`, in s, and hand its last snapshot to `finish`."""
+        chunks, simulated = self._chunks(trials, like), []
+        lengths = [(span[1] or trial.seconds) - span[0] for trial in trials]
+
+        def job(machine: Machine, chunk: Sequence[int]) -> None:
+            dt, lanes, done = machine.task.dt, machine.engine.lanes, 0.0
+
+            def on_step(step: Step) -> None:
+                nonlocal done
+                self._pool.checkpoint()
+                self.progress.advance(amount := dt * int(step.live.sum()))
+                done += amount
+                if watch:
+                    watch(step)
+
+            start = resume and stack([resume[chunk[min(lane, len(chunk) - 1)]] for lane in range(lanes)])
+            limit = step_at(span[1], dt) if span[1] else NO_LIMIT
+            end = machine.driver.run(
+                machine.engine, self.table(machine, [trials[i] for i in chunk]), on_step, start or None, limit
+            )
+            for lane, index in enumerate(chunk):
+                finish(index, machine, take(end, lane))
+            self.progress.advance(max(sum(lengths[i] for i in chunk) - done, 0))  # trials that ended early
+            simulated.append(done)
+
+        if chunks:
+            self.progress.start(label, sum(lengths))
+            self._pool.run([partial(job, *chunk) for chunk in chunks], chunks[0][0].engine.workers)
+        self.simulated_s += sum(sorted(simulated))
+
+    def _warm(self, trials: Sequence[Trial], fork_s: float, label: str) -> list[Snapshot]:
+        """Each trial at `fork_s`. Trials that differ only in later pushes share one run up to there."""
+        if any(push.at < fork_s for trial in trials for push in trial.pushes):
+            raise ValueError("a push comes before the fork")
+        keys = [(f"{len(t.pushes)} {t.model_dump_json(exclude={'pushes'})}", fork_s) for t in trials]
+        cold = list({key: t for key, t in zip(keys, trials) if key not in self._warmed}.items())
+
+        def keep(index: int, _: Machine, snapshot: Snapshot) -> None:
+            self._warmed[cold[index][0]] = snapshot
+
+        self._simulate([trial for _, trial in cold], f"{label}: warming up", keep, span=(0.0, fork_s))
+        return [self._warmed[key] for key in keys]
+
+    def run(
+        self,
+        trials: Sequence[Trial],
+        label: str,
+        *,
+        fork_s: float = 0.0,
+        like: Shape | None = None,
+        watch: Callable[[Step], None] | None = None,
+    ) -> list[Outcome]:
+        """The outcomes, in order. `fork_s` only saves work. `like` borrows a wider shape's programs."""
+        outcomes: dict[int, Outcome] = {}
+
+        def keep(index: int, machine: Machine, snapshot: Snapshot) -> None:
+            outcomes[index] = outcome_of(machine.task, trials[index], snapshot.loop.state, self.engine)
+
+        resume = self._warm(trials, fork_s, label) if fork_s else None
+        self._simulate(trials, label, keep, like=like, resume=resume, span=(fork_s, None), watch=watch)
+        return [outcomes[index] for index in range(len(trials))]

@@ -1,0 +1,1 @@
+"""What is simulated, and what counts as success."""

@@ -1,0 +1,1 @@
+"""A legged robot that follows velocity commands under a contract."""
