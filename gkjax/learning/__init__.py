@@ -1,0 +1,1 @@
+"""PPO, written once, over any `Task` and either engine."""

@@ -1,0 +1,80 @@
+"""Training a policy on a task with PPO."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import jax
+import numpy as np
+
+from gkjax.learning.episodes import Episodes, View
+from gkjax.learning.loops import compiled_rounds, hosted_rounds
+from gkjax.learning.networks import Agent, Mlp, Networks
+from gkjax.learning.ppo import Learner, PpoConfig, update
+from gkjax.physics.compiling import use_disk_cache
+from gkjax.physics.engine import Engine, PureEngine
+from gkjax.policy import Policy
+from gkjax.rollout.driver import Trials, single_precision, take
+from gkjax.tasks.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """The learner after `updates` updates, with the figures of its last round of experience."""
+
+    networks: Networks
+    agent: Agent
+    updates: int
+    steps: int  # control steps of experience in all
+    reward: float  # the mean for a step
+    failure_rate: float  # the share of steps that ended an episode in failure
+
+    def policy(self) -> Policy:
+        """The mean action, with the normaliser built in."""
+
+        def apply(agent: Agent, carry: Any, obs: jax.Array) -> tuple[Any, jax.Array]:
+            return carry, self.networks.mean_action(agent, obs)
+
+        return Policy(apply, self.agent, (), len(self.agent.obs.mean), self.networks.actor.widths[-1])
+
+
+def train(
+    task: Task,
+    tables: Sequence[Trials],
+    engine: Engine,
+    action_width: int,
+    config: PpoConfig,
+    *,
+    view: View = lambda row, state, obs: obs,
+    progress: Callable[[Trained], None] | None = None,
+) -> Trained:
+    """Each row of `tables` is one environment, which `task.start` restarts with a fresh key.
+
+    `view` gives the critic's input, which may hold more than the policy observes.
+    """
+    use_disk_cache()
+    with jax.default_device(engine.device):
+        weights_key, learner_key, envs_key = jax.random.split(jax.random.PRNGKey(config.seed), 3)
+        keys = np.asarray(jax.random.split(envs_key, (len(tables), engine.lanes)))
+        tables = [table._replace(rows=single_precision(table.rows), keys=own) for table, own in zip(tables, keys)]
+        episodes = Episodes(task, view)
+        env, _ = jax.eval_shape(episodes.start, take(tables[0].rows, 0), envs_key)
+        networks = Networks(Mlp((*config.hidden, action_width), last_gain=0.01), Mlp((*config.hidden, 1)))
+        init = partial(networks.init, obs_width=len(env.obs), view_width=len(env.view), std=config.initial_std)
+        agent = jax.jit(init)(weights_key)
+        learner = Learner(agent, config.optimiser().init(agent.weights), learner_key)
+        loop: Any = compiled_rounds if isinstance(engine, PureEngine) else hosted_rounds
+        rounds = loop(episodes, networks, partial(update, networks, config), config.horizon, engine, tables, learner)
+
+        trained = Trained(networks, agent, 0, 0, np.nan, np.nan)
+        for count, (learner, summary) in enumerate(islice(rounds, config.updates), start=1):
+            reward, failure_rate = np.asarray(summary).tolist()
+            if not np.isfinite([reward, *np.asarray(learner.agent.weights["log_std"])]).all():
+                raise FloatingPointError(f"PPO diverged at update {count}")
+            steps = count * config.horizon * engine.lanes * len(tables)
+            trained = Trained(networks, learner.agent, count, steps, reward, failure_rate)
+            if progress:
+                progress(trained)
+    return trained

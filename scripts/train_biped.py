@@ -1,0 +1,99 @@
+"""Train the bundled biped's policy, and write policy.onnx with its contract.
+
+    python scripts/train_biped.py --out outputs/biped
+
+Copy the two files into gkjax/example/ to ship them.
+"""
+
+import argparse
+import shutil
+import time
+from pathlib import Path
+
+import numpy as np
+from biped_task import WalkTask
+
+from gkjax import example
+from gkjax.contract import Contract, load_contract
+from gkjax.files import replacing
+from gkjax.learning.export import to_onnx
+from gkjax.learning.ppo import PpoConfig
+from gkjax.learning.train import Trained, train
+from gkjax.physics.engine import EngineOptions
+from gkjax.physics.engines import resolve_engine, usable_cores
+from gkjax.physics.robot import find_robot
+from gkjax.physics.scene import load_scene
+from gkjax.policy import Policy
+from gkjax.progress import Progress
+from gkjax.rollout.runner import Runner
+from gkjax.rollout.subject import Subject
+from gkjax.tasks.legged.trial import Push, Trial
+
+CHUNKS = 2
+SAVE_EVERY = 25
+
+
+def environment(contract: Contract, seed: int) -> Trial:
+    """One environment's hardware and timing. The task draws its commands and kicks at each reset."""
+    rng = np.random.default_rng(seed)
+    ranges = {
+        "friction": contract.training.floor_friction,
+        "payload_kg": (0, 1.5),
+        "com_x_m": (-0.015, 0.015),
+        "kp_scale": (0.85, 1.15),
+        "kd_scale": (0.85, 1.15),
+        "action_latency_ms": (0, 10),
+        "sensor_noise": (0, 0.5),
+    }
+    return Trial(
+        seed=seed,
+        seconds=rng.uniform(8, 10),
+        schedule=tuple((t, 0, 0, 0) for t in (0, rng.uniform(2, 4), rng.uniform(5, 7))),
+        pushes=(Push(at=rng.uniform(1.5, 4)), Push(at=rng.uniform(5, 7.5))),
+        contacts=True,
+        params={name: rng.uniform(*bounds) for name, bounds in ranges.items()},
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("outputs/biped"))
+    parser.add_argument("--updates", type=int, default=600)
+    parser.add_argument("--envs", type=int, default=512)
+    parser.add_argument("--engine", default="auto", choices=("auto", "native", "mjx"))
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+
+    contract, lanes, began = load_contract(example.CONTRACT), args.envs // CHUNKS, time.monotonic()
+    robot = find_robot(load_scene(example.SCENE), contract.joints, contract.default_pose)
+    untrained = Policy(
+        lambda _, carry, obs: (carry, obs[: len(contract.joints)] * 0), (), (), contract.obs_width, len(contract.joints)
+    )
+    runner = Runner(
+        Subject(untrained, contract, robot),
+        resolve_engine(args.engine),
+        EngineOptions(usable_cores(), lanes),
+        Progress(),
+    )
+    trials = [environment(contract, seed) for seed in range(CHUNKS * lanes)]
+    machine = runner.machine(runner.shape(trials[0]))
+    tables = [runner.table(machine, trials[part::CHUNKS]) for part in range(CHUNKS)]
+    task = WalkTask(machine.task, contract)
+
+    def report(trained: Trained) -> None:
+        if trained.updates % SAVE_EVERY == 0 or trained.updates == args.updates:
+            with replacing(args.out / "policy.onnx") as scratch:
+                scratch.write_bytes(to_onnx(trained.agent))
+            shutil.copyfile(example.CONTRACT, args.out / "contract.yaml")
+            print(
+                f"update {trained.updates}: {trained.steps:,} steps in {time.monotonic() - began:.0f} s, "
+                f"reward {trained.reward:.4f}, {trained.failure_rate / contract.policy_dt:.3f} falls per second",
+                flush=True,
+            )
+
+    config = PpoConfig(args.updates, discount=0.97, entropy_bonus=0.002, initial_std=0.6, seed=args.seed)
+    train(task, tables, machine.engine, len(contract.joints), config, view=task.view, progress=report)
+
+
+if __name__ == "__main__":
+    main()
