@@ -1,1 +1,48 @@
-"""gkjax: a vectorized JAX batch evaluator for robot policies."""
+"""gkjax: a vectorized JAX batch evaluator for robot policies.
+
+The names in `__all__` are the public API. They load on first use, so importing gkjax imports nothing heavy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gkjax.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.progress import Progress
+from gkjax.result import Cause, Finding, Result, Verdict
+
+if TYPE_CHECKING:
+    from gkjax.api.behavior import run
+    from gkjax.api.demo import demo
+    from gkjax.api.setup import fetch, inspect
+    from gkjax.policy import Policy, load_policy
+
+_HOMES = {
+    "api.demo": ("demo",),
+    "api.setup": ("fetch", "inspect"),
+    "api.behavior": ("run",),
+    "policy": ("Policy", "load_policy"),
+}
+
+__all__ = [
+    "Cause",
+    "Finding",
+    "GkjaxError",
+    "InvalidInput",
+    "Policy",
+    "Progress",
+    "Result",
+    "Unsupported",
+    "Verdict",
+    "demo",
+    "fetch",
+    "inspect",
+    "load_policy",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"gkjax.{module}"), name)
+    raise AttributeError(f"module 'gkjax' has no attribute {name!r}")

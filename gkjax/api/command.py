@@ -1,0 +1,90 @@
+"""What every command does around its own work: check the keys, stamp the manifest, write the files."""
+
+import dataclasses
+import functools
+import inspect
+import platform
+import time
+import typing
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple, ParamSpec
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic.fields import FieldInfo
+
+from gkjax.api.keys import PATH_MARK
+from gkjax.errors import InvalidInput
+from gkjax.files import check_writable
+from gkjax.result import Result
+from gkjax.schema import explain
+
+P = ParamSpec("P")
+_PACKAGES = ("gkjax", "jax", "mujoco", "mujoco-mjx", "numpy", "onnxruntime")
+
+
+def _holds_path(annotation: Any) -> bool:
+    return annotation is PATH_MARK or any(map(_holds_path, typing.get_args(annotation)))
+
+
+class Command(NamedTuple):
+    function: Callable[..., Result]
+    model: type[BaseModel]  # of its keys
+
+    @property
+    def keys(self) -> dict[str, FieldInfo]:
+        """Those that a command line can give."""
+        return {name: field for name, field in self.model.model_fields.items() if name != "progress"}
+
+    @property
+    def paths(self) -> list[str]:
+        return [name for name, f in self.keys.items() if PATH_MARK in f.metadata or _holds_path(f.annotation)]
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def _keys_model(function: Callable[..., Result]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            (shared,) = typing.get_args(parameter.annotation)
+            fields |= typing.get_type_hints(shared, include_extras=True)
+        else:
+            fields[name] = (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+    return create_model(function.__name__, __config__=ConfigDict(extra="forbid", defer_build=True), **fields)
+
+
+def _stamp(result: Result, keys: dict[str, Any], seconds: float) -> Result:
+    config = {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in keys.items() if k != "progress"}
+    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
+    manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
+    return dataclasses.replace(result, manifest=manifest | {"versions": versions, "config": config, "wall_s": seconds})
+
+
+def command(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Register `function` as a command. It is called with every key, checked, and with defaults filled in."""
+    model = _keys_model(function)
+    positional = [n for n, p in inspect.signature(function).parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        from gkjax.report.write import write_result
+
+        if len(args) > len(positional) or kwargs.keys() & positional[: len(args)]:
+            raise TypeError(f"{function.__name__}() takes only {', '.join(positional)} by position, once each")
+        try:
+            keys = dict(model.model_validate(dict(zip(positional, args)) | kwargs))
+        except ValidationError as error:
+            raise InvalidInput(explain(error, list(model.model_fields))) from None
+        if keys["out"]:
+            check_writable(keys["out"])
+        began = time.monotonic()
+        result = _stamp(function(**keys), keys, round(time.monotonic() - began, 3))  # type: ignore[call-arg]
+        if keys["out"]:
+            write_result(result, keys["out"])
+        return result
+
+    COMMANDS[function.__name__] = Command(call, model)
+    return call

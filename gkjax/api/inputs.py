@@ -1,0 +1,69 @@
+"""Opening the files that a command's keys name, and noting them in its manifest."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gkjax.api.keys import ContractKeys, StudyKeys
+from gkjax.contract import contract_data
+from gkjax.errors import InvalidInput
+from gkjax.files import PathLike, sha256
+from gkjax.result import Finding, Result
+
+if TYPE_CHECKING:
+    from gkjax.rollout.lab import Lab
+
+
+def fingerprint(path: PathLike) -> dict[str, str]:
+    return {"path": str(Path(path).absolute()), "sha256": sha256(path)}
+
+
+def overrides(keys: ContractKeys) -> dict[str, Any]:
+    changes = dict(keys["set"] or {})
+    if keys["drive"] and changes.setdefault("drive", keys["drive"]) != keys["drive"]:
+        raise InvalidInput("drive: drive= and set.drive= disagree; give one of them")
+    return changes
+
+
+def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys) -> "Lab":
+    from gkjax.physics.engine import EngineOptions
+    from gkjax.physics.engines import resolve_engine, usable_cores
+    from gkjax.rollout.lab import Lab
+    from gkjax.rollout.subject import load_subject
+
+    subject = load_subject(
+        policy,
+        contract,
+        scene,
+        robot=keys["robot"],
+        preset=keys["preset"],
+        changes=overrides(keys),
+        limits=keys["limits"],
+    )
+    options = EngineOptions(keys["threads"] or usable_cores(), keys["chunk"], keys["solver_iterations"])
+    lab = Lab(subject, keys["engine"], options, keys["progress"])
+    if resolve_engine(keys["engine"]) == "native" and (options.chunk or options.iterations):
+        lab.note(Finding("KEY_UNUSED", "chunk and solver_iterations tune MJX, and the native engine ran"))
+    return lab
+
+
+def fingerprints(lab: "Lab", contract: PathLike) -> dict[str, Any]:
+    policy, scene = lab.subject.policy, lab.robot.scene
+    inputs = {"policy": fingerprint(policy.name), "contract": fingerprint(contract)}
+    inputs |= {f"policy:{file.name}": fingerprint(file) for file in policy.files[1:]}
+    return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
+
+
+def study(
+    policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, work: Callable[["Lab"], Result]
+) -> Result:
+    """`work` in a lab on the three files, with the lab's findings and manifest added to its result."""
+    lab = open_lab(policy, contract, scene, keys)
+    inputs = fingerprints(lab, contract)
+    result = work(lab)
+    manifest = lab.manifest() | {
+        "inputs": inputs | result.manifest.get("inputs", {}),
+        "contract": contract_data(lab.contract),
+    }
+    return dataclasses.replace(result, findings=[*result.findings, *lab.findings()], manifest=manifest)

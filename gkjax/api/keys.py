@@ -1,0 +1,58 @@
+"""The keys that commands share. The command line's schema and help are made from these annotations."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, InstanceOf, with_config
+from typing_extensions import TypedDict
+
+from gkjax.contract import Drive
+from gkjax.progress import Progress
+from gkjax.schema import Count, Number
+from gkjax.tasks.legged.trial import MAX_SEEDS
+
+
+def _is_given(value: Any) -> Any:
+    if value == "":
+        raise ValueError("should be a path")
+    return value
+
+
+PATH_MARK = AfterValidator(lambda path: Path(path).expanduser())
+PathKey = Annotated[str | Path, BeforeValidator(_is_given), PATH_MARK]
+Natural = Annotated[Count, Field(ge=1)]
+
+PolicyKey = Annotated[PathKey, Field(description="the ONNX policy")]
+ContractKey = Annotated[PathKey, Field(description="a Unitree deploy.yaml or a gkjax contract")]
+SceneKey = Annotated[PathKey, Field(description="the MJCF scene, with its floor")]
+Seeds = Annotated[Natural, Field(le=MAX_SEEDS // 2, description="how many seeds")]
+Params = Annotated[dict[str, Number] | None, Field(description="axes or model fields to fix, as {payload_kg:5}")]
+
+
+def key(default: Any, description: str) -> Any:
+    return Field(default=default, description=description)
+
+
+@with_config(ConfigDict(extra="forbid"))
+class OutputKeys(TypedDict, total=False):
+    out: Annotated[PathKey | None, key(None, "the folder to write to")]
+    progress: Annotated[InstanceOf[Progress] | None, key(None, "told of the progress (Python only)")]
+
+
+class ContractKeys(OutputKeys, total=False):
+    robot: Annotated[str | None, key(None, "names for a deploy.yaml's slots: g1, h1, go2, or scene for its actuators")]
+    preset: Annotated[str | None, key(None, "named training facts that fill the contract's gaps")]
+    set: Annotated[dict[str, Any] | None, key(None, "contract overrides, as set.action.scale=0.5")]
+    drive: Annotated[Drive | None, key(None, "native_implicit, explicit_zoh, python_pd or standin_implicit")]
+
+
+class EngineKeys(OutputKeys, total=False):
+    engine: Annotated[Literal["auto", "native", "mjx", "warp"], key("auto", "native, mjx, or auto to pick by device")]
+    seed: Annotated[Count, Field(lt=2**31), key(0, "the base seed")]
+    threads: Annotated[Annotated[Natural, Field(le=1024)] | None, key(None, "CPU threads; all cores if not given")]
+    chunk: Annotated[Annotated[Natural, Field(le=2**16)] | None, key(None, "trials that MJX steps at once")]
+    solver_iterations: Annotated[Annotated[Natural, Field(le=1000)] | None, key(None, "MJX's solver budget")]
+
+
+class StudyKeys(ContractKeys, EngineKeys, total=False):
+    limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]

@@ -1,0 +1,104 @@
+"""From what the user typed to what Hydra's grammar accepts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from gkjax.api.command import Command
+from gkjax.errors import InvalidInput, suggest
+
+_ALIASES = {
+    "onnx": "policy",
+    "candidate": "policy",
+    "deploy": "contract",
+    "yaml": "contract",
+    "config": "contract",
+    "mjcf": "scene",
+}
+_HYDRA_SWITCHES = ("--resolve", "--hydra-help")
+_HYDRA_OPTIONS = {"--cfg": ("job", "hydra", "all"), "-c": ("job", "hydra", "all"), "--config-dir": (), "-cd": ()}
+_BARE_PATH_KEYS = ("trace", "result")
+MULTIRUN = ("-m", "--multirun")
+
+
+@dataclass
+class Invocation:
+    multirun: bool
+    flags: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    out: Path | None = None
+
+
+def literal(text: str) -> str:
+    """`text` as a value that neither Hydra nor OmegaConf's interpolation reads anything into."""
+    escaped = re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
+    return str(QuotedString(escaped, Quote.single).with_quotes())
+
+
+def _path(call: Invocation, key: str, value: str, sweep: bool) -> None:
+    if len(value) > 1 and value[0] == value[-1] in "'\"" and not Path(value).exists():
+        value, sweep = value[1:-1], False  # quoted for Hydra by the user
+    if key == "out":
+        if not value:
+            raise InvalidInput("out: should be a path")
+        call.out = Path(value).expanduser()
+    else:
+        call.overrides.append(f"{key}=" + ",".join(map(literal, value.split(",") if sweep else [value])))
+
+
+def _override(call: Invocation, command: Command, word: str) -> None:
+    key, _, value = word.partition("=")
+    key = key.lstrip("+")
+    root, _, inner = key.partition(".")
+    if root.split("/")[0] == "hydra" or (root == "setup" and "scene" in command.keys):
+        call.overrides.append(word)
+    elif root not in command.keys:
+        raise InvalidInput(f"{root}: unknown key; {suggest(root, command.keys)}")
+    elif key in command.paths:
+        _path(call, key, value, call.multirun)
+    elif inner and (root != "set" or not re.fullmatch(r"[\w.]+", inner, re.ASCII)):
+        swept = call.multirun and "," in value and not value.startswith(("[", "{"))  # the whole of `inner` is one key
+        call.overrides.append(
+            f"++{root}=" + ",".join(f"{{{inner}:{v}}}" for v in (value.split(",") if swept else [value]))
+        )
+    else:
+        call.overrides.append(f"++{key}={value}")
+
+
+def _flag(call: Invocation, command: Command, word: str, rest: Iterator[str]) -> None:
+    flag, equals, value = word.partition("=")
+    if flag in _HYDRA_SWITCHES:
+        call.flags.append(flag)
+        return
+    name = flag.lstrip("-").replace("-", "_")
+    key = _ALIASES.get(name, name)
+    if flag not in _HYDRA_OPTIONS and key not in command.paths:
+        hint = f"write {key}=VALUE" if key in command.keys else suggest(flag, [f"--{path}" for path in command.paths])
+        raise InvalidInput(f"{flag}: unknown option; {hint}")
+    if not (value := value if equals else next(rest, "")):
+        raise InvalidInput(f"{flag}: needs a value after it")
+    if flag not in _HYDRA_OPTIONS:
+        _path(call, key, value, sweep=False)
+    elif _HYDRA_OPTIONS[flag] and value not in _HYDRA_OPTIONS[flag]:
+        raise InvalidInput(f"{flag}: {suggest(value, _HYDRA_OPTIONS[flag])}")
+    else:
+        call.flags += [flag, value]
+
+
+def parse(command: Command, words: Sequence[str]) -> Invocation:
+    call = Invocation(multirun=any(word in MULTIRUN for word in words))
+    rest = iter([word for word in words if word not in MULTIRUN])
+    bare = next((key for key in _BARE_PATH_KEYS if key in command.paths), None)
+    for word in rest:
+        if word.startswith("-"):
+            _flag(call, command, word, rest)
+        elif re.match(r"\+{0,2}[\w.*/@-]+=", word) and not (bare and Path(word).exists()):
+            _override(call, command, word)
+        elif bare:
+            _path(call, bare, word, sweep=False)
+        else:
+            raise InvalidInput(f"{word}: not a key=value pair; put quotes around a value that holds spaces")
+    return call
