@@ -5,13 +5,17 @@ from typing import Any
 
 from gkjax.contract.edit import apply_preset, override
 from gkjax.contract.model import Contract
-from gkjax.contract.readers import own, unitree_deploy
+from gkjax.contract.readers import gaitkeeper, own, unitree_deploy
 from gkjax.contract.sdk import Naming
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike
 from gkjax.yaml_io import read_yaml
 
-READERS = {"a gkjax contract (schema: gkjax/contract/v1)": own, "a Unitree deploy.yaml": unitree_deploy}
+READERS = {
+    "a gkjax contract (schema: gkjax/contract/v1)": own,
+    "a Unitree deploy.yaml": unitree_deploy,
+    "a contract.live.yaml": gaitkeeper,
+}
 
 
 def load_contract(

@@ -65,7 +65,7 @@ def slots(contract: Contract) -> list[tuple[str, int]]:
     return blocks
 
 
-def _bounds(contract: Contract, name: str) -> np.ndarray:
+def term_bounds(contract: Contract, name: str) -> np.ndarray:
     """Clipping and then scaling is scaling and then clipping to the scaled bounds."""
     term = contract.terms[name]
     bounds = np.tile(np.array(term.clip or _OPEN)[:, None], term.width)
@@ -108,7 +108,7 @@ def compile_contract(contract: Contract, joints: Sequence[str] | None = None) ->
         cycles_per_step=floats([contract.policy_dt / term.period if term.period else 0 for term in terms]),
         zero_below=floats([term.zero_below or 0 for term in terms]),
         scale=floats([scale for term in terms for scale in term.scale]),
-        bounds=floats(np.hstack([_bounds(contract, name) for name in order])),
+        bounds=floats(np.hstack([term_bounds(contract, name) for name in order])),
         smoothing=floats([term.filter for term in terms for _ in term.scale]),
         column=column,
         age=age,

@@ -1,60 +1,64 @@
-"""The pipeline's three pure functions, for one robot and one policy step."""
+"""The pipeline's three pure functions, for one robot and one policy step.
 
+They compute with the array library that holds the memory: JAX in a rollout, NumPy when a trace is replayed.
+"""
+
+import importlib
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-
-from gkjax.pipeline.arrays import Arrays, Layout
+from gkjax.pipeline.arrays import Array, Arrays, Layout
 from gkjax.pipeline.terms import TERMS, Context, Signals
 
 
 class Memory(NamedTuple):
     """What the pipeline carries from step to step. Both buffers hold the newest entry first."""
 
-    step: jax.Array  # () actions since the reset
-    frames: jax.Array  # (frames, frame)
-    actions: jax.Array  # (actions, joints) after the raw clip
-    smoothed: jax.Array  # (joints,) the action filter's output
+    step: Array  # () actions since the reset
+    frames: Array  # (frames, frame)
+    actions: Array  # (actions, joints) after the raw clip
+    smoothed: Array  # (joints,) the action filter's output
 
 
-def init(layout: Layout) -> Memory:
+def init(layout: Layout, library: str = "jax.numpy") -> Memory:
     """The memory at a reset: no frames yet, and previous actions of zero."""
+    xp = importlib.import_module(library)
     return Memory(
-        step=jnp.zeros((), jnp.int32),
-        frames=jnp.zeros((layout.frames, layout.frame_width), jnp.float32),
-        actions=jnp.zeros((layout.actions, layout.joints), jnp.float32),
-        smoothed=jnp.zeros(layout.joints, jnp.float32),
+        step=xp.zeros((), xp.int32),
+        frames=xp.zeros((layout.frames, layout.frame_width), xp.float32),
+        actions=xp.zeros((layout.actions, layout.joints), xp.float32),
+        smoothed=xp.zeros(layout.joints, xp.float32),
     )
 
 
-def push(buffer: jax.Array, newest: jax.Array) -> jax.Array:
+def push(buffer: Array, newest: Array) -> Array:
     """`buffer` with `newest` in front and its oldest entry gone."""
-    return jnp.concatenate([newest[None], buffer[:-1]])
+    return buffer.__array_namespace__().concatenate([newest[None], buffer[:-1]])
 
 
-def _low_pass(previous: jax.Array, value: jax.Array, smoothing: jax.Array) -> jax.Array:
+def _low_pass(previous: Array, value: Array, smoothing: Array) -> Array:
     return smoothing * value + (1 - smoothing) * previous
 
 
-def observe(layout: Layout, arrays: Arrays, memory: Memory, signals: Signals) -> tuple[Memory, jax.Array]:
+def observe(layout: Layout, arrays: Arrays, memory: Memory, signals: Signals) -> tuple[Memory, Array]:
     """The observation `(obs,)`. A filter starts from the first frame, and a delay line repeats it."""
+    xp = memory.frames.__array_namespace__()
     shared = (arrays.joint_index, arrays.default_pose, memory.actions[0], memory.step)
     raw = [
         TERMS[kind](signals, Context(*shared, arrays.cycles_per_step[i], arrays.zero_below[i]))
         for i, kind in enumerate(layout.kinds)
     ]
-    frame = jnp.clip(jnp.concatenate(raw) * arrays.scale, *arrays.bounds)
-    frame = _low_pass(memory.frames[0], frame, jnp.where(memory.step == 0, 1, arrays.smoothing))
+    frame = xp.clip(xp.concatenate(raw) * arrays.scale, *arrays.bounds)
+    frame = _low_pass(memory.frames[0], frame, xp.where(memory.step == 0, 1, arrays.smoothing))
     frames = push(memory.frames, frame)
-    obs = frames[jnp.minimum(arrays.age + arrays.lag, memory.step), arrays.column]
-    return memory._replace(frames=frames), jnp.where(arrays.zero_fill & (arrays.age > memory.step), 0, obs)
+    obs = frames[xp.minimum(arrays.age + arrays.lag, memory.step), arrays.column]
+    return memory._replace(frames=frames), xp.where(arrays.zero_fill & (arrays.age > memory.step), 0, obs)
 
 
-def actuate(arrays: Arrays, memory: Memory, action: jax.Array, joint_pos: jax.Array) -> tuple[Memory, jax.Array]:
+def actuate(arrays: Arrays, memory: Memory, action: Array, joint_pos: Array) -> tuple[Memory, Array]:
     """The joint targets in rad. Like `joint_pos`, they are in the order of the signals."""
-    actions = push(memory.actions, jnp.clip(action, *arrays.raw_bounds))
+    xp = memory.actions.__array_namespace__()
+    actions = push(memory.actions, xp.clip(action, *arrays.raw_bounds))
     smoothed = _low_pass(memory.smoothed, actions[arrays.action_lag], arrays.action_smoothing)
-    offset = jnp.where(arrays.relative, joint_pos[arrays.joint_index], arrays.action_offset)
-    target = jnp.clip(offset + arrays.action_scale * smoothed, *arrays.target_bounds)
+    offset = xp.where(arrays.relative, joint_pos[arrays.joint_index], arrays.action_offset)
+    target = xp.clip(offset + arrays.action_scale * smoothed, *arrays.target_bounds)
     return Memory(memory.step + 1, memory.frames, actions, smoothed), target[arrays.target_index]

@@ -1,0 +1,73 @@
+"""Commands that ask why a policy fails, from a trace."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Unpack
+
+from pydantic import Field
+
+from gkjax.api.command import command
+from gkjax.api.inputs import fingerprint, overrides
+from gkjax.api.keys import ContractKeys, PathKey
+from gkjax.contract import Contract, Naming, contract_data, load_contract
+from gkjax.contract.readers.gaitkeeper import stated_noise
+from gkjax.errors import InvalidInput
+from gkjax.files import PathLike
+from gkjax.result import Result
+from gkjax.trace import Trace, load_trace
+from gkjax.yaml_io import read_yaml
+
+TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
+
+
+def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
+    if trace is None:
+        return Naming(keys["robot"])
+    return Naming(keys["robot"], trace.manifest.target_joint_names or trace.joints, str(trace.path))
+
+
+def _contract(path: PathLike, trace: Trace | None, keys: ContractKeys) -> Contract:
+    return load_contract(path, _naming(trace, keys), keys["preset"], overrides(keys))
+
+
+def _with_live_noise(trace: Trace) -> Trace:
+    """The noise that was on belongs to the recording, whichever contract it is judged against."""
+    if trace.live_contract is None:
+        return trace
+    noise = stated_noise(read_yaml(trace.live_contract, "contract"), trace.live_contract) | trace.manifest.obs_noise
+    return dataclasses.replace(trace, manifest=trace.manifest.model_copy(update={"obs_noise": noise}))
+
+
+def _stamped(result: Result, trace: Trace | None, given: Mapping[str, PathLike | None]) -> Result:
+    files = dict(zip(("trace", "trace:manifest"), trace.files)) if trace else {}
+    inputs = {name: fingerprint(path) for name, path in {**files, **given}.items() if path}
+    return dataclasses.replace(result, manifest={**result.manifest, "inputs": inputs})
+
+
+@command
+def verify(
+    trace: TraceKey,
+    *,
+    policy: Annotated[PathKey | None, Field(description="the ONNX policy; without it B is not checked")] = None,
+    contract: Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")] = None,
+    **keys: Unpack[ContractKeys],
+) -> Result:
+    """Why does it fail here? Checks a trace against the policy and the contract."""
+    from gkjax.diagnosis.boundaries import check_boundaries, check_shapes
+    from gkjax.diagnosis.places import Places
+    from gkjax.diagnosis.verify import conclude
+
+    recording = _with_live_noise(load_trace(trace))
+    if (config := contract or recording.live_contract) is None:
+        raise InvalidInput(f"contract: {trace} carries no contract.live.yaml; add contract=PATH")
+    terms, given, at_b = _contract(config, recording, keys), {"contract": config, "policy": policy}, None
+    check_shapes(recording, terms, config)
+    if policy:
+        from gkjax.diagnosis.network import Network, check_policy
+
+        network = Network(Path(policy))
+        given |= {f"policy:{file.name}": file for file in network.files[1:]}
+        at_b = check_policy(recording, network, terms.joints)
+    result = conclude(recording, terms, check_boundaries(recording, terms, at_b), Places(Path(config)))
+    return _stamped(dataclasses.replace(result, manifest={"contract": contract_data(terms)}), recording, given)

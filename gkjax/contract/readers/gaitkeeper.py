@@ -1,0 +1,165 @@
+"""gaitkeeper's contract, `gaitkeeper/contract/v3`, which a golden trace carries as contract.live.yaml."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from gkjax.contract.build import build_contract, lookup
+from gkjax.contract.model import TERM_WIDTHS, Contract, Drive, Source
+from gkjax.contract.sdk import Naming
+from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.schema import Count, NonNegative, Number, Record, validate
+
+SCHEMA = "gaitkeeper/contract/v3"
+_ACTION, _GROUP = "control.actions.joint_pos", "policy_io.observation_groups.policy"
+_COMMAND = "policy_io.commands.base_velocity"
+
+# Fields that are copied as they are, and where the file keeps them.
+PLACES = {
+    "joints": "policy_io.joints.names",
+    "policy_dt": "timing.policy_dt",
+    "sim_dt": "timing.sim_dt",
+    "default_pose": "control.default_joint_pos",
+    "kp": "control.actuators.kp",
+    "kd": "control.actuators.kd",
+    "effort_limit": "model.effort_limit",
+    "velocity_limit": "model.velocity_limit",
+    "action.scale": f"{_ACTION}.scale",
+    "action.offset": f"{_ACTION}.offset",
+    "action.delay_steps": f"{_ACTION}.delay_steps",
+    "history.layout": f"{_GROUP}.history.layout",
+    "history.order": f"{_GROUP}.history.order",
+    "history.fill": f"{_GROUP}.history.init",
+    "commands.limits": f"{_COMMAND}.limit",
+    "commands.trained": f"{_COMMAND}.trained",
+    "training.simulator": "source.framework.name",
+    "training.armature": "model.armature",
+    "training.joint_damping": "model.joint_damping",
+    "training.joint_friction": "model.joint_friction",
+    "training.floor_friction": "model.training_envelope.foot_friction.ranges",
+}
+_REQUIRED = ("joints", "policy_dt", "default_pose", "kp", "kd", "action.scale", "action.offset")
+_ONLY = {  # what gkjax has no field for, with the values that need none
+    f"{_ACTION}.kind": ("joint_position",),
+    f"{_ACTION}.filter": ("none",),
+    "control.ownership.owned": ("all",),
+    "timing.target_hold": ("zoh",),
+    "policy_io.imu.frame": ("body",),
+    "policy_io.imu.rotation_in_root": ([1, 0, 0, 0],),
+}
+_DRIVES: dict[tuple[str, str], Drive] = {
+    ("implicit_pd", "solver"): "native_implicit",
+    ("explicit_pd", "sim_step"): "explicit_zoh",
+}
+
+
+class _Open(Record):
+    model_config = ConfigDict(extra="ignore")
+
+
+class _Noise(_Open):
+    n_min: Number = 0.0
+    n_max: Number = 0.0
+    std: NonNegative = 0.0
+
+
+class _Term(_Open):
+    id: str
+    scale: Any = None
+    clip: Any = None
+    params: dict[str, Any] | None = None
+    noise: _Noise | None = None
+    delay_max_lag: Count = 0
+
+
+class _History(_Open):
+    length: Count = 1
+
+
+class _Group(_Open):
+    terms: Annotated[list[_Term], Field(min_length=1)]
+    history: _History = _History()
+    clip_then_scale: Literal[True, False] = True
+
+
+def recognises(data: dict[str, Any]) -> bool:
+    return str(data.get("schema", "")).startswith("gaitkeeper/contract/")
+
+
+def _group(data: Any, origin: object) -> _Group:
+    return validate(_Group, lookup(data, _GROUP) or {}, f"{origin}: {_GROUP}")
+
+
+def stated_noise(data: Any, origin: object) -> dict[str, float]:
+    """The half-width of the noise that was on while the trace was recorded, by term."""
+    noisy = [(term.id, term.noise) for term in _group(data, origin).terms if term.noise]
+    return {name: max(abs(noise.n_min), abs(noise.n_max), noise.std) for name, noise in noisy}
+
+
+def _terms(group: _Group, origin: object) -> dict[str, Any]:
+    terms: dict[str, Any] = {}
+    for term in group.terms:
+        where, params = f"{origin}: {_GROUP}.terms: {term.id}", term.params or {}
+        if term.id not in TERM_WIDTHS:
+            raise Unsupported(f"{where}: gkjax has no such term; {suggest(term.id, TERM_WIDTHS)}")
+        if term.id in terms:
+            raise InvalidInput(f"{where}: listed twice; keep one")
+        if term.delay_max_lag:
+            raise Unsupported(f"{where}: a random delay cannot be replayed; record with delay_max_lag 0")
+        scale = 1.0 if term.scale is None else term.scale
+        terms[term.id] = {"scale": scale, "clip": term.clip, "history": max(group.history.length, 1)}
+        if term.id == "gait_phase":
+            terms[term.id] |= {"period": params.get("period"), "zero_below": params.get("stand_threshold")}
+    return terms
+
+
+def _check_supported(data: dict[str, Any], origin: object) -> None:
+    if data["schema"] != SCHEMA:
+        raise Unsupported(f"{origin}: schema: gkjax reads {SCHEMA}, not {data['schema']}")
+    for field in _REQUIRED:
+        if lookup(data, PLACES[field]) is None:
+            raise InvalidInput(f"{origin}: {PLACES[field]}: missing; add it")
+    for path, allowed in _ONLY.items():
+        if (value := lookup(data, path)) not in (None, *allowed):
+            raise Unsupported(f"{origin}: {path}: only {allowed[0]} is supported, not {value!s:.60}")
+    if lookup(data, f"{_ACTION}.joints") not in (None, lookup(data, PLACES["joints"])):
+        raise Unsupported(f"{origin}: {_ACTION}.joints: actions in another order than the observations' joints")
+    bias = lookup(data, "control.actuators.encoder_bias")
+    if isinstance(bias, dict) and any(bias.values()):
+        raise Unsupported(f"{origin}: control.actuators.encoder_bias: not supported; record with the bias event off")
+
+
+def _clip(data: dict[str, Any], origin: object) -> dict[str, Any]:
+    clip, stage = lookup(data, f"{_ACTION}.clip"), lookup(data, f"{_ACTION}.clip_stage")
+    if clip is None:
+        return {"clip": None, "raw_clip": None}
+    if stage not in ("raw", "processed"):
+        raise Unsupported(f"{origin}: {_ACTION}.clip_stage: raw and processed are supported, not {stage}")
+    return {"raw_clip" if stage == "raw" else "clip": clip}
+
+
+def _source(data: dict[str, Any], path: str) -> Source:
+    """The file's own record of where a value came from: that of the nearest section which has one."""
+    records = data["provenance"] if isinstance(data.get("provenance"), dict) else {}
+    while path and path not in records:
+        path = path.rpartition(".")[0]
+    stated = lookup(records.get(path), "from")
+    return Source(stated) if stated in list(Source) else Source.FILE
+
+
+def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
+    _check_supported(data, origin)
+    group = _group(data, origin)
+    plain: dict[str, Any] = {"action": _clip(data, origin) | {"filter": 1.0, "relative": False}}
+    plain |= {"terms": _terms(group, origin), "scale_first": not group.clip_then_scale}
+    kind, period = (str(lookup(data, f"control.actuators.{key}")) for key in ("kind", "pd_period"))
+    plain["drive"] = _DRIVES.get((kind, period))
+    sources = {}
+    for field, path in PLACES.items():
+        if (value := lookup(data, path)) is not None:
+            section, _, key = field.rpartition(".")
+            (plain.setdefault(section, {}) if section else plain)[key] = value
+            sources[field] = _source(data, path)
+    if lookup(plain, "history.layout") == "time_major":
+        plain["history"]["layout"] = "frame_major"
+    return build_contract(plain, origin, _source(data, f"{_GROUP}.terms"), sources)
