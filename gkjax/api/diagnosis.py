@@ -10,10 +10,12 @@ from pydantic import Field
 from gkjax.api.command import command
 from gkjax.api.inputs import fingerprint, overrides
 from gkjax.api.keys import ContractKeys, PathKey
-from gkjax.contract import Contract, Naming, contract_data, load_contract
+from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
 from gkjax.contract.readers.gaitkeeper import stated_noise
+from gkjax.contract.sdk import recognise
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike
+from gkjax.recorder.manifest import LIVE_CONTRACT
 from gkjax.result import Result
 from gkjax.trace import Trace, load_trace
 from gkjax.yaml_io import read_yaml
@@ -71,3 +73,50 @@ def verify(
         at_b = check_policy(recording, network, terms.joints)
     result = conclude(recording, terms, check_boundaries(recording, terms, at_b), Places(Path(config)))
     return _stamped(dataclasses.replace(result, manifest={"contract": contract_data(terms)}), recording, given)
+
+
+@command
+def infer(
+    trace: TraceKey,
+    *,
+    contract: Annotated[PathKey | None, Field(description="a config that gives what the trace cannot show")] = None,
+    **keys: Unpack[ContractKeys],
+) -> Result:
+    """What observation layout does this trace have? Writes contract.yaml."""
+    from gkjax.diagnosis.inference.study import infer_contract
+
+    recording = load_trace(trace, need_state=False)
+    if not contract and (keys["robot"] or keys["preset"]):
+        raise InvalidInput("robot, preset: they apply to a config; add contract=PATH or remove them")
+    base = load_contract(contract, _naming(recording, keys), keys["preset"]) if contract else None
+    if base and len(base.joints) != (count := recording.action.shape[1]):
+        raise InvalidInput(f"{contract}: {len(base.joints)} joints for the trace's {count} actions; use this robot's")
+    return _stamped(infer_contract(recording, base, overrides(keys)), recording, {"contract": contract})
+
+
+@command
+def deviation(
+    contract: Annotated[PathKey, Field(description="the config that is deployed")],
+    *,
+    reference: Annotated[PathKey | None, Field(description="the training contract, or a golden trace")] = None,
+    trace: Annotated[PathKey | None, Field(description="a trace whose actions size each deviation in rad")] = None,
+    **keys: Unpack[ContractKeys],
+) -> Result:
+    """How does a deployment differ from the training contract, joint by joint?"""
+    from gkjax.diagnosis.boundaries import check_shapes
+    from gkjax.diagnosis.deviation import compare
+    from gkjax.diagnosis.places import Places
+
+    if reference and Path(reference).is_dir():
+        reference, trace = Path(reference) / LIVE_CONTRACT, trace or reference
+    recording = load_trace(trace) if trace else None
+    if (training := reference or (recording.live_contract if recording else None)) is None:
+        raise InvalidInput("reference: missing; add reference=PATH, or a golden trace with its contract.live.yaml")
+    trained, naming = load_contract(training, _naming(recording, keys)), _naming(recording, keys)
+    if not naming.joints and not naming.robot and trained.sources["joints"] != Source.UNKNOWN:
+        naming = Naming(recognise(trained.joints))
+    if recording:
+        check_shapes(recording, trained, training)
+    deployed = load_contract(contract, naming, keys["preset"], overrides(keys))
+    result = compare(deployed, trained, recording, contract, Places(Path(contract)))
+    return _stamped(result, recording, {"contract": contract, "reference": training})

@@ -66,32 +66,57 @@ def fit_drive(error: np.ndarray, speed: np.ndarray, effort: np.ndarray, stated: 
     return Drive(stated, "limited" if _speed_limited(inputs, effort, stated, tolerance) else "none")
 
 
-def _differences(name: str, found: np.ndarray, contract: Contract, index: np.ndarray) -> list[Difference]:
+def _unscaled(found: np.ndarray, stated: np.ndarray, within: float) -> np.ndarray | None:
+    """`found` as the stated values in some order, if one factor on all of them, or on some, makes it so."""
+    spare, odd = list(np.sort(stated)), []
+    for joint in np.argsort(found):
+        if twins := [value for value in spare if abs(value - found[joint]) <= within]:
+            spare.remove(min(twins, key=lambda value: abs(value - found[joint])))
+        else:
+            odd.append(joint)
+    if not odd:
+        return found
+    for joints, values in ((np.argsort(found), np.sort(stated)), (np.array(odd), np.array(spare))):
+        factor = found[joints].sum() / (values.sum() or 1)
+        if factor > 0 and np.allclose(found[joints] / factor, values, 0, within):
+            return np.where(np.isin(np.arange(len(found)), joints), found / factor, found)
+    return None
+
+
+def _misbound(
+    found: np.ndarray, stated: np.ndarray, contract: Contract, index: np.ndarray, within: float
+) -> Difference:
     """`index` says where the trace lists each of the contract's joints."""
+    text, rank, joints = "is bound to the wrong joints", np.argsort(np.argsort(index)), contract.joints
+    if np.allclose(found, stated[rank], 0, within):
+        text += ", as when a list in the policy's order is indexed in the robot's order"
+    elif np.allclose(found, stated[np.argsort(rank)], 0, within):
+        text += ", as when a list in the robot's order is indexed in the policy's order"
+    moved = np.abs(found - stated) > within
+    items = listed([f"{joints[j]} has {found[j]:.4g} for {stated[j]:g}" for j in np.flatnonzero(moved)])
+    return Difference("permutation", f"{text}: {items}", columns=picked(joints, moved))
+
+
+def _differences(name: str, found: np.ndarray, contract: Contract, index: np.ndarray) -> list[Difference]:
     stated, joints = np.array(getattr(contract, name)), contract.joints
     within = slack(contract, name) + _SAME * np.abs(stated)
-    wrong = (np.abs(found - stated) > within) | one_factor(found, stated)
-    if not wrong.any():
+    if not (wrong := (np.abs(found - stated) > within) | one_factor(found, stated)).any():
         return []
-    factor = 1.0 if np.allclose(np.sort(found), np.sort(stated), 0, within.max()) else found.sum() / (stated.sum() or 1)
-    shuffled = factor > 0 and np.allclose(np.sort(found) / factor, np.sort(stated), 0, within.max())
-    moved = np.abs(found / (factor or 1) - stated) > 2 * within
-    if not (shuffled and moved.any()):
-        if not found[wrong].any():
-            return [
-                Difference("unfilled", f"is zero for {listed(picked(joints, wrong))}", columns=picked(joints, wrong))
-            ]
-        if uniform(np.append(found[wrong] / np.where(stated[wrong] == 0, np.nan, stated[wrong]), -1), 0.05):
-            return [Difference("sign", f"has the opposite sign for {listed(picked(joints, wrong))}")]
-        return [scale_difference(joints, found, stated, wrong, "")]
-    text, rank = "is bound to the wrong joints", np.argsort(np.argsort(index))
-    if np.allclose(found / factor, stated[rank], 0, within.max()):
-        text += ", as when a list in the policy's order is indexed in the robot's order"
-    elif np.allclose(found / factor, stated[np.argsort(rank)], 0, within.max()):
-        text += ", as when a list in the robot's order is indexed in the policy's order"
-    items = listed([f"{joints[j]} has {found[j]:.4g} for {stated[j]:g}" for j in np.flatnonzero(moved)])
-    scaled = [scale_difference(joints, stated * factor, stated, stated > 0, "")] if factor != 1 else []
-    return [Difference("permutation", f"{text}: {items}", columns=picked(joints, moved)), *scaled]
+    names, ratios = picked(joints, wrong), np.sort(found[wrong] / np.where(stated == 0, np.nan, stated)[wrong])
+    if not found[wrong].any():
+        return [Difference("unfilled", f"is zero for {listed(names)}", columns=names)]
+    if uniform(np.append(ratios, -1), 0.05):
+        return [Difference("sign", f"has the opposite sign for {listed(names)}", columns=names)]
+    scaled, unscaled = scale_difference(joints, found, stated, wrong, ""), _unscaled(found, stated, within.max())
+    factors = 1 + (np.diff(ratios) > 0.02 * np.abs(ratios[1:])).sum()
+    if unscaled is None or factors == 1 or np.allclose(unscaled, stated, 0, 2 * within.max()):
+        return [scaled]
+    misbound = _misbound(unscaled, stated, contract, index, within.max())
+    if unscaled is found:
+        return [misbound]
+    if 0 < (changed := unscaled != found).sum() < 3 and factors < 3:
+        return [Difference("unexplained", f"{scaled.text}; a wrong order with one wrong value fits as well", "")]
+    return [misbound, scale_difference(joints, found, unscaled, changed, "")]
 
 
 def _rounding(name: str, found: np.ndarray, contract: Contract) -> list[Finding]:

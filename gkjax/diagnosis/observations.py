@@ -1,5 +1,7 @@
 """Boundary A: the pipeline on the recorded state gives the recorded observations."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gkjax.contract import Contract
@@ -19,6 +21,11 @@ _AXES = {"velocity_commands": AXES, "gait_phase": ("sin", "cos")}
 _CLOCK_DRIFT = 2e-6  # for each step, of a clock that is summed in float32
 
 
+def term_labels(contract: Contract, name: str) -> Sequence[str]:
+    kind = contract.terms[name].kind
+    return _AXES.get(kind, ("x", "y", "z")) if TERM_WIDTHS[kind] else contract.joints
+
+
 def term_channel(
     name: str, recorded: np.ndarray, expected: np.ndarray, trace: Trace, contract: Contract, played: Replay
 ) -> Channel:
@@ -27,7 +34,7 @@ def term_channel(
     tolerance = float_tolerance(recorded, gain)
     size = np.abs(recorded).max(axis=0)
     return Channel(
-        labels=_AXES.get(term.kind, "xyz") if TERM_WIDTHS[term.kind] else contract.joints,
+        labels=term_labels(contract, name),
         recorded=recorded,
         expected=expected,
         origins=term_origins(term, recorded, trace, contract, played),

@@ -119,11 +119,15 @@ def _manifest(data: dict[str, Any] | None, where: Path, with_state: bool) -> Man
     return manifest
 
 
+def steps_since(reset: np.ndarray) -> np.ndarray:
+    index = np.arange(len(reset))
+    return index - np.maximum.accumulate(index * reset)
+
+
 def _episodes(arrays: _Arrays, rows: int, required: bool) -> tuple[np.ndarray, np.ndarray]:
     """`reset`, and the rows since it. Only a trace that starts within an episode needs `episode_step`."""
-    index = np.arange(rows)
-    reset = arrays.counts("reset") > 0 if required or "reset" in arrays.arrays else index == 0
-    step = index - np.maximum.accumulate(index * reset)
+    reset = arrays.counts("reset") > 0 if required or "reset" in arrays.arrays else np.arange(rows) == 0
+    step = steps_since(reset)
     if "episode_step" in arrays.arrays:
         stated = arrays.counts("episode_step")
         step += stated[0] * (np.cumsum(reset) == 0)

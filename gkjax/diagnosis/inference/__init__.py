@@ -1,0 +1,1 @@
+"""`infer`: a contract read from a trace."""
