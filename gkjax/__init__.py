@@ -11,15 +11,19 @@ from gkjax.progress import Progress
 from gkjax.result import Cause, Finding, Result, Verdict
 
 if TYPE_CHECKING:
-    from gkjax.api.behavior import run
+    from gkjax.api.behavior import check, envelope, grid, margins, run, task
     from gkjax.api.demo import demo
+    from gkjax.api.diagnosis import deviation, infer, verify
+    from gkjax.api.replay import replay
     from gkjax.api.setup import fetch, inspect
     from gkjax.policy import Policy, load_policy
 
 _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
-    "api.behavior": ("run",),
+    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
+    "api.replay": ("replay",),
+    "api.diagnosis": ("verify", "infer", "deviation"),
     "policy": ("Policy", "load_policy"),
 }
 
@@ -33,11 +37,20 @@ __all__ = [
     "Result",
     "Unsupported",
     "Verdict",
+    "check",
     "demo",
+    "envelope",
     "fetch",
+    "grid",
     "inspect",
     "load_policy",
+    "margins",
+    "replay",
     "run",
+    "task",
+    "verify",
+    "infer",
+    "deviation",
 ]
 
 

@@ -21,6 +21,11 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def listed(value: Any) -> Any:
+    """A lone value, where a list is expected, is a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
 _NUMERIC = BeforeValidator(_not_boolean)
 Number = Annotated[float, Field(allow_inf_nan=False, gt=-MAX_MAGNITUDE, lt=MAX_MAGNITUDE), _NUMERIC]
 Positive = Annotated[float, Field(allow_inf_nan=False, gt=0, lt=MAX_MAGNITUDE), _NUMERIC]

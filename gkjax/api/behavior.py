@@ -1,18 +1,22 @@
 """Commands that ask what a policy does."""
 
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import study
-from gkjax.api.keys import ContractKey, Params, PolicyKey, SceneKey, Seeds, StudyKeys
+from gkjax.api.keys import ContractKey, Names, Natural, Params, PathKey, PolicyKey, SceneKey, Seeds, StudyKeys
+from gkjax.behavior.jobs.spec import PushSpec, Size, built_in, load_task
+from gkjax.errors import InvalidInput
 from gkjax.result import Result
-from gkjax.schema import Vector
+from gkjax.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
 from gkjax.tasks.legged.trial import Seconds, Trial, steady
 
 CommandKey = Annotated[Vector, Field(description="[vx,vy,wz] in m/s and rad/s")]
 SecondsKey = Annotated[Seconds, Field(description="the length of a trial")]
+ScheduleKey = Annotated[PathKey | None, Field(description="a task file, or CSV rows of t,vx,vy,wz")]
+Values = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
 
 
 @command
@@ -26,10 +30,149 @@ def run(
     seeds: Seeds = 64,
     params: Params = None,
     zero_action: Annotated[bool, Field(description="ignore the policy and hold the default pose")] = False,
+    trace: Annotated[bool, Field(description="also write trial 0 as trace.npz, which verify reads")] = False,
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """How does it behave over many seeds?"""
-    from gkjax.behavior.sweep import sweep
+    from gkjax.behavior.sweep import seeded, sweep
+    from gkjax.rollout.export import with_trace
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {}, zero_action=zero_action)
-    return study(policy, contract, scene, keys, lambda lab: sweep(lab, trial, keys["seed"], seeds))
+
+    def work(lab: Any) -> Result:
+        result = sweep(lab, trial, keys["seed"], seeds)
+        return with_trace(result, lab.native, seeded(trial, keys["seed"], 1)[0]) if trace else result
+
+    return study(policy, contract, scene, keys, work)
+
+
+@command
+def envelope(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    resolution: Annotated[Natural, Field(le=64, description="about how many steps a map takes across a range")] = 4,
+    probes: Annotated[bool, Field(description="run the standstill, kick, yaw and punch probes")] = True,
+    fragility: Annotated[bool, Field(description="add the table of single changes to the physics")] = False,
+    punch_n: Annotated[Size, Field(description="the punch probe's force in N, or [low,high]")] = (300.0, 600.0),
+    seeds: Annotated[Seeds, Field(description="how many seeds the kick and punch probes use")] = 10,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """Which commands does it follow?"""
+    from gkjax.behavior.envelope.study import LANES, run_envelope
+
+    own: dict[str, Any] = {"resolution": resolution, "probing": probes, "fragile": fragility, "punch_n": punch_n}
+    return study(
+        policy, contract, scene, keys, lambda lab: run_envelope(lab, **own, seed=keys["seed"], seeds=seeds), lanes=LANES
+    )
+
+
+@command
+def task(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    task: Annotated[str | None, Field(description="a built-in task: issue145 or tour")] = None,
+    schedule: ScheduleKey = None,
+    seconds: Annotated[Seconds | None, Field(description="when the task ends, in place of its own end")] = None,
+    hold: Annotated[Names | None, Field(description="joints to hold: names, patterns with *, or arms")] = None,
+    hold_motion: Annotated[NonNegative | None, Field(description="rad by which held joints move at random")] = None,
+    punch_n: Annotated[Size | None, Field(description="add 0.1 s punches of this force in N, or [low,high]")] = None,
+    kick_mps: Annotated[Size | None, Field(description="add kicks of this speed in m/s, or [low,high]")] = None,
+    push_every_s: Annotated[Positive, Field(ge=0.1, description="the time between those punches or kicks")] = 5.0,
+    seeds: Seeds = 12,
+    params: Params = None,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """Does it do this job?"""
+    from gkjax.behavior.jobs.study import run_task
+
+    if (task is None) == (schedule is None):
+        raise InvalidInput("task: give either task=issue145, task=tour or schedule=PATH")
+    changes = {"seconds": seconds, "hold": hold, "hold_motion": hold_motion}
+    sizes = {"force_n": punch_n, "kick_mps": kick_mps}
+    pushes = tuple(PushSpec.model_validate({"every": push_every_s, k: v}) for k, v in sizes.items() if v is not None)
+    spec = load_task(schedule or built_in(str(task)), {k: v for k, v in changes.items() if v is not None}, pushes)
+    return study(
+        policy,
+        contract,
+        scene,
+        keys,
+        lambda lab: run_task(lab, spec, params or {}, keys["seed"], seeds),
+        schedule=schedule,
+    )
+
+
+@command
+def check(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    schedule: ScheduleKey = None,
+    params: Params = None,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """What is wrong before anything walks?"""
+    from gkjax.behavior.checks.study import run_checks
+    from gkjax.behavior.envelope.study import LANES
+
+    commands = [row[1:] for row in load_task(schedule).schedule or ()] if schedule else []
+    return study(
+        policy,
+        contract,
+        scene,
+        keys,
+        lambda lab: run_checks(lab, commands, params or {}),
+        lanes=LANES,
+        schedule=schedule,
+    )
+
+
+@command
+def grid(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    axes: Annotated[dict[str, Values], Field(min_length=1, description="as {friction:[0.1,0.5],payload_kg:[0,5]}")],
+    sobol: Annotated[Natural | None, Field(description="sample so many cells, with each axis as [low,high]")] = None,
+    command: CommandKey = (0.5, 0.0, 0.0),
+    seconds: SecondsKey = 10.0,
+    seeds: Annotated[Seeds, Field(description="how many seeds in each cell")] = 16,
+    params: Params = None,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """What if these parameters were different?"""
+    from gkjax.behavior.grid import run_grid
+
+    trial = Trial(seconds=seconds, schedule=steady(command), params=params or {})
+    return study(policy, contract, scene, keys, lambda lab: run_grid(lab, trial, axes, sobol, keys["seed"], seeds))
+
+
+@command
+def margins(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    axes: Annotated[Names | None, Field(description="which axes to bracket; all of them if not given")] = None,
+    pushes: Annotated[bool, Field(description="find the largest push survived, by direction")] = True,
+    together: Annotated[
+        dict[str, Range] | None, Field(description="ranges for all disturbances together, as {friction:[0.4,1]}")
+    ] = None,
+    seeds: Annotated[Count, Field(le=500_000, description="trials of all disturbances together; 0 for none")] = 200,
+    command: CommandKey = (0.5, 0.0, 0.0),
+    seconds: Annotated[SecondsKey, Field(ge=2)] = 4.0,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """How much of each disturbance does it take?"""
+    from gkjax.behavior.margins.study import run_margins
+
+    if together and not seeds:
+        raise InvalidInput("together: seeds=0 leaves out the study that uses these ranges; remove one of them")
+    trial = Trial(seconds=seconds, schedule=steady(command))
+    own: dict[str, Any] = {"axes": axes, "pushes": pushes, "ranges": together or {}, "seeds": seeds}
+    return study(policy, contract, scene, keys, lambda lab: run_margins(lab, trial, **own, seed=keys["seed"]))

@@ -26,7 +26,7 @@ def overrides(keys: ContractKeys) -> dict[str, Any]:
     return changes
 
 
-def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys) -> "Lab":
+def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None) -> "Lab":
     from gkjax.physics.engine import EngineOptions
     from gkjax.physics.engines import resolve_engine, usable_cores
     from gkjax.rollout.lab import Lab
@@ -42,28 +42,36 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
         limits=keys["limits"],
     )
     options = EngineOptions(keys["threads"] or usable_cores(), keys["chunk"], keys["solver_iterations"])
-    lab = Lab(subject, keys["engine"], options, keys["progress"])
-    if resolve_engine(keys["engine"]) == "native" and (options.chunk or options.iterations):
-        lab.note(Finding("KEY_UNUSED", "chunk and solver_iterations tune MJX, and the native engine ran"))
+    lab = Lab(subject, keys["engine"], options, keys["progress"], lanes)
+    if resolve_engine(keys["engine"]) == "native" and options.iterations:
+        lab.note(Finding("KEY_UNUSED", "solver_iterations tunes MJX, and the native engine ran"))
     return lab
 
 
-def fingerprints(lab: "Lab", contract: PathLike) -> dict[str, Any]:
+def fingerprints(lab: "Lab") -> dict[str, Any]:
     policy, scene = lab.subject.policy, lab.robot.scene
-    inputs = {"policy": fingerprint(policy.name), "contract": fingerprint(contract)}
+    inputs = {"policy": fingerprint(policy.name)}
     inputs |= {f"policy:{file.name}": fingerprint(file) for file in policy.files[1:]}
     return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
 
 
-def study(
-    policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, work: Callable[["Lab"], Result]
-) -> Result:
-    """`work` in a lab on the three files, with the lab's findings and manifest added to its result."""
-    lab = open_lab(policy, contract, scene, keys)
-    inputs = fingerprints(lab, contract)
-    result = work(lab)
-    manifest = lab.manifest() | {
-        "inputs": inputs | result.manifest.get("inputs", {}),
-        "contract": contract_data(lab.contract),
-    }
+def from_lab(lab: "Lab", result: Result, inputs: dict[str, Any]) -> Result:
+    """`result` with the lab's findings and manifest."""
+    manifest = lab.manifest() | {"inputs": inputs, "contract": contract_data(lab.contract)}
     return dataclasses.replace(result, findings=[*result.findings, *lab.findings()], manifest=manifest)
+
+
+def study(
+    policy: PathLike,
+    contract: PathLike,
+    scene: PathLike,
+    keys: StudyKeys,
+    work: Callable[["Lab"], Result],
+    lanes: int | None = None,
+    **files: PathLike | None,
+) -> Result:
+    """`work` in a lab on the three files, with any further `files` that it reads."""
+    lab = open_lab(policy, contract, scene, keys, lanes)
+    files = {"contract": contract, **files}
+    inputs = fingerprints(lab) | {name: fingerprint(path) for name, path in files.items() if path}
+    return from_lab(lab, work(lab), inputs)

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from gkjax.contract import Drive
 from gkjax.progress import Progress
-from gkjax.schema import Count, Number
+from gkjax.schema import Count, Number, listed
 from gkjax.tasks.legged.trial import MAX_SEEDS
 
 
@@ -21,6 +21,8 @@ def _is_given(value: Any) -> Any:
 PATH_MARK = AfterValidator(lambda path: Path(path).expanduser())
 PathKey = Annotated[str | Path, BeforeValidator(_is_given), PATH_MARK]
 Natural = Annotated[Count, Field(ge=1)]
+
+Names = Annotated[list[str], BeforeValidator(listed)]
 
 PolicyKey = Annotated[PathKey, Field(description="the ONNX policy")]
 ContractKey = Annotated[PathKey, Field(description="a Unitree deploy.yaml or a gkjax contract")]
@@ -50,7 +52,7 @@ class EngineKeys(OutputKeys, total=False):
     engine: Annotated[Literal["auto", "native", "mjx", "warp"], key("auto", "native, mjx, or auto to pick by device")]
     seed: Annotated[Count, Field(lt=2**31), key(0, "the base seed")]
     threads: Annotated[Annotated[Natural, Field(le=1024)] | None, key(None, "CPU threads; all cores if not given")]
-    chunk: Annotated[Annotated[Natural, Field(le=2**16)] | None, key(None, "trials that MJX steps at once")]
+    chunk: Annotated[Annotated[Natural, Field(le=2**16)] | None, key(None, "trials that are stepped at once")]
     solver_iterations: Annotated[Annotated[Natural, Field(le=1000)] | None, key(None, "MJX's solver budget")]
 
 

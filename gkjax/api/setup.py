@@ -3,16 +3,14 @@
 from collections import Counter
 from typing import Annotated, Unpack
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import fingerprint, overrides
-from gkjax.api.keys import ContractKey, ContractKeys, OutputKeys, PathKey
+from gkjax.api.keys import ContractKey, ContractKeys, Names, OutputKeys, PathKey
 from gkjax.contract import Naming, assumptions, contract_data, dump_contract, load_contract
 from gkjax.contract.fit import check_widths
 from gkjax.result import Result, Verdict
-
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 @command

@@ -20,7 +20,7 @@ def seeded(template: Trial, seed: int, seeds: int) -> list[Trial]:
     return [template.model_copy(update={"seed": trial_seed(seed, i), "noiseless": i == 0}) for i in range(seeds)]
 
 
-def _tracking(command: Sequence[float], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def tracking_summary(command: Sequence[float], outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Over the second half of the trials that stayed upright."""
     achieved = [o.segments[0].velocity for o in outcomes if o.upright and o.segments[0].judged_s]
     result: dict[str, Any] = {}
@@ -36,12 +36,13 @@ def _tracking(command: Sequence[float], outcomes: Sequence[Outcome]) -> dict[str
     return result
 
 
-def _ignored(lab: Lab, trial: Trial, by_axis: dict[str, Any]) -> list[str]:
-    """The commanded axes that most upright trials do not follow."""
-    by_design = tracking.stands_by_design(trial.schedule[0][1:], lab.contract.commands.stand_threshold)
-    if trial.seconds < _JUDGED_FROM_S or by_design:
-        return []
-    return [axis for axis, row in by_axis.items() if row["tracked"] is not None and row["tracked"] < 0.5]
+def ignored_axes(lab: Lab, trial: Trial, by_axis: dict[str, Any]) -> tuple[list[str], bool]:
+    """The commanded axes that most upright trials do not follow, and whether that is all of them."""
+    command = trial.schedule[0][1:]
+    if trial.seconds < _JUDGED_FROM_S or tracking.stands_by_design(command, lab.contract.commands.stand_threshold):
+        return [], False
+    ignored = [axis for axis, row in by_axis.items() if row["tracked"] is not None and row["tracked"] < 0.5]
+    return ignored, bool(ignored and len(ignored) == np.count_nonzero(command))
 
 
 def _headline(trial: Trial, summary: dict[str, Any], inert: bool) -> str:
@@ -60,12 +61,11 @@ def _headline(trial: Trial, summary: dict[str, Any], inert: bool) -> str:
 def sweep(lab: Lab, template: Trial, seed: int, seeds: int) -> Result:
     outcomes = lab.run(seeded(template, seed, seeds), "Running")
     command = template.schedule[0][1:]
-    summary: dict[str, Any] = tables.counts(outcomes) | {"sim_seconds": round(sum(o.seconds for o in outcomes), 6)}
-    summary["tracking"] = _tracking(command, outcomes)
+    summary = tables.totals(outcomes)
+    summary["tracking"] = tracking_summary(command, outcomes)
     summary["saturation"], saturated = saturation(lab, outcomes)
     summary["fall_time_s"], timing = fall_timing(lab, outcomes)
-    ignored = _ignored(lab, template, summary["tracking"])
-    inert = bool(ignored) and len(ignored) == np.count_nonzero(command)
+    ignored, inert = ignored_axes(lab, template, summary["tracking"])
     findings = [
         Finding("COMMAND_IGNORED", f"{axis}: {row['achieved']:.3f} achieved for a command of {row['command']:g}")
         for axis, row in summary["tracking"].items()

@@ -62,6 +62,10 @@ def counts(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
+def totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    return counts(outcomes) | {"sim_seconds": round(sum(outcome.seconds for outcome in outcomes), 6)}
+
+
 def divergence(outcomes: Sequence[Outcome]) -> list[Finding]:
     if not (diverged := [outcome for outcome in outcomes if outcome.status == "diverged"]):
         return []

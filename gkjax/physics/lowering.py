@@ -8,8 +8,7 @@ import numpy as np
 
 from gkjax.physics.engine import Plant
 
-_LINE_SEARCH_PER_ITERATION = 2
-_MIN_LINE_SEARCH = 4
+_MIN_LINE_SEARCH = 2  # MJX pays for every line-search step, and a Newton iteration buys more than several of them
 _MJX_INTEGRATORS = ("mjINT_EULER", "mjINT_RK4", "mjINT_IMPLICITFAST")
 
 
@@ -30,7 +29,7 @@ def _set_solver(option: mujoco.MjOption, iterations: int) -> list[str]:
     if option.solver == int(mujoco.mjtSolver.mjSOL_PGS):
         option.solver = mujoco.mjtSolver.mjSOL_NEWTON
         changes.append("solver PGS becomes Newton")
-    line_search = max(_MIN_LINE_SEARCH, _LINE_SEARCH_PER_ITERATION * iterations)
+    line_search = max(_MIN_LINE_SEARCH, 2 * iterations - 4)
     for name, limit in (("iterations", iterations), ("ls_iterations", line_search), ("noslip_iterations", 0)):
         if getattr(option, name) > limit:
             changes.append(f"solver {name} {getattr(option, name)} become {limit}")

@@ -23,7 +23,7 @@ from gkjax.physics.native import set_fields
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when Warp is absent
     from mujoco import mjx
 
-DEFAULT_ITERATIONS = 2
+DEFAULT_ITERATIONS = 3  # with 2 the G1 walks as far, but veers
 _LANES = {"cpu": 32}
 _ACCELERATOR_LANES = 1024
 _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0")

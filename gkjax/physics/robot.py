@@ -50,6 +50,17 @@ class Robot:
         return np.unique(self.scene.model.geom_bodyid[self.soles])
 
     @property
+    def mass(self) -> float:
+        return float(self.scene.model.body_subtreemass[self.base])
+
+    @property
+    def arms(self) -> list[str]:
+        """The joints that are on no leg, and not between the base and the trunk."""
+        model = self.scene.model
+        carrying = {body for end in (*self.feet, self.trunk) for body in ancestors(model, end)}
+        return [name for name, joint in zip(self.joint_names, self.joints) if model.jnt_bodyid[joint] not in carrying]
+
+    @property
     def clearance(self) -> float:
         """m between the lowest foot and the floor at the start; negative when it starts inside."""
         return float(self.start[self.base_qpos + 2] - self.floor_height - self.standing_height)

@@ -11,7 +11,6 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
-    console: bool = True  # false for long tables that only the report shows
 
     def cells(self) -> list[list[str]]:
         return [[cell(value) for value in row] for row in self.rows]

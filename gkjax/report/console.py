@@ -37,12 +37,16 @@ def print_result(result: Result) -> None:
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     for block in views.blocks(result):
-        if isinstance(block, Table) and block.console:
+        if isinstance(block, Table):
             console.print(Text(block.title, "bold"), _table(block), *([Text(block.note, "dim")] * bool(block.note)))
             console.print()
     for finding in result.findings:
         console.print(Text.assemble((finding.code, "yellow"), ": ", finding.message), soft_wrap=True)
     if result.findings:
+        console.print()
+    for cause in result.causes:
+        console.print(Text.assemble((f"{cause.boundary}, {cause.pattern}", "red"), ": ", cause.message), soft_wrap=True)
+    if result.causes:
         console.print()
     verdict = Text(f"{result.verdict} ({result.evidence})", "bold green" if result.exit_code == 0 else "bold red")
     console.print(Text.assemble(verdict, ": ", result.headline), soft_wrap=True)

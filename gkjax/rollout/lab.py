@@ -6,6 +6,7 @@ from typing import Any
 
 from gkjax.physics.engine import EngineOptions
 from gkjax.physics.engines import resolve_engine
+from gkjax.physics.native import LANES
 from gkjax.progress import Progress
 from gkjax.result import Finding
 from gkjax.rollout import probe
@@ -18,17 +19,26 @@ _GENEROUS_ITERATIONS = 8  # tried once when the default budget fails the probe
 
 
 class Lab:
-    def __init__(self, subject: Subject, engine: str, options: EngineOptions, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        engine: str,
+        options: EngineOptions,
+        progress: Progress | None = None,
+        native_lanes: int | None = None,
+    ) -> None:
+        """`native_lanes` is a study's own choice of chunk size, where the user has made none."""
         self.subject, self.contract, self.robot = subject, subject.contract, subject.robot
         self.requested, self._options, self._progress = engine, options, progress or Progress()
-        self.native = Runner(subject, "native", EngineOptions(options.threads), self._progress)
+        self._engine = resolve_engine(engine)
+        lanes = (options.chunk if self._engine == "native" else None) or native_lanes
+        self.native = Runner(subject, "native", EngineOptions(options.threads, lanes), self._progress)
         self._chosen: dict[Physics, Runner] = {}
         self._lowered: list[Runner] = []
         self._probes: list[dict[str, Any]] = []
         self._findings: list[Finding] = []
         self._probe_s = 0.0
         self._replayed = self._overturned = 0
-        self._engine = resolve_engine(engine)
 
     @property
     def simulated_s(self) -> float:
@@ -100,6 +110,7 @@ class Lab:
             "device": engine.device.device_kind if engine else "cpu",
             "threads": self._options.threads,
             "chunk": engine and engine.lanes,
+            "native_chunk": self.native.options.chunk or LANES,
             "drives": [
                 {"drive": drive, "timestep": step}
                 for drive, step in dict.fromkeys((rig.drive, rig.timestep) for rig in self.native.rigs.values())

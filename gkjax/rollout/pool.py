@@ -11,12 +11,24 @@ from gkjax.physics.engine import Engine
 T = TypeVar("T")
 
 
-def split(items: Sequence[T], engine: Engine) -> list[Sequence[T]]:
-    """Chunks that fit the engine's lanes. Where idle lanes are free, every worker gets an even share."""
-    count = math.ceil(len(items) / engine.lanes)
+def split(items: Sequence[T], length: Callable[[T], float], engine: Engine) -> list[list[T]]:
+    """Chunks that fit the engine's lanes. A chunk lasts as long as its longest trial, so like goes with like.
+
+    Where idle lanes are free, chunks are cut smaller, so that every worker gets an even share of the work.
+    """
+    share = math.inf
     if engine.skips_finished:
-        count = min(len(items), math.ceil(count / engine.workers) * engine.workers)
-    return [items[first::count] for first in range(count)]
+        rounds = math.ceil(len(items) / (engine.lanes * engine.workers))
+        share = sum(map(length, items)) / (rounds * engine.workers) - 1e-9
+    chunks: list[list[T]] = []
+    load = 0.0
+    for item in sorted(items, key=length, reverse=True):
+        if not chunks or len(chunks[-1]) == engine.lanes or load >= share:
+            chunks.append([])
+            load = 0.0
+        chunks[-1].append(item)
+        load += length(item)
+    return chunks
 
 
 class Pool:

@@ -127,7 +127,9 @@ class Runner:
         for index, trial in enumerate(trials):
             groups.setdefault(like or self.shape(trial), []).append(index)
         machines = [(self.machine(shape), indices) for shape, indices in groups.items()]
-        chunks = [(m, chunk) for m, indices in machines for chunk in split(indices, m.engine)]
+        chunks = [
+            (m, chunk) for m, indices in machines for chunk in split(indices, lambda i: trials[i].seconds, m.engine)
+        ]
         return sorted(chunks, key=lambda chunk: -sum(trials[i].seconds for i in chunk[1]))
 
     def _simulate(

@@ -13,11 +13,13 @@ from gkjax.files import PathLike
 from gkjax.physics.compiling import use_disk_cache
 from gkjax.physics.drives import scene_limits
 from gkjax.physics.robot import Robot, find_robot
-from gkjax.physics.scene import load_scene
+from gkjax.physics.scene import Scene, load_scene
 from gkjax.policy import Policy, load_policy
 from gkjax.result import Finding
 
-_PENETRATION_M = 0.002
+Limits = Literal["scene", "contract"]
+
+PENETRATION_M = 0.002
 _DROP = 0.15  # of the standing height
 
 
@@ -26,7 +28,7 @@ class Subject:
     policy: Policy
     contract: Contract
     robot: Robot
-    limits: Literal["scene", "contract"] = "scene"  # whose torque limits act
+    limits: Limits = "scene"  # whose torque limits act
 
     def torque_limits(self, contract: Contract) -> np.ndarray | None:
         """`(joints, 2)` in the robot's order where `contract`'s limits are to act, else None."""
@@ -53,11 +55,21 @@ class Subject:
 
 def start_findings(robot: Robot) -> list[Finding]:
     height = f"; a base height of {robot.floor_height + robot.standing_height:.3f} m puts them on it"
-    if robot.clearance < -_PENETRATION_M:
+    if robot.clearance < -PENETRATION_M:
         return [Finding("START_PENETRATES", f"the feet start {-robot.clearance * 1e3:.0f} mm inside the floor{height}")]
     if robot.clearance > _DROP * robot.standing_height:
         return [Finding("START_ABOVE_FLOOR", f"the feet start {robot.clearance * 1e3:.0f} mm above the floor{height}")]
     return []
+
+
+def join(policy: PathLike, contract: Contract, origin: object, scene: Scene, limits: Limits = "scene") -> Subject:
+    """The subject of a study. `origin` names the contract's file."""
+    use_disk_cache()
+    if limits == "contract" and contract.effort_limit is None:
+        raise InvalidInput(f"{origin}: effort_limit: limits=contract needs it; add preset= or set.effort_limit=")
+    network = load_policy(policy)
+    check_widths(contract, origin, network.obs_width, network.action_width, policy)
+    return Subject(network, contract, find_robot(scene, contract.joints, contract.default_pose), limits)
 
 
 def load_subject(
@@ -68,13 +80,8 @@ def load_subject(
     robot: str | None = None,
     preset: str | None = None,
     changes: Mapping[str, Any] | None = None,
-    limits: Literal["scene", "contract"] = "scene",
+    limits: Limits = "scene",
 ) -> Subject:
-    use_disk_cache()
     world = load_scene(scene)
     terms = load_contract(contract, Naming(robot, world.driven_joints(), str(scene)), preset, changes)
-    if limits == "contract" and terms.effort_limit is None:
-        raise InvalidInput(f"{contract}: effort_limit: limits=contract needs it; add preset= or set.effort_limit=")
-    network = load_policy(policy)
-    check_widths(terms, contract, network.obs_width, network.action_width, policy)
-    return Subject(network, terms, find_robot(world, terms.joints, terms.default_pose), limits)
+    return join(policy, terms, contract, world, limits)

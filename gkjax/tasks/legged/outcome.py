@@ -18,7 +18,7 @@ class Segment:
     judged_s: float
     velocity: np.ndarray  # (3,) vx, vy, wz in the base frame
     saturation: np.ndarray  # (joints,) share of the time at the torque limit
-    action_std: float  # the largest over the joints
+    action_std: float  # over time, then the mean over the joints
     joint_speed: float  # rad/s
     contact_switches: int  # counted only when the trial asks for contacts
     at_place: bool  # a waypoint's position was reached at some step
@@ -61,7 +61,7 @@ def _segment(state: Legged, index: int, dt: float) -> Segment:
         judged_s=steps * dt,
         velocity=sums.velocity[index].astype(float) * per_step,
         saturation=sums.saturated[index] * per_step,
-        action_std=float(np.sqrt(np.maximum(square - mean**2, 0).max())),
+        action_std=float(np.sqrt(np.maximum(square - mean**2, 0)).mean()),
         joint_speed=float(sums.joint_speed[index]) * per_step,
         contact_switches=int(sums.switches[index]),
         at_place=bool(at_place),

@@ -1,0 +1,1 @@
+"""`check`: what is wrong before anything walks far."""

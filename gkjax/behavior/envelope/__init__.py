@@ -1,0 +1,1 @@
+"""`envelope`: which commands a policy follows."""

@@ -1,0 +1,143 @@
+"""What a task asks for, and the files that state it."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.files import MIB, PathLike, conf_dir, read_bytes
+from gkjax.schema import Count, NonNegative, Positive, Range, Record, Vector, listed, validate
+from gkjax.tasks.legged.trial import MAX_PUSHES, MAX_SECONDS, MAX_SEGMENTS, PUNCH_S, ScheduleRow, Seconds
+from gkjax.yaml_io import read_yaml
+
+SCHEMA = "gkjax/task/v1"
+_COLUMNS = ["t", "vx", "vy", "wz"]
+
+
+def _not_negative(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] < 0:
+        raise ValueError("is a size, and cannot be negative")
+    return pair
+
+
+# One number, or [low, high] to draw from.
+Size = Annotated[
+    Range, BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v)), AfterValidator(_not_negative)
+]
+
+
+class PushSpec(Record):
+    """Pushes at the times `at`, or once `every` so many seconds."""
+
+    at: Annotated[tuple[NonNegative, ...], BeforeValidator(listed), Field(max_length=MAX_PUSHES)] = ()
+    every: Annotated[Positive, Field(ge=0.1)] | None = None
+    force_n: Size | None = None  # in a random horizontal direction
+    kick_mps: Size | None = None  # likewise
+    force: Vector | None = None  # N, with x where the robot is heading
+    kick: Vector | None = None  # m/s, likewise
+    duration: Positive = PUNCH_S
+    body: str | None = None
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if bool(self.at) == bool(self.every):
+            raise ValueError("give either at or every")
+        if sum(what is not None for what in (self.force_n, self.kick_mps, self.force, self.kick)) != 1:
+            raise ValueError("give exactly one of force_n, kick_mps, force and kick")
+        return self
+
+
+class Tour(Record):
+    """Waypoints drawn uniformly in a disc around the start, with any heading."""
+
+    count: Annotated[Count, Field(ge=1, le=MAX_SEGMENTS)]
+    seconds_each: Seconds
+    radius_m: Positive
+
+
+class TaskSpec(Record):
+    schedule: Annotated[tuple[ScheduleRow, ...], Field(min_length=1, max_length=MAX_SEGMENTS)] | None = None
+    tour: Tour | None = None
+    seconds: Seconds | None = None
+    hold: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()  # names, patterns with *, or `arms`
+    hold_motion: NonNegative = 0.0  # rad
+    pushes: Annotated[tuple[PushSpec, ...], Field(max_length=MAX_PUSHES)] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.schedule is None) == (self.tour is None):
+            raise ValueError("schedule: missing; give rows of [t, vx, vy, wz], or a tour, and not both")
+        times = self.starts
+        if times[0] != 0:
+            raise ValueError(f"schedule: the first row starts at {times[0]:g} s; add a row at 0")
+        for index in range(1, len(times)):
+            if times[index] <= times[index - 1]:
+                raise ValueError(f"schedule[{index}]: {times[index]:g} s is not after the row before; sort the rows")
+        if self.length <= times[-1] or self.length > MAX_SECONDS:
+            raise ValueError(f"seconds: must be after the last row at {times[-1]:g} s, and at most {MAX_SECONDS:g}")
+        if late := [at for push in self.pushes for at in push.at if at >= self.length]:
+            raise ValueError(f"pushes: the one at {late[0]:g} s is after the end; move it, or raise seconds")
+        if sum(self.length / push.every if push.every else len(push.at) for push in self.pushes) > MAX_PUSHES:
+            raise ValueError(f"pushes: over the limit of {MAX_PUSHES} in a trial; space them out")
+        if self.hold_motion and not self.hold:
+            raise ValueError("hold_motion: no joint is held; add hold")
+        return self
+
+    @property
+    def starts(self) -> list[float]:
+        if self.tour:
+            return [index * self.tour.seconds_each for index in range(self.tour.count)]
+        return [row[0] for row in self.schedule or ()]
+
+    @property
+    def length(self) -> float:
+        """`seconds`. Without it the last segment lasts as long as the one before, and a lone one 10 s."""
+        times = self.starts
+        last = self.tour.seconds_each if self.tour else times[-1] - times[-2] if len(times) > 1 else 10.0
+        return self.seconds or times[-1] + last
+
+
+def _read_csv(path: PathLike) -> dict[str, Any]:
+    try:
+        text = read_bytes(path, "schedule", 4 * MIB).decode("utf-8-sig")
+        lines = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
+        rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InvalidInput(f"{path}: not UTF-8 CSV ({error}); save it as that") from None
+    rows = [(number, row) for number, row in rows if any(row) and not row[0].startswith("#")]
+    order = list(range(4))
+    if rows and sorted(cell.lower() for cell in rows[0][1] if cell) == sorted(_COLUMNS):
+        order, rows = [[cell.lower() for cell in rows[0][1]].index(name) for name in _COLUMNS], rows[1:]
+    schedule = []
+    for number, row in rows:
+        try:
+            if sum(map(bool, row)) != 4:
+                raise ValueError
+            schedule.append([float(row[column]) for column in order])
+        except (ValueError, IndexError):
+            raise InvalidInput(
+                f"{path}: line {number}: {','.join(row):.60} is not four numbers; write t,vx,vy,wz with commas "
+                "between them and points for decimals, and start any other line with #"
+            ) from None
+    return {"schedule": schedule}
+
+
+def built_in(name: str) -> Path:
+    known = sorted(path.stem for path in (conf_dir() / "tasks").glob("*.yaml"))
+    if name not in known:
+        raise InvalidInput(f"task: there is no built-in task {name}; {suggest(name, known)}")
+    return conf_dir() / "tasks" / f"{name}.yaml"
+
+
+def load_task(path: PathLike, changes: dict[str, Any] | None = None, pushes: tuple[PushSpec, ...] = ()) -> TaskSpec:
+    """`changes` replace the file's keys, and `pushes` join its own."""
+    data = _read_csv(path) if Path(path).suffix.lower() == ".csv" else read_yaml(path, "schedule")
+    data = dict(data) if isinstance(data, dict) else {"schedule": data}
+    if (schema := data.pop("schema", SCHEMA)) != SCHEMA:
+        raise Unsupported(f"{path}: schema: this gkjax reads {SCHEMA}, not {schema}")
+    if pushes and isinstance(own := data.get("pushes", []), list):
+        data["pushes"] = [*own, *pushes]
+    return validate(TaskSpec, data | (changes or {}), path)

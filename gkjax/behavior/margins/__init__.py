@@ -1,0 +1,1 @@
+"""`margins`: how much of each disturbance a policy takes."""

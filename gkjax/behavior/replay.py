@@ -1,0 +1,80 @@
+"""`replay`: one stored trial again, natively, with its trajectory."""
+
+import io
+import math
+from typing import Literal
+
+import numpy as np
+
+from gkjax import rotations
+from gkjax.behavior import tables
+from gkjax.behavior.stored import StoredRow
+from gkjax.errors import Unsupported
+from gkjax.physics.film import film
+from gkjax.result import Finding, Result
+from gkjax.rollout.lab import Lab
+from gkjax.rollout.trajectory import Trajectory, record
+from gkjax.tasks.legged.outcome import Outcome
+from gkjax.tasks.legged.trial import Trial
+
+TRAJECTORY_SCHEMA = "gkjax/trajectory/v1"
+Video = Literal["auto", "gif", "mp4", "none"]
+_PLOTTED_POINTS = 1000
+
+
+def _archive(lab: Lab, trajectory: Trajectory) -> bytes:
+    labels = {"schema": TRAJECTORY_SCHEMA, "joint_names": lab.robot.joint_names}
+    np.savez_compressed(stream := io.BytesIO(), **labels, **trajectory._asdict())  # type: ignore[arg-type]
+    return stream.getvalue()
+
+
+def _series(lab: Lab, trajectory: Trajectory) -> dict[str, np.ndarray]:
+    robot, every = lab.robot, slice(None, None, math.ceil(len(trajectory.time) / _PLOTTED_POINTS))
+    pose = trajectory.qpos[every, robot.base_qpos : robot.base_qpos + 7].astype(float)
+    twist = trajectory.qvel[every, robot.base_dof : robot.base_dof + 6].astype(float)
+    series = {
+        "time": trajectory.time[every],
+        "position": pose[:, :3] - (0, 0, robot.floor_height),
+        "velocity": np.column_stack([rotations.unrotate(pose[:, 3:], twist[:, :3])[:, :2], twist[:, 5]]),
+        "command": trajectory.command[every].astype(float),
+    }
+    return {name: values.round(4) for name, values in series.items()}
+
+
+def _difference(outcome: Outcome, stored: StoredRow) -> list[Finding]:
+    """A native trial repeats bit for bit. One that ran on MJX only has to end in the same way."""
+    same_path = stored.engine != "native" or math.isclose(outcome.distance_m, stored.distance_m, abs_tol=1e-6)
+    if outcome.status == stored.status and same_path:
+        return []
+    before = f"{stored.status} after {stored.seconds:g} s and {stored.distance_m:.3f} m on {stored.engine}"
+    cause = (
+        "another machine or other library versions round differently"
+        if stored.engine == "native"
+        else "MJX's scene is lowered"
+    )
+    return [Finding("REPLAY_DIFFERS", f"the stored trial was {before}; {cause}")]
+
+
+def run_replay(lab: Lab, number: int, trial: Trial, stored: StoredRow, video: Video) -> Result:
+    outcome, trajectory = record(lab.native, trial)
+    files, findings = {"trajectory.npz": _archive(lab, trajectory)}, _difference(outcome, stored)
+    summary = tables.totals([outcome]) | {
+        "trial": number,
+        "status": outcome.status,
+        "reproduced": not findings,
+        "setup": trial.model_dump(exclude_defaults=True),
+        "series": _series(lab, trajectory),
+    }
+    if video != "none":
+        suffix = "gif" if video == "auto" else video
+        try:
+            files[f"replay.{suffix}"] = film(lab.robot, trajectory.qpos, lab.contract.policy_dt, suffix)
+        except Unsupported as error:
+            if video != "auto":
+                raise
+            findings.append(Finding("NO_VIDEO", str(error).removeprefix("video: ")))
+    ending = {"upright": "stays upright for", "fell": "falls after", "diverged": "diverges after"}[outcome.status]
+    text = f"Trial {number} {ending} {outcome.seconds:g} s and moves {outcome.distance_m:.2f} m"
+    text += ", as stored." if summary["reproduced"] else ", unlike the stored trial."
+    verdict = tables.verdict_of(outcome.fell, [outcome])
+    return Result("replay", verdict, text, summary=summary | {"files": list(files)}, findings=findings, files=files)

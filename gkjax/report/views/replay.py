@@ -1,0 +1,32 @@
+"""One trial over time."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from gkjax.behavior.tracking import AXES, UNITS
+from gkjax.report.blocks import BLUE, Block, Plot, Table
+from gkjax.result import Result
+
+
+def blocks(result: Result) -> list[Block]:
+    series = {name: np.asarray(values) for name, values in result.summary["series"].items()}
+
+    def draw(figure: Any) -> None:
+        panels = figure.subplot_mosaic([[name, "path"] for name in (*AXES, "height")], width_ratios=(2, 1))
+        for i, axis in enumerate(AXES):
+            panels[axis].plot(series["time"], series["command"][:, i], "--", color="black", linewidth=1)
+            panels[axis].plot(series["time"], series["velocity"][:, i], color=BLUE, linewidth=1)
+            panels[axis].set_ylabel(f"{axis}, {UNITS[i]}")
+        panels["height"].plot(series["time"], series["position"][:, 2], color=BLUE, linewidth=1)
+        panels["height"].set(xlabel="time, s", ylabel="height, m")
+        panels["path"].plot(*series["position"][:, :2].T, color=BLUE, marker="o", markevery=[0])
+        panels["path"].set(xlabel="x, m", ylabel="y, m")
+        panels["path"].set_aspect("equal", adjustable="datalim")
+
+    rows = [[key, json.dumps(value)] for key, value in result.summary["setup"].items()]
+    return [
+        Plot("The base over time", draw, (9, 5), "Dashed is the command. The dot is the start."),
+        Table("The trial", ("key", "value"), [*rows, ["files", result.summary["files"]]]),
+    ]
