@@ -84,8 +84,6 @@ def _mismatch(trace: Trace, network: Network, channel: Channel) -> Difference:
 
 def check_policy(trace: Trace, network: Network, joints: Sequence[str]) -> Check:
     channel = _channel(trace, network, joints)
-    if not channel.known.any():  # a recurrent policy, and no episode begins in the trace
-        return Check("B", "policy", "skipped")
     check = explain("B", "policy", channel)
     if any(difference.pattern == "unexplained" for difference in check.differences):
         return replace(check, differences=[_mismatch(trace, network, channel)])

@@ -33,13 +33,14 @@ def term_channel(
     gain, posed, clock = np.array(term.scale), term.kind == "joint_pos_rel", term.kind == "gait_phase"
     tolerance = float_tolerance(recorded, gain)
     size = np.abs(recorded).max(axis=0)
+    timed = (np.cumsum(trace.reset) > 0) | (trace.step[0] > 0)  # where it is known how long ago the episode began
     return Channel(
         labels=term_labels(contract, name),
         recorded=recorded,
         expected=expected,
         origins=term_origins(term, recorded, trace, contract, played),
         step=trace.step,
-        known=played.known,
+        known=played.known & timed if clock else played.known,
         tolerance=tolerance + _CLOCK_DRIFT * trace.step[:, None] * size if clock else tolerance,
         gain=gain,
         offset=-gain * contract.default_pose if posed else 0 * gain,

@@ -135,17 +135,20 @@ def _named(channel: Channel, best: list[Explanation], variance: np.ndarray | Non
     return list(only.differences)
 
 
-def _noise_finding(channel: Channel, term: str, variance: np.ndarray) -> tuple[Status, Finding]:
+def _noise_finding(channel: Channel, boundary: str, term: str, variance: np.ndarray) -> tuple[Status, Finding]:
     size = float((np.sqrt(variance) / np.where(channel.gain == 0, np.inf, np.abs(channel.gain))).max())
     text = f"{term} carries white noise, of standard deviation {size:.3g} before its scale"
     if size <= 1.2 * channel.noise:
         return "pass", Finding("OBSERVATION_NOISE", f"{text}, as the trace states; it was judged within that noise")
-    advice = "record with the noise off, or state it as obs_noise in the manifest"
+    advice = "record with the noise off" + ", or state it as obs_noise in the manifest" * (boundary == "A")
     return "open", Finding("UNSTATED_NOISE", f"{text}, which the trace does not state; {advice}")
 
 
 def explain(boundary: str, term: str, channel: Channel) -> Check:
     """Whether `channel` is as the contract says, and if not, why."""
+    if not channel.known.any():
+        advice = f"{term} depends on when its episode began, and none begins in the trace; record from a reset"
+        return Check(boundary, term, "open", findings=[Finding("NOT_CHECKED", advice)])
     status: Status = "pass"
     differences, findings = [], []
     if not channel.agrees(channel.expected):
@@ -153,7 +156,7 @@ def explain(boundary: str, term: str, channel: Channel) -> Check:
         best = _simplest(channel, exact, MAX_COST)
         if not best and (variance := _noise(channel, exact)) is not None:
             best = _simplest(channel, exact._replace(variance=variance), _NOISY_COST)
-            status, finding = _noise_finding(channel, term, variance)
+            status, finding = _noise_finding(channel, boundary, term, variance)
             findings.append(finding)
         if differences := _named(channel, best, variance):
             status = "fail"

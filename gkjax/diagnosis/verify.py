@@ -15,7 +15,7 @@ from gkjax.trace import Trace
 
 _PLOTTED_ROWS = 300
 _NOT_CHECKED = {
-    "policy": "boundary B was not checked: give policy=PATH, and record a recurrent policy from a reset",
+    "policy": "boundary B was not checked: give policy=PATH",
     "target": "the joint targets were not checked: record target",
     "kp": "the gains were not checked: record effort",
 }

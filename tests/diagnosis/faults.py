@@ -112,6 +112,9 @@ def draw(seed):
         pool = sharing if sharing and rng.random() < 1 / 3 else allowed
         chosen.append(pool[rng.integers(len(pool))])
         inject(wiring, *chosen[-1], rng)
+    gravity = wiring.stages["projected_gravity"]
+    if gravity.variant == "world" and sum(term == "projected_gravity" for term, _ in chosen) > 1:
+        gravity.variant = "transposed"  # unrotated it is a constant, on which no other fault leaves a mark
     arrays = harness.simulate(wiring, seed)
     return arrays, {(term, pattern) for term, pattern in chosen if pattern != "clip" or wiring.stages[term].clipped}
 

@@ -174,3 +174,18 @@ def manifest(**changes):
 def save(path, arrays, **changes):
     np.savez(path, meta=json.dumps(manifest(**changes)), **arrays)
     return path
+
+
+def wired(**stages):
+    """The contract's wiring, but for the stages that are given as dicts of their fields."""
+    wiring = Wiring()
+    wiring.stages |= {name: Stage(**fields) for name, fields in stages.items()}
+    return wiring
+
+
+def named(result):
+    return sorted((cause.term, cause.pattern) for cause in result.causes)
+
+
+def codes(result):
+    return {finding.code for finding in result.findings}

@@ -17,7 +17,7 @@ from gkjax.trace import Trace
 
 REQUIRED = ("joints", "policy_dt", "default_pose", "kp", "kd", "action.scale", "action.offset")
 _USUAL_SCALES = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.25, 0.5, 1.0, 2.0])
-_ESTIMATE_ERROR = 0.1  # of a scale that comes from differences between rows
+_ESTIMATE_ERROR = 0.15  # of a scale that comes from differences between rows
 
 
 @dataclass

@@ -90,6 +90,8 @@ def infer_contract(trace: Trace, base: Contract | None, changes: Mapping[str, An
         if not missing:
             contract = override(contract, changes) if changes else contract
             data, text = contract_data(contract), dump_contract(contract)
+    if missing and (unused := [key for key in changes if not any(p.startswith(key) for p in draft.sources)]):
+        findings.append(Finding("KEY_UNUSED", f"set.{unused[0]} applies only once no field is missing"))
     if missing:
         advice = "they are null in contract.yaml; fill them in, or give contract=PATH or set.FIELD=VALUE"
         findings.append(Finding("FIELDS_MISSING", f"the trace does not show {', '.join(missing)}, so {advice}"))
