@@ -10,7 +10,7 @@ from tests.diagnosis.faults import attempt
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=10_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=20_000, help="the first seed")
     parser.add_argument("--draws", type=int, default=500)
     options = parser.parse_args()
     counts: Counter[str] = Counter()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gkjax.diagnosis import wording
-from gkjax.diagnosis.channel import GENERAL, Channel, Check, Difference, Judge, listed, picked
+from gkjax.diagnosis.channel import DISCRETE, GENERAL, Channel, Check, Difference, Judge, listed, picked
 from gkjax.diagnosis.lines import Line, fit_lines, loose_residual
 from gkjax.diagnosis.regression import is_white
 from gkjax.diagnosis.structures import Structure, structures
@@ -20,6 +20,7 @@ _STARTS = {
     "zero": "starts at zero",
     "rest": "starts from a zero input",
     "kept": "is kept across a reset",
+    "other": "starts each episode from values of its own",
 }
 
 
@@ -33,7 +34,7 @@ class Explanation(NamedTuple):
         return " and ".join(difference.text for difference in self.differences)
 
 
-def _start(channel: Channel, structure: Structure, line: Line, judge: Judge) -> str | None:
+def _start(channel: Channel, structure: Structure, line: Line, judge: Judge) -> str:
     """How a delay line or a filter begins an episode, from the rows that the fit could not use."""
     delay, smoothing, origin = max(structure.delay, 0), structure.smoothing, structure.origin
     y = channel.recorded if origin.added is None else channel.recorded - origin.added
@@ -41,8 +42,7 @@ def _start(channel: Channel, structure: Structure, line: Line, judge: Judge) -> 
     ready = np.clip(rows - channel.step + delay, 0, rows[-1])  # the row on which the episode's first value arrives
     usable = channel.known & (rows >= channel.step) & (channel.step[ready] == delay)
     waiting, first = usable & (channel.step < delay), usable & (channel.step == delay) & (smoothing < 1)
-    fresh = np.clip(line.at(structure.x), *line.levels) if smoothing == 1 else line.at(structure.x)
-    fresh = np.clip(fresh, *np.where(line.clipped > 0, line.levels, [[-np.inf], [np.inf]]))
+    fresh = np.clip(line.at(structure.x), *np.where(line.clipped > 0, line.levels, [[-np.inf], [np.inf]]))
     before = np.roll(y, 1, axis=0)
     values = {"repeat": fresh[ready], "zero": 0 * y, "rest": line.at(0 * y), "kept": before}
     carried = {"kept": smoothing * fresh + (1 - smoothing) * before}
@@ -54,7 +54,7 @@ def _start(channel: Channel, structure: Structure, line: Line, judge: Judge) -> 
         residual = y - np.where(waiting[:, None], queue, begun)
         if judged.any() and judge.fits(residual, np.broadcast_to(judged[:, None], y.shape)).all():
             return fill if delay else next(name for name, value in values.items() if value is state)
-    return None if (waiting | first).any() else ""
+    return "other" if (waiting | first).any() else ""
 
 
 def _with_start(channel: Channel, structure: Structure, line: Line, judge: Judge) -> list[Difference]:
@@ -64,12 +64,12 @@ def _with_start(channel: Channel, structure: Structure, line: Line, judge: Judge
         return found
     start = _start(channel, structure, line, judge)
     memory = next((i for i, difference in enumerate(found) if difference.key in ("delay_steps", "filter")), None)
-    if start is None:
-        return [*found, Difference("init", "begins each episode with values from elsewhere", cost=GENERAL)]
-    if start and memory is not None:
-        found[memory] = found[memory]._replace(text=f"{found[memory].text} (it {_STARTS[start]})")
+    doubt = GENERAL * (start == "other")
+    if start and memory is not None:  # how a line that should not be there starts is no second mistake
+        text = f"{found[memory].text} (it {_STARTS[start]})"
+        found[memory] = found[memory]._replace(text=text, cost=found[memory].cost + doubt)
     elif start and start != channel.start:
-        found.append(Difference("init", f"has a delay line or filter that {_STARTS[start]}"))
+        found.append(Difference("init", f"has a delay line or filter that {_STARTS[start]}", cost=doubt or DISCRETE))
     return found
 
 
@@ -152,14 +152,17 @@ def explain(boundary: str, term: str, channel: Channel) -> Check:
     status: Status = "pass"
     differences, findings = [], []
     if not channel.agrees(channel.expected):
-        exact, variance = Judge(np.broadcast_to(channel.tolerance, channel.recorded.shape)), None
-        best = _simplest(channel, exact, MAX_COST)
-        if not best and (variance := _noise(channel, exact)) is not None:
+        exact = Judge(np.broadcast_to(channel.tolerance, channel.recorded.shape))
+        variance = _noise(channel, exact) if channel.noise else None  # where noise is stated, it is looked for first
+        best = _simplest(channel, exact, MAX_COST) if variance is None else []
+        if not best and not channel.noise:
+            variance = _noise(channel, exact)
+        if variance is not None:
             best = _simplest(channel, exact._replace(variance=variance), _NOISY_COST)
             status, finding = _noise_finding(channel, boundary, term, variance)
             findings.append(finding)
         if differences := _named(channel, best, variance):
-            status = "fail"
+            status, findings = "fail", [] if differences[0].pattern == "unexplained" else findings
         if len(best) == 1 and variance is None and (items := wording.rounded(channel, best[0].line)):
             findings.append(Finding("export_rounding", f"{term} agrees within the config's rounding: {listed(items)}"))
     shown = channel.expected[channel.known], channel.recorded[channel.known]

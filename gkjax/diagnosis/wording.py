@@ -118,5 +118,5 @@ def rounded(channel: Channel, line: Line) -> list[str]:
     stated, labels = line.binding.gain, channel.labels
     off = np.abs(line.gain - stated) / (np.abs(stated) + 1e-12) * (np.abs(line.gain - stated) <= channel.gain_slack)
     items = [f"scale of {labels[j]} {line.gain[j]:.4g} for {stated[j]:g}" for j in np.argsort(-off) if off[j] > _NEAR]
-    moved = (np.abs(line.shift) > _NEAR) & ~line.shifted
+    moved = (np.abs(line.shift) > _NEAR) & ~line.shifted & ~line.flat
     return items + [f"offset of {labels[j]} {line.shift[j]:+.2g}" for j in np.flatnonzero(moved).tolist()]

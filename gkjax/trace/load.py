@@ -41,6 +41,8 @@ class _Arrays:
             raise InvalidInput(
                 f"{where}: ragged, with {len(array)} rows where {self.leader} has {rows}; record each step"
             )
+        if array.dtype == np.float16:
+            raise InvalidInput(f"{where}: float16 is too coarse to compare; record it as float32")
         array = array.astype(float)
         if not (sane := np.abs(array) < MAX_MAGNITUDE).all():
             at = np.unravel_index(sane.argmin(), sane.shape)

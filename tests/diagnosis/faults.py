@@ -91,7 +91,7 @@ def inject(wiring, term, pattern, rng):
     elif term != "history":
         gains = getattr(wiring, term)
         scaled = np.where(_some(rng, len(gains)), _factor(rng, 1.6), 1) * gains
-        setattr(wiring, term, scaled if pattern == "scale" else gains[_shuffle(rng, gains)])
+        setattr(wiring, term, scaled if pattern == "scale" else gains[_shuffle(rng, getattr(harness.Wiring(), term))])
     elif pattern == "init":
         wiring.fill = rng.choice(["zeros", "kept"])
     else:

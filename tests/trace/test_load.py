@@ -74,6 +74,7 @@ def without(key):
         (changed(qpos=lambda a: a[:, :-1]), "qpos: has shape (60, 18); give (rows, 19)"),
         (changed(qpos=lambda a: np.roll(a, 7, axis=1)), "not a unit quaternion"),
         (changed(obs=lambda a: a[:, 1:]), "obs: 140 columns"),
+        (changed(obs=lambda a: a.astype(np.float16)), "obs: float16"),
         (changed(command=lambda a: a.astype(str)), "command: should hold numbers"),
         *((without(key), f"{key}: missing") for key in ("obs", "action", "command", "qpos", "qvel", "reset")),
         (lambda path, rows: np.savez(path, **rows), "meta: missing"),

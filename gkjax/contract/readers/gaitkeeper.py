@@ -106,6 +106,10 @@ def _terms(group: _Group, origin: object) -> dict[str, Any]:
             raise InvalidInput(f"{where}: listed twice; keep one")
         if term.delay_max_lag:
             raise Unsupported(f"{where}: a random delay cannot be replayed; record with delay_max_lag 0")
+        if params.get("reset", "zeros") != "zeros":
+            raise Unsupported(f"{where}: params.reset: only zeros is supported, not {params['reset']!s:.60}")
+        if term.id == "gait_phase" and (others := params.keys() - {"period", "stand_threshold", "command_name"}):
+            raise Unsupported(f"{where}: params.{min(others)}: not supported; describe this clock in a gkjax contract")
         scale = 1.0 if term.scale is None else term.scale
         terms[term.id] = {"scale": scale, "clip": term.clip, "history": max(group.history.length, 1)}
         if term.id == "gait_phase":

@@ -70,7 +70,7 @@ def _draft(trace: Trace, parse: Parse, base: Contract | None, changes: Mapping[s
 def _stand_ins(draft: Draft) -> dict[str, Any]:
     """The data with zero gains and a unit action where those are missing, so that A can still be replayed."""
     data = draft.data | {name: 0 for name in ("default_pose", "kp", "kd") if draft.data[name] is None}
-    return data | ({"action": {"scale": 1}} if None in data["action"].values() else {})
+    return data | ({"action": {"scale": 1}} if None in draft.data["action"].values() else {})
 
 
 def infer_contract(trace: Trace, base: Contract | None, changes: Mapping[str, Any]) -> Result:

@@ -41,7 +41,7 @@ def blocks(result: Result) -> list[Block]:
         for c in summary["checks"]
     ]
     note = (
-        f"{summary['rows']} rows in {summary['episodes']} episodes. B: policy. A: observations. C: targets and gains."
+        f"Rows: {summary['rows']}. Episodes: {summary['episodes']}. B: policy. A: observations. C: targets and gains."
     )
     parts: list[Block] = [Table("Boundaries", ("boundary", "term", "status", "largest error", "pattern"), rows, note)]
     if levels := summary["effort_clip_levels"]:
