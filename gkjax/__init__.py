@@ -39,9 +39,11 @@ __all__ = [
     "Verdict",
     "check",
     "demo",
+    "deviation",
     "envelope",
     "fetch",
     "grid",
+    "infer",
     "inspect",
     "load_policy",
     "margins",
@@ -49,8 +51,6 @@ __all__ = [
     "run",
     "task",
     "verify",
-    "infer",
-    "deviation",
 ]
 
 

@@ -4,8 +4,33 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support import BIPED, open_lab
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_cache(request):
+    """Compiled programs are shared between test runs and workers, and kept out of the user's own cache."""
+    os.environ["GKJAX_CACHE"] = str(request.config.cache.mkdir("gkjax"))
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """The bundled biped on the native engine."""
+    return open_lab(*BIPED)
+
+
+@pytest.fixture(scope="session")
+def g1(data):
+    """The three files of Unitree's G1."""
+    return data / "g1_rl_lab/policy.onnx", data / "g1_rl_lab/deploy.yaml", data / "g1_unitree_mujoco/scene_29dof.xml"
+
+
+@pytest.fixture(scope="session")
+def go2(data):
+    return data / "go2_rl_lab/policy.onnx", data / "go2_rl_lab/deploy.yaml", data / "go2_unitree_mujoco/scene.xml"
 
 
 @pytest.fixture(scope="session")

@@ -26,6 +26,7 @@ with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when Warp is absen
 DEFAULT_ITERATIONS = 3  # with 2 the G1 walks as far, but veers
 _LANES = {"cpu": 32}
 _ACCELERATOR_LANES = 1024
+_NO_FRICTION = 1e-9
 _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0")
 
 
@@ -79,6 +80,8 @@ class MjxEngine:
         if not fields.keys().isdisjoint(mujoco.MjModel._setconst_inputs):
             set_fields(batch := Batch(self.plant.model, count, nthread=1), world)
             fields |= {name: batch.expand(name).copy() for name in _DERIVED if _get(self.plant.model, name).size}
+        if "dof_frictionloss" in fields:  # MJX reads a friction row with a limit of 0 as having no limit
+            fields["dof_frictionloss"] = np.maximum(fields["dof_frictionloss"], _NO_FRICTION)
         return jax.tree.map(lambda x: np.asarray(x, np.float32), World(fields, world.gains))
 
     def open(self, world: World) -> "MjxSimulations":

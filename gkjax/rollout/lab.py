@@ -33,7 +33,7 @@ class Lab:
         self._engine = resolve_engine(engine)
         lanes = (options.chunk if self._engine == "native" else None) or native_lanes
         self.native = Runner(subject, "native", EngineOptions(options.threads, lanes), self._progress)
-        self._chosen: dict[Physics, Runner] = {}
+        self._chosen: dict[tuple[Physics, frozenset[str]], Runner] = {}
         self._lowered: list[Runner] = []
         self._probes: list[dict[str, Any]] = []
         self._findings: list[Finding] = []
@@ -76,9 +76,10 @@ class Lab:
             return self.native.run(trials, label, fork_s=fork_s)
         groups: dict[Runner, list[int]] = {}
         for index, trial in enumerate(trials):
-            if (physics := self.native.shape(trial).physics) not in self._chosen:
-                self._chosen[physics] = self._checked_runner(trial)
-            groups.setdefault(self._chosen[physics], []).append(index)
+            shape = self.native.shape(trial)
+            if (program := (shape.physics, shape.fields)) not in self._chosen:
+                self._chosen[program] = self._checked_runner(trial)
+            groups.setdefault(self._chosen[program], []).append(index)
         outcomes: dict[int, Outcome] = {}
         for runner, indices in groups.items():
             outcomes |= zip(indices, runner.run([trials[i] for i in indices], label, fork_s=fork_s))

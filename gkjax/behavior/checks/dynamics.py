@@ -28,9 +28,13 @@ def pd_margin(on: Bench, poses: Iterable[np.ndarray]) -> Check:
 def modes(on: Bench) -> Check:
     if (found := linear_modes(on)) is None:
         return Check("linear_modes", "skipped", "MuJoCo cannot linearise this scene's integrator")
-    benign = f"{found.tipping} of tipping and {found.drift} of drift"
-    text = f"{found.unstable} unstable modes under {on.rig.drive}, beside {benign}"
+    outside = found.unstable + found.tipping
+    kinds = f"{found.unstable} unstable and {found.tipping} tipping, beside {found.drift} of slow drift"
+    text, details = (
+        f"modes outside the unit circle under {on.rig.drive}: {kinds}",
+        found._asdict() | {"outside": outside},
+    )
     if not found.unstable:
-        return Check("linear_modes", "pass", text, found._asdict())
+        return Check("linear_modes", "pass", text, details)
     worst = f"the fastest grows in {found.fastest_s:.2g} s, mostly at {found.joint}"
-    return Check("linear_modes", "fail", f"{text}; {worst}: {_REMEDY}", found._asdict())
+    return Check("linear_modes", "fail", f"{text}; {worst}: {_REMEDY}", details)

@@ -16,6 +16,7 @@ SHORT_S, LONG_S = 4.5, 15.0  # each is judged on its last third
 STEP = 0.01  # every swept command is a multiple of it
 DEFAULT_RANGES = Ranges(vx=(-1, 1), vy=(-0.5, 0.5), wz=(-1, 1))
 _STILL_ACTION_STD, _STILL_JOINT_SPEED = 0.02, 0.002
+_CREEP = 0.02  # m/s or rad/s of sliding with no step taken, which could pass for a fifth of a tiny command
 
 Response = Literal["tracked", "ignored", "opposed", "fell", "diverged"]
 
@@ -39,7 +40,7 @@ def response(outcome: Outcome, axis: int) -> Response:
     if outcome.status != "upright":
         return outcome.status
     command, achieved = outcome.trial.schedule[0][1 + axis], outcome.segments[0].velocity[axis]
-    if command and is_still(outcome.segments[0]):  # creep at rest can pass for a fifth of a tiny command
+    if command and not outcome.segments[0].contact_switches and abs(achieved) < _CREEP:
         return "ignored"
     if command == 0 or is_tracked(command, achieved):
         return "tracked"

@@ -1,0 +1,93 @@
+"""Wall time and memory of whole commands, start-up included, with the compilation cache warm.
+
+gkjax fetch && python benchmarks/commands.py envelope margins memory startup biped
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+
+from measure import G1, gaitkeeper, gkjax, print_machine, print_row
+
+from gkjax import stats
+from gkjax.behavior.margins.brackets import CLEAN_RUN, RATE, Criterion
+from gkjax.physics.engine import EngineOptions
+from gkjax.physics.engines import usable_cores
+from gkjax.rollout.lab import Lab
+from gkjax.rollout.subject import load_subject
+from gkjax.tasks.legged.trial import Trial, steady
+
+_FIRST_STEP = """
+import os, sys, gkjax
+class Watch(gkjax.Progress):
+    def start(self, label, total): self.on_mjx = "MJX" in label
+    def advance(self, amount): self.on_mjx and os._exit(0)
+gkjax.run(*sys.argv[1:], engine="mjx", progress=Watch())
+"""
+
+
+def envelope() -> None:
+    (before, _), peer, (after, _) = gkjax("envelope", "setup=g1"), gaitkeeper("envelope"), gkjax("envelope", "setup=g1")
+    print_row("envelope, wall s", "gkjax, first run", before.wall_s, "again", after.wall_s, "gaitkeeper", peer.wall_s)
+    print_row("gaitkeeper's time over gkjax's", peer.wall_s / after.wall_s)
+
+
+def margins() -> None:
+    """Then both ends of every bracket again, on seeds that the search never saw."""
+    cost, result = gkjax("margins", "setup=g1")
+    summary = result["summary"]
+    print_row("margins, wall s", cost.wall_s, "trials", summary["trials"], "brackets", len(summary["margins"]))
+    lab = Lab(load_subject(*G1.values()), "native", EngineOptions(usable_cores()))
+    fresh = Criterion(Trial(seconds=summary["run_seconds"], schedule=steady((0.5, 0, 0))), seed=1, followed=(0,))
+    ends = [(row, end) for row in summary["margins"] for end in ("inner", "outer") if row[end]]
+    trials = [trial for row, end in ends for trial in fresh.trials({row["axis"]: row[end]["value"]}, CLEAN_RUN)]
+    outcomes, contradicted = lab.run(trials, ""), 0
+    for index, (row, end) in enumerate(ends):
+        failures = sum(map(fresh.fails, outcomes[index * CLEAN_RUN : (index + 1) * CLEAN_RUN]))
+        low, high = stats.lower_bound(failures, CLEAN_RUN), stats.upper_bound(failures, CLEAN_RUN)
+        if low > RATE if end == "inner" else high < RATE:
+            contradicted += 1
+            print_row("contradicted", row["axis"], end, row[end]["value"], f"{failures}/{CLEAN_RUN}")
+    print_row("ends tried on fresh seeds", len(ends), "contradicted", contradicted)
+
+
+def memory() -> None:
+    for seeds, seconds in ((4096, 0.1), (4096, 1)):
+        print_row(
+            f"run, {seeds} seeds of {seconds} s, peak MiB",
+            round(gkjax("run", "setup=g1", f"seeds={seeds}", f"seconds={seconds}")[0].peak_mib),
+        )
+
+
+def startup() -> None:
+    for _ in range(2):  # the first fills the cache
+        began = time.monotonic()
+        subprocess.run([sys.executable, "-c", _FIRST_STEP, *G1.values()], check=True)
+        print_row("s to the first MJX step", time.monotonic() - began)
+    print_row("demo, wall s", gkjax("demo")[0].wall_s)
+
+
+def biped() -> None:
+    """1,024 seeds walk for 10 s, and then each kind of command is tracked."""
+    for engine in ("native", "mjx"):
+        for command, seeds in (("[0.5,0,0]", 1024), ("[0,0.25,0]", 64), ("[0,0,0.6]", 64)):
+            _, result = gkjax("run", "setup=biped", f"engine={engine}", f"command={command}", f"seeds={seeds}")
+            summary, manifest = result["summary"], result["manifest"]
+            achieved = [round(row["achieved"], 3) for row in summary["tracking"].values()]
+            failures = max(summary["falls"] + summary["diverged"], manifest["replayed_natively"])
+            print_row(manifest["engine"], command, f"{failures}/{seeds} fail", achieved)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (envelope, margins, memory, startup, biped)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    names = parser.parse_args().parts
+    print_machine()
+    for name in names:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

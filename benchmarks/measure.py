@@ -1,0 +1,77 @@
+"""Measuring a command from outside, and printing the figures."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gkjax.files import cache_dir, data_dir
+from gkjax.physics.engines import usable_cores
+
+GAITKEEPER = "gaitkeeper[sim]==0.5.4"
+G1 = {
+    "policy": data_dir() / "g1_rl_lab/policy.onnx",
+    "contract": data_dir() / "g1_rl_lab/deploy.yaml",
+    "scene": data_dir() / "g1_unitree_mujoco/scene_29dof.xml",
+}
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mib: float
+
+
+def measure(command: Sequence[Any]) -> Cost:
+    """The whole process, start-up included. Exit codes of verdicts are fine, and others are errors."""
+    began = time.monotonic()
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        if (code := os.waitstatus_to_exitcode(status)) not in (0, 3, 4, 5):
+            output.seek(0)
+            sys.exit(f"{command[0]} exited {code}: {output.read().decode()[-500:]}")
+    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak)
+
+
+def gkjax(*words: Any) -> tuple[Cost, dict[str, Any]]:
+    """A gkjax command's cost and its result.json."""
+    with tempfile.TemporaryDirectory() as out:
+        cost = measure([sys.executable, "-m", "gkjax", *words, f"out={out}"])
+        return cost, json.loads(Path(out, "result.json").read_text())
+
+
+def peer_program() -> Path:
+    """gaitkeeper, in an environment of its own that is made on first use."""
+    folder = cache_dir() / "peers" / "gaitkeeper"
+    if not (program := folder / "bin/gaitkeeper").exists():
+        venv.create(folder, with_pip=True)
+        same_mujoco = f"mujoco=={metadata.version('mujoco')}"
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", GAITKEEPER, same_mujoco], check=True)
+    return program
+
+
+def gaitkeeper(command: str, *words: Any) -> Cost:
+    """On the G1's three files."""
+    files = ("--deploy", G1["contract"], "--onnx", G1["policy"], "--mjcf", G1["scene"])
+    return measure([peer_program(), command, *files, *words])
+
+
+def print_machine() -> None:
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "mujoco"))
+    print(f"{platform.machine()}, {usable_cores()} cores, Python {platform.python_version()}, {versions}\n", flush=True)
+
+
+def print_row(*cells: Any) -> None:
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )

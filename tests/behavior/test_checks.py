@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+import gkjax
+from gkjax import example
+from gkjax.behavior.checks import dynamics, ranges, statics
+from gkjax.behavior.checks.symmetry import symmetry
+from gkjax.behavior.stability import bench, linear_modes, pd_margins
+from gkjax.contract import Source, override
+from tests.support import BIPED, codes, edited, open_lab, walk
+
+
+def statuses(result):
+    return {check["name"]: check["status"] for check in result.summary["checks"]}
+
+
+def test_the_biped_passes_every_check():
+    result = gkjax.check(*BIPED)
+    names = ("symmetry", "pd_margin", "linear_modes", "command_range", "torque_limits", "provenance")
+    assert statuses(result) == dict.fromkeys((*names, "start_pose", "ctrlrange"), "pass")
+    assert result.exit_code == 0
+
+
+def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
+    knee = '<motor name="left_knee" joint="left_knee_joint" ctrlrange="-40 40"/>'
+    servo = '<position joint="left_knee_joint" ctrlrange="0.6 0.8" forcerange="-40 40"/>'
+    scene = edited(example.SCENE, tmp_path, (knee, servo), ("0.567", "0.555"))
+    (schedule := tmp_path / "a.csv").write_text("0,0.05,0,0\n2,1.5,0,0")
+    changes = {"effort_limit.right_knee_joint": 2, "kd.left_knee_joint": 1.6, "commands.stand_threshold": 0.01}
+    result = gkjax.check(*BIPED[:2], scene, schedule=schedule, set=changes)
+    warned = dict.fromkeys(("command_range", "torque_limits", "start_pose", "ctrlrange"), "warn")
+    assert {name: status for name, status in statuses(result).items() if status != "pass"} == {
+        "symmetry": "fail",
+        **warned,
+    }
+    assert result.exit_code == 5 and "LIMIT_DIFFERENCE_ACTIVE" in codes(result)
+    problems = result.summary["checks"][3]["details"]["problems"]
+    assert ["dead zone" in problems[0], "outside the trained range" in problems[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("pose", "mismatched"),
+    [
+        ({"left_hip_roll_joint": 0.1, "right_hip_roll_joint": -0.1}, 0),
+        ({"*_hip_roll_joint": 0.1, "*_hip_yaw_*": 0.1}, 2),
+    ],
+)
+def test_roll_and_yaw_are_negated_across_the_mirror(lab, pose, mismatched):
+    check = symmetry(lab.robot, override(lab.contract, {"default_pose": pose}))
+    assert (check.details["pairs"], len(check.details["mismatched"]["default_pose"])) == (6, mismatched)
+
+
+def test_the_pd_margin_of_a_joint_that_is_all_armature(lab):
+    margins = pd_margins(bench(lab, walk(params={"armature": 100})), [lab.robot.start])
+    expected = (2 * np.array(lab.contract.kd) * 0.005 + np.array(lab.contract.kp) * 0.005**2) / 100
+    np.testing.assert_allclose(margins, expected, rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "margin", "modes"),
+    [
+        ({"drive": "native_implicit"}, "warn", "pass"),
+        ({"drive": "python_pd"}, "fail", "fail"),
+        ({"drive": "explicit_zoh", "sim_dt": 0.01}, "fail", "fail"),
+    ],
+)
+def test_no_armature_binds_explicit_drives_only(lab, changes, margin, modes):
+    on = bench(lab, walk(changes=changes, params={"armature": 0, "kd_scale": 20}))
+    assert (dynamics.pd_margin(on, [lab.robot.start]).status, dynamics.modes(on).status) == (margin, modes)
+
+
+def test_a_held_drive_is_stable_where_its_margin_says_so(lab):
+    on = bench(lab, walk(changes={"drive": "explicit_zoh"}, params={"timestep_ms": 1}))
+    assert on.pd_period == pytest.approx(0.005) and linear_modes(on).unstable == 0
+
+
+def test_links_that_overlap_at_the_start_are_named(tmp_path):
+    scene = edited(example.SCENE, tmp_path, ('contype="1" conaffinity="0"', 'contype="1" conaffinity="1"'))
+    crossed = {"default_pose": {"left_hip_roll_joint": -0.25, "right_hip_roll_joint": 0.25}}
+    assert (
+        "left_shin and right_shin overlap"
+        in statics.start_pose(open_lab(*BIPED[:2], scene, changes=crossed).robot).message
+    )
+
+
+def test_conflicting_sources_fail_and_missing_facts_are_skipped(lab):
+    assert statics.provenance(override(lab.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
+    assert ranges.command_range(override(lab.contract, {"commands.trained": None}), [], []).status == "skipped"

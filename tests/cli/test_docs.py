@@ -1,0 +1,48 @@
+"""The manual's examples run, and what it lists is what exists."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from gkjax.behavior.jobs.spec import load_task
+from gkjax.cli.main import main
+from gkjax.contract import load_contract
+from gkjax.tasks.legged.axes import AXES
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["commands.md", "contracts.md"])
+def test_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = "".join(examples(page, "sh")).splitlines()
+    assert lines and [main(shlex.split(line)[1:]) for line in lines] == [0] * len(lines)
+
+
+def test_python_runs(capsys):
+    exec(examples("commands.md", "python")[0], {})
+    assert capsys.readouterr().out.startswith("PASS 0")
+
+
+def test_files_load(tmp_path):
+    (path := tmp_path / "example.yaml").write_text(examples("contracts.md", "yaml")[0])
+    assert load_contract(path).obs_width == 21
+    path.write_text(examples("studies.md", "yaml")[0])
+    assert len(load_task(path).pushes) == 2
+
+
+def test_every_axis_is_listed():
+    text = (ROOT / "docs/trials.md").read_text()
+    assert all(f"| `{name}` | {axis.unit} | {axis.meaning} |" in text for name, axis in AXES.items())
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
