@@ -57,7 +57,8 @@ def _refusal(error: Exception) -> InvalidInput:
     if "Ambiguous value" in str(error):
         word = str(error).split("'")[1].lstrip("+")
         return InvalidInput(f"{word}: ambiguous; write a list as key=[a,b], or add -m to sweep over the values")
-    return InvalidInput(f"config: {str(error).strip().splitlines()[0]}")
+    first, *rest = str(error).strip().splitlines()
+    return InvalidInput(f"config: {first} {rest[0] if first.endswith(':') and rest else ''}")
 
 
 @contextlib.contextmanager

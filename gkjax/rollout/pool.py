@@ -11,24 +11,31 @@ from gkjax.physics.engine import Engine
 T = TypeVar("T")
 
 
-def split(items: Sequence[T], length: Callable[[T], float], engine: Engine) -> list[list[T]]:
-    """Chunks that fit the engine's lanes. A chunk lasts as long as its longest trial, so like goes with like.
-
-    Where idle lanes are free, chunks are cut smaller, so that every worker gets an even share of the work.
-    """
-    share = math.inf
-    if engine.skips_finished:
-        rounds = math.ceil(len(items) / (engine.lanes * engine.workers))
-        share = sum(map(length, items)) / (rounds * engine.workers) - 1e-9
+def _pack(items: Sequence[T], length: Callable[[T], float], lanes: int, share: float) -> list[list[T]]:
+    """A chunk lasts as long as its longest trial, so like goes with like."""
     chunks: list[list[T]] = []
     load = 0.0
     for item in sorted(items, key=length, reverse=True):
-        if not chunks or len(chunks[-1]) == engine.lanes or load >= share:
+        if not chunks or len(chunks[-1]) == lanes or load >= share:
             chunks.append([])
             load = 0.0
         chunks[-1].append(item)
         load += length(item)
     return chunks
+
+
+def split(groups: Sequence[Sequence[T]], length: Callable[[T], float], engine: Engine) -> list[list[T]]:
+    """Chunks that fit the engine's lanes and stay within one group, with the heaviest first.
+
+    Where idle lanes are free, chunks are cut smaller so that every worker gets an even share of the work,
+    and no smaller than that, since each control step of each chunk has a fixed cost.
+    """
+    share = math.inf
+    if engine.skips_finished:
+        rounds = math.ceil(sum(map(len, groups)) / (engine.lanes * engine.workers))
+        share = sum(length(item) for group in groups for item in group) / (rounds * engine.workers) - 1e-9
+    chunks = [chunk for group in groups for chunk in _pack(group, length, engine.lanes, share)]
+    return sorted(chunks, key=lambda chunk: -sum(map(length, chunk)))
 
 
 class Pool:

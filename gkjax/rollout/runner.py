@@ -123,14 +123,12 @@ class Runner:
         return Trials(rows, keys, rig.world(fields, gains), np.arange(lanes) < len(trials))
 
     def _chunks(self, trials: Sequence[Trial], like: Shape | None) -> list[tuple[Machine, Sequence[int]]]:
-        groups: dict[Shape, list[int]] = {}
-        for index, trial in enumerate(trials):
-            groups.setdefault(like or self.shape(trial), []).append(index)
-        machines = [(self.machine(shape), indices) for shape, indices in groups.items()]
-        chunks = [
-            (m, chunk) for m, indices in machines for chunk in split(indices, lambda i: trials[i].seconds, m.engine)
-        ]
-        return sorted(chunks, key=lambda chunk: -sum(trials[i].seconds for i in chunk[1]))
+        machines = [self.machine(like or self.shape(trial)) for trial in trials]
+        groups: dict[Machine, list[int]] = {}
+        for index, machine in enumerate(machines):
+            groups.setdefault(machine, []).append(index)
+        chunks = split(list(groups.values()), lambda i: trials[i].seconds, machines[0].engine) if trials else []
+        return [(machines[chunk[0]], chunk) for chunk in chunks]
 
     def _simulate(
         self,

@@ -19,7 +19,8 @@ from gkjax.rollout.driver import Trials
 from gkjax.tasks.task import Info
 
 PUCK = """<mujoco><option timestep="0.1" gravity="0 0 0" integrator="implicitfast"/>
-<worldbody><body><joint name="x" type="slide" axis="1 0 0" damping="1"/><geom size="0.1" mass="1e-4"/></body></worldbody>
+<worldbody><body><joint name="x" type="slide" axis="1 0 0" damping="1"/>
+<geom size="0.1" mass="1e-4"/></body></worldbody>
 <actuator><motor joint="x" gear="10"/></actuator></mujoco>"""
 LANES, DISCOUNT = 128, 0.9
 

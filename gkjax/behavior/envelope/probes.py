@@ -14,12 +14,13 @@ from gkjax.behavior.tracking import along
 from gkjax.contract import DEFAULT_DRIVE, Contract
 from gkjax.rollout.probe import walking_command
 from gkjax.tasks.legged.outcome import Outcome
-from gkjax.tasks.legged.trial import Push, Trial, steady, trial_seed
+from gkjax.tasks.legged.trial import Push, Trial, steady, stream, trial_seed
 
 _KICK = Push(at=2.0, kick=(0.5, 0.5, 0.0))
 _KICKED_S, _YAW_S = 12.0, 6.0
 _PUSH_EVERY_S, _PUNCH_S = 5.0, 0.08
-_PUNCHED_S, _KICKS_S = 30.0, 13.0
+_PUNCHED_S, _KICKS_S = 30.0, 9.0
+_FIRST_PUSH_S = (1.0, 2.0)
 _USUAL_KICK_MPS = 0.5
 
 
@@ -65,24 +66,24 @@ def yaw_while_walking(contract: Contract) -> Search[list[dict[str, Any]]]:
     ]
 
 
+def _pushed(contract: Contract, kind: dict[str, Any], seconds: float, seed: int) -> Trial:
+    """Each seed has its own first push, so that together they cover the gait's phases."""
+    first = stream(seed, "first push").uniform(*_FIRST_PUSH_S)
+    spec = PushSpec(at=tuple(np.arange(first, seconds - 1, _PUSH_EVERY_S).round(3).tolist()), **kind)
+    walk = steady(walking_command(contract))
+    return Trial(seed=seed, seconds=seconds, schedule=walk, contacts=True, pushes=draw_pushes([spec], seconds, seed))
+
+
 def pushes(contract: Contract, punch_n: tuple[float, float], seed: int, seeds: int) -> Search[dict[str, Any]]:
     """Kicks of the trained size and punches on the trunk, every 5 s while walking."""
-    kick = contract.training.kick_mps or _USUAL_KICK_MPS
-    kinds = {
-        "kicks": (PushSpec(every=_PUSH_EVERY_S, kick_mps=(kick, kick)), _KICKS_S),
-        "punches": (PushSpec(every=_PUSH_EVERY_S, force_n=punch_n, duration=_PUNCH_S), _PUNCHED_S),
+    kick = (contract.training.kick_mps or _USUAL_KICK_MPS,) * 2
+    probes: dict[str, tuple[dict[str, Any], Any, float]] = {
+        "kicks": ({"kick_mps": kick}, kick, _KICKS_S),
+        "punches": ({"force_n": punch_n, "duration": _PUNCH_S}, punch_n, _PUNCHED_S),
     }
-    walk, own = steady(walking_command(contract)), [trial_seed(seed, index) for index in range(seeds)]
-    groups = yield from together(
-        [
-            once(
-                [Trial(seed=s, seconds=t, schedule=walk, contacts=True, pushes=draw_pushes([spec], t, s)) for s in own]
-            )
-            for spec, t in kinds.values()
-        ]
-    )
+    own = [trial_seed(seed, index) for index in range(seeds)]
+    groups = yield from together([once([_pushed(contract, kind, t, s) for s in own]) for kind, _, t in probes.values()])
     return {
-        name: tables.counts(outcomes)
-        | {"survived": sum(o.upright for o in outcomes), "size": spec.force_n or spec.kick_mps, "seconds": seconds}
-        for (name, (spec, seconds)), outcomes in zip(kinds.items(), groups)
+        name: tables.counts(outcomes) | {"survived": sum(o.upright for o in outcomes), "size": size, "seconds": seconds}
+        for (name, (_, size, seconds)), outcomes in zip(probes.items(), groups)
     }

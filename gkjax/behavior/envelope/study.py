@@ -19,6 +19,7 @@ from gkjax.rollout.lab import Lab
 from gkjax.tasks.legged.outcome import Outcome
 
 LANES = 32  # its rounds are small, and a smaller chunk steps them sooner
+_MAP_S = 3.0  # off the axes, where no edge rests on the run
 _ENGINE_SLACK = 1  # steps of 0.01 by which an edge may move natively before it is worth a finding
 
 
@@ -27,7 +28,7 @@ def _map(contract: Contract, axis: int, resolution: int) -> Search[dict[str, Any
     rows = command_ranges(contract).rows
     forward, other = spread(rows[0], resolution + 2), spread(rows[axis], resolution)
     commands = [(vx, value * (axis == 1) + 0.0, value * (axis == 2) + 0.0) for value in other for vx in forward]
-    outcomes = yield [constant(command) for command in commands]
+    outcomes = yield [constant(c, _MAP_S, settle=0.5) if c[0] and c[axis] else constant(c) for c in commands]
     errors = [
         math.hypot(*(o.segments[0].velocity[i] - command[i] for i in (0, axis))) if o.upright else None
         for command, o in zip(commands, outcomes)

@@ -77,7 +77,9 @@ def check_params(scene: Scene, params: Mapping[str, float]) -> None:
             field = field_target(scene, name).field
             if value < 0 and field.endswith(("mass", "inertia", "armature", "damping", "friction", "frictionloss")):
                 raise InvalidInput(f"axis {name}: {value:g} is negative; give 0 or more")
-        elif not (low := AXES[name].allowed[0]) <= value <= (high := AXES[name].allowed[1]):
+            continue
+        low, high = AXES[name].allowed
+        if not low <= value <= high:
             raise InvalidInput(f"axis {name}: {value:g} is out of range; give {low:g} to {high:g} {AXES[name].unit}")
 
 
