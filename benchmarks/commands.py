@@ -12,8 +12,8 @@ from measure import G1, gaitkeeper, gkjax, print_machine, print_row
 
 from gkjax import stats
 from gkjax.behavior.margins.brackets import CLEAN_RUN, RATE, Criterion
+from gkjax.cores import usable_cores
 from gkjax.physics.engine import EngineOptions
-from gkjax.physics.engines import usable_cores
 from gkjax.rollout.lab import Lab
 from gkjax.rollout.subject import load_subject
 from gkjax.tasks.legged.trial import Trial, steady

@@ -13,8 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gkjax.cores import reserve_spare_thread, usable_cores
 from gkjax.files import cache_dir, data_dir
-from gkjax.physics.engines import usable_cores
 
 GAITKEEPER = "gaitkeeper[sim]==0.5.4"
 G1 = {
@@ -22,6 +22,8 @@ G1 = {
     "contract": data_dir() / "g1_rl_lab/deploy.yaml",
     "scene": data_dir() / "g1_unitree_mujoco/scene_29dof.xml",
 }
+
+reserve_spare_thread()  # as the command line does; benchmarks import this module before JAX
 
 
 class Cost(NamedTuple):

@@ -17,8 +17,8 @@ from measure import G1, gaitkeeper, print_machine, print_row
 from mujoco.batch import Batch
 
 from gkjax.behavior.stability import bench
+from gkjax.cores import usable_cores
 from gkjax.physics.engine import EngineOptions
-from gkjax.physics.engines import usable_cores
 from gkjax.rollout.lab import Lab
 from gkjax.rollout.subject import load_subject
 from gkjax.rollout.trajectory import record

@@ -15,12 +15,13 @@ from biped_task import WalkTask
 
 from gkjax import example
 from gkjax.contract import Contract, load_contract
+from gkjax.cores import usable_cores
 from gkjax.files import replacing
 from gkjax.learning.export import to_onnx
 from gkjax.learning.ppo import PpoConfig
 from gkjax.learning.train import Trained, train
 from gkjax.physics.engine import EngineOptions
-from gkjax.physics.engines import resolve_engine, usable_cores
+from gkjax.physics.engines import resolve_engine
 from gkjax.physics.robot import find_robot
 from gkjax.physics.scene import load_scene
 from gkjax.policy import Policy

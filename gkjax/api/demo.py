@@ -17,7 +17,10 @@ _G1_SETS = ["g1_rl_lab", "g1_unitree_mujoco"]
 
 
 def _biped(keys: StudyKeys) -> list[Result]:
+    from gkjax.behavior.envelope.study import LANES
+
     files = (bundled.POLICY, bundled.CONTRACT, bundled.SCENE)
+    keys = {**keys, "chunk": keys["chunk"] or LANES}  # one size for both studies, so that replay repeats any row
     return [run(*files, seeds=256, **keys), envelope(*files, punch_n=(50, 100), **keys)]
 
 

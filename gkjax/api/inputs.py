@@ -27,8 +27,9 @@ def overrides(keys: ContractKeys) -> dict[str, Any]:
 
 
 def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None) -> "Lab":
+    from gkjax.cores import usable_cores
     from gkjax.physics.engine import EngineOptions
-    from gkjax.physics.engines import resolve_engine, usable_cores
+    from gkjax.physics.engines import resolve_engine
     from gkjax.rollout.lab import Lab
     from gkjax.rollout.subject import load_subject
 

@@ -6,6 +6,7 @@ from importlib import metadata
 
 from gkjax.cli.commands import commands, overview, usage
 from gkjax.cli.job import complain
+from gkjax.cores import reserve_spare_thread
 from gkjax.errors import InvalidInput, suggest
 
 _HELP = ("-h", "--help")
@@ -33,6 +34,7 @@ def _dispatch(words: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
+    reserve_spare_thread()
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

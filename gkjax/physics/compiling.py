@@ -23,10 +23,9 @@ def use_disk_cache() -> None:
 
 
 def cpu_options(device: Any) -> dict[str, Any] | None:
-    """Compiler options that keep a CPU program on its caller's thread.
+    """Compiler options that keep a CPU program on one thread.
 
-    Whole chunks share the cores better than XLA's thread pool does. The pool also deadlocks when MJX's
-    batched Cholesky factorisations take all of its threads and then wait for it.
+    Whole chunks share the cores better than XLA's thread pool does, and `cores.mjx_workers` counts on it.
     """
     return {"xla_cpu_multi_thread_eigen": False} if device.platform == "cpu" else None
 

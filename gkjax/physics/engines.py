@@ -1,7 +1,5 @@
 """Choosing an engine by name."""
 
-import os
-
 import jax
 
 from gkjax.errors import Unsupported
@@ -16,10 +14,6 @@ def resolve_engine(name: str) -> str:
     if name == "auto":
         return "native" if jax.default_backend() == "cpu" else "mjx"
     return name
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def make_engine(name: str, plant: Plant, options: EngineOptions) -> Engine:

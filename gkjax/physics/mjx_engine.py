@@ -14,6 +14,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from gkjax.cores import mjx_workers
 from gkjax.errors import Unsupported
 from gkjax.physics.compiling import Program, select
 from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, State, World
@@ -40,7 +41,7 @@ class MjxEngine:
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         self.plant, self.device = plant, jax.devices()[0]
         self.lanes = options.chunk or _LANES.get(self.device.platform, _ACCELERATOR_LANES)
-        self.workers = options.threads if self.device.platform == "cpu" else 1
+        self.workers = mjx_workers(options.threads) if self.device.platform == "cpu" else 1
         lowered, self.changes = lower(plant, options.iterations or DEFAULT_ITERATIONS, options.fields)
         try:
             self._model, self._data = mjx.put_model(lowered, impl="jax"), mjx.make_data(lowered, impl="jax")

@@ -47,16 +47,15 @@ class Lab:
 
     def _checked_runner(self, template: Trial) -> Runner:
         """MJX with the smallest solver budget that walks as the native engine does, else the native engine."""
-        trials, shape, before = (
-            probe.probe_trials(self.contract, template),
-            self.native.shape(template),
-            self.simulated_s,
-        )
-        reference, asked = self.native.run(trials, "Probing natively", like=shape), self._options.iterations
+        trials, shape = probe.probe_trials(self.contract, template), self.native.shape(template)
+        asked, before = self._options.iterations, self.simulated_s
+        reference: list[Outcome] = []
         for iterations in (asked,) if asked else (None, _GENEROUS_ITERATIONS):
             runner = Runner(self.subject, self._engine, replace(self._options, iterations=iterations), self._progress)
             self._lowered.append(runner)
-            agreement = probe.compare(runner.run(trials, "Compiling and probing MJX", like=shape), reference)
+            lowered = runner.run(trials, "Compiling and probing MJX", like=shape)
+            reference = reference or self.native.run(trials, "Probing natively", like=shape)
+            agreement = probe.compare(lowered, reference)
             changes = runner.machine(shape).engine.changes
             self._probes.append({"changes": changes, "agrees": agreement.holds, **asdict(agreement)})
             if agreement.holds:

@@ -25,6 +25,8 @@ from gkjax.tasks.legged.table import Sizes, build_row, step_at
 from gkjax.tasks.legged.task import LeggedTask
 from gkjax.tasks.legged.trial import Trial
 
+MAX_TIMESTEPS = 12
+
 
 class Physics(NamedTuple):
     """All that makes one rig differ from another."""
@@ -123,7 +125,10 @@ class Runner:
         return Trials(rows, keys, rig.world(fields, gains), np.arange(lanes) < len(trials))
 
     def _chunks(self, trials: Sequence[Trial], like: Shape | None) -> list[tuple[Machine, Sequence[int]]]:
-        machines = [self.machine(like or self.shape(trial)) for trial in trials]
+        shapes = [like or self.shape(trial) for trial in trials]
+        if len({shape.physics.timestep for shape in shapes}) > MAX_TIMESTEPS:
+            raise InvalidInput(f"axis timestep_ms: each value compiles its own model; give at most {MAX_TIMESTEPS}")
+        machines = [self.machine(shape) for shape in shapes]
         groups: dict[Machine, list[int]] = {}
         for index, machine in enumerate(machines):
             groups.setdefault(machine, []).append(index)

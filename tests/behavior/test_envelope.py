@@ -26,7 +26,7 @@ def imagined(contract, edge, late):
     return SimpleNamespace(contract=contract, run=runner.run, native=runner)
 
 
-@given(st.integers(0, 90), st.integers(0, 4))
+@given(st.integers(0, 90), st.integers(0, 30))
 def test_edges_are_found_to_a_hundredth_even_after_a_late_start(lab, hundredths, lateness):
     notebook = Notebook(imagined(lab.contract, hundredths / 100, (hundredths + lateness) / 100))
     edges = notebook.solve([confirm(edge) for edge in notebook.solve(rough_edges(lab.contract, 4), "")], "")

@@ -1,9 +1,13 @@
 """The native engine and the legged task, against a separate plain harness."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 from gkjax import example
+from gkjax.physics.engine import EngineOptions
+from gkjax.rollout.lab import Lab
 from gkjax.rollout.trajectory import record
 from gkjax.tasks.legged.trial import Push
 from tests.simulation import plain_harness
@@ -87,6 +91,16 @@ def test_held_joints_and_schedules_are_per_trial(lab):
     assert np.ptp(held.target_range[:, 0]) == 0 < np.ptp(held.target_range[:, 1])
     achieved = [segment.velocity for segment in scheduled.segments]
     np.testing.assert_allclose(achieved, np.array(schedule)[:, 1:], atol=0.1)
+
+
+def test_recurrent_state_is_carried_and_starts_at_zero_in_every_trial(lab):
+    def count(params, carry, obs):
+        return (carry[0] + 0.01,), carry[0]
+
+    policy = dataclasses.replace(lab.subject.policy, apply=count, params=(), carry=(np.zeros(12, np.float32),))
+    counting = Lab(dataclasses.replace(lab.subject, policy=policy), "native", EngineOptions(1))
+    for _ in range(2):
+        np.testing.assert_allclose(record(counting.native, walk(0.1))[1].action[:, 0], np.arange(5) / 100, atol=1e-7)
 
 
 def test_a_result_depends_on_neither_threads_nor_company(lab):

@@ -98,15 +98,16 @@ def settled(edge: Edge, steps: int, changes: dict[str, Any] | None = None) -> Se
 
 
 def confirm(edge: Edge) -> Search[Edge]:
-    """Move the edge, a step at a time, until decisive runs on both of its sides agree with it."""
-    steps = edge.steps
-    while True:
-        sides = [side for side in (steps, steps + 1) if 0 < side <= edge.limit]
-        outcomes = yield from together([settled(edge, side) for side in sides])
-        answers = {side: response(outcome, edge.axis) for side, outcome in zip(sides, outcomes)}
-        if answers.get(steps, "ignored") != "ignored":
-            steps -= 1
-        elif answers.get(steps + 1) == "ignored":
-            steps += 1
-        else:
-            return Edge(edge.axis, edge.sign, edge.limit, steps, answers.get(steps + 1))
+    """Decisive runs on both sides of the edge. Where they contradict it, gallop to a new bracket and bisect."""
+    low, high, beyond, stride = 0, edge.limit + 1, None, 1
+    points = [steps for steps in (edge.steps, edge.steps + 1) if low < steps < high]
+    while points:
+        for steps, outcome in zip(points, (yield from together([settled(edge, steps) for steps in points]))):
+            if (answer := response(outcome, edge.axis)) != "ignored":
+                high, beyond = steps, answer
+                break
+            low = steps
+        middle = (low + high) // 2
+        further = max(high - stride, middle) if high <= edge.steps else min(low + stride, middle)
+        points, stride = [further] if high - low > 1 else [], 2 * stride
+    return Edge(edge.axis, edge.sign, edge.limit, low, beyond)
