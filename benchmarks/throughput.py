@@ -57,16 +57,16 @@ def limit_rate(lab: Lab, trial: Trial, count: int) -> Callable[[], Rate]:
 
 def peer_rate() -> Rate:
     """A long run less a short one, which takes its start-up out."""
-    short, long = (gaitkeeper("run", "--command", "0.5,0,0", "--seconds", seconds) for seconds in (10, 70))
-    return 60 / (long.cpu_s - short.cpu_s), 60 / (long.wall_s - short.wall_s)
+    short, long = (gaitkeeper("run", "--command", "0.5,0,0", "--seconds", seconds) for seconds in (2, 42))
+    return 40 / (long.cpu_s - short.cpu_s), 40 / (long.wall_s - short.wall_s)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=256)
     parser.add_argument("--mjx-trials", type=int, default=64, help="0 leaves MJX out; use thousands on a GPU")
-    parser.add_argument("--seconds", type=float, default=2.0)
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.0)
+    parser.add_argument("--turns", type=int, default=5)
     args = parser.parse_args()
 
     subject, options = load_subject(*G1.values()), EngineOptions(usable_cores())

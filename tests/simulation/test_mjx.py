@@ -13,7 +13,7 @@ from gkjax.tasks.legged.axes import AXES
 from gkjax.tasks.legged.trial import Push
 from tests.support import BIPED, MJX, bits, codes, open_lab, walk
 
-pytestmark = pytest.mark.xdist_group("mjx")
+pytestmark = pytest.mark.xdist_group("mjx")  # on one worker, so that each program compiles once
 
 VALUES = {
     "friction": 0.2,

@@ -75,8 +75,6 @@ def headline(contract: Contract, summary: Summary, edges: Sequence[Edge], oppose
         return "Simulations diverged, so the envelope is incomplete."
     if opposed or not summary["follows"]:
         return "The robot stays upright but " + ("moves against some commands." if opposed else "follows no command.")
-    if zones := [_zone(own) for own in _dead_zones(contract, edges, by_design=False)]:
-        return (
-            f"In short runs the robot stays upright at every command, but from standing it ignores {'; '.join(zones)}."
-        )
+    if zones := "; ".join(_zone(own) for own in _dead_zones(contract, edges, by_design=False)):
+        return f"In short runs the robot stays upright at every command, but from standing it ignores {zones}."
     return "In short runs the robot stays upright and follows commands across its whole range."
