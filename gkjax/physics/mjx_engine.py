@@ -24,7 +24,8 @@ from gkjax.physics.native import set_fields
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when Warp is absent
     from mujoco import mjx
 
-DEFAULT_ITERATIONS = 3  # with 2 the G1 walks as far, but veers
+_ITERATIONS = 3  # with 2 the G1 walks as far, but veers
+_ITERATIONS_WHEN_VARIED = 6  # feet that slip need more, and a probe on the nominal model cannot show it
 _LANES = {"cpu": 32}
 _ACCELERATOR_LANES = 1024
 _NO_FRICTION = 1e-9
@@ -42,7 +43,8 @@ class MjxEngine:
         self.plant, self.device = plant, jax.devices()[0]
         self.lanes = options.chunk or _LANES.get(self.device.platform, _ACCELERATOR_LANES)
         self.workers = mjx_workers(options.threads) if self.device.platform == "cpu" else 1
-        lowered, self.changes = lower(plant, options.iterations or DEFAULT_ITERATIONS, options.fields)
+        iterations = options.iterations or (_ITERATIONS_WHEN_VARIED if options.fields else _ITERATIONS)
+        lowered, self.changes = lower(plant, iterations, options.fields)
         try:
             self._model, self._data = mjx.put_model(lowered, impl="jax"), mjx.make_data(lowered, impl="jax")
         except (NotImplementedError, ValueError) as error:

@@ -15,7 +15,7 @@ from gkjax.rollout.subject import Subject
 from gkjax.tasks.legged.outcome import Outcome
 from gkjax.tasks.legged.trial import Trial
 
-_GENEROUS_ITERATIONS = 8  # tried once when the default budget fails the probe
+_GENEROUS_ITERATIONS = 10  # tried once when the default budget fails the probe
 
 
 class Lab:

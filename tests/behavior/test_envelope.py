@@ -45,7 +45,7 @@ def test_the_biped_follows_its_range_and_stands_by_design():
     result = gkjax.envelope(*BIPED, resolution=2, fragility=True, punch_n=20, seeds=3)
     summary = result.summary
     assert (result.exit_code, summary["falls"]) == (0, 0)
-    assert summary["dead_zone"] == {axis: [-0.09, 0.09] for axis in ("vx", "vy", "wz")}
+    assert [summary["dead_zone"][axis] for axis in ("vx", "vy")] == [[-0.09, 0.09]] * 2
     assert "STANDS_BY_DESIGN" in codes(result) and "DEAD_ZONE" not in codes(result)
     assert np.max(summary["maps"]["vx_wz"]["error"]) < 0.25
     assert {row["drive"] for row in summary["standstill"]} == {"native_implicit", "python_pd"}

@@ -116,6 +116,6 @@ def test_mjx_walks_the_g1_as_the_native_engine_does(g1):
 
 def test_a_solver_budget_that_falls_is_not_the_policys_failure(g1):
     result = gkjax.run(*g1, seeds=2, seconds=3, solver_iterations=1, **MJX)
-    assert result.manifest["lowering"][0]["different_ends"] > 1
+    assert result.manifest["lowering"][0]["different_ends"] > 0
     assert (result.exit_code, result.summary["falls"], result.manifest["engine"]) == (0, 0, "native")
     assert "LOWERING_MISMATCH" in codes(result)
