@@ -21,7 +21,7 @@ def _biped(keys: StudyKeys) -> list[Result]:
 
     files = (bundled.POLICY, bundled.CONTRACT, bundled.SCENE)
     keys = {**keys, "chunk": keys["chunk"] or LANES}  # one size for both studies, so that replay repeats any row
-    return [run(*files, seeds=256, **keys), envelope(*files, punch_n=(50, 100), **keys)]
+    return [run(*files, seeds=128, **keys), envelope(*files, punch_n=(50, 100), **keys)]
 
 
 def _g1(keys: StudyKeys, mirror: str | None) -> list[Result]:

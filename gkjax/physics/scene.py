@@ -62,6 +62,8 @@ def _silence_mujoco() -> None:
 
 def load_scene(path: PathLike) -> Scene:
     file = existing_file(path, "scene", MAX_BYTES)
+    if file.suffix != ".xml":
+        raise InvalidInput(f"{file}: scene: MuJoCo reads MJCF only from a name that ends in .xml; give or rename it")
     _silence_mujoco()
     try:
         spec = mujoco.MjSpec.from_file(str(file.absolute()))

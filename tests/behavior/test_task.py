@@ -40,6 +40,7 @@ def test_the_kinds_of_failure(command, velocity, saturation, failures, remarks):
     [
         ("a.yaml", "schedule:\r\n- [0, 0, 0, 0]\t# stand\r\n- [2, 0.5, 0, 0]\r\n- [4.5, 0, 1e-3, -.4]\r\n"),
         ("a.json", "[[0,0,0,0], [2,0.5,0,0], [4.5,0,0.001,-0.4]]"),
+        ("a.csv", "note,t,vx,vy,wz\nstand,0,0,0,0\n#,1,1,1,1\n,2,0.5,0,0\nturn,4.5,0,0.001,-0.4"),
         ("a.csv", "0,0,0,0\n2,0.5,0,0\n4.5,0,0.001,-0.4"),
         ("é b.CSV", '\ufeff# a walk\r\nT, wz, vx, vy\r\n0,0,0,0\r\n,,,\r\n2,0,"0.5",0\r\n4.5,-0.4,0,1e-3,\r\n\r\n'),
     ],
@@ -55,7 +56,8 @@ def test_schedules_as_people_write_them(tmp_path, name, text):
         ("a.csv", "0;0,5;0;0", "line 1.*commas"),
         ("a.csv", "0,0,0,0\n1,0,5,0,0", "line 2"),
         ("a.csv", "0,nan,0,0", r"schedule\[0\]\[1\].*finite"),
-        ("a.csv", "", "schedule"),
+        ("a.csv", "", "no rows"),
+        ("a.csv", "0,0,0,0\n#DIV/0!,0.5,0,0", "line 2"),
         ("a.yaml", "schedule: [[1, 0, 0, 0]]", "add a row at 0"),
         ("a.yaml", "schedule: [[0, 0, 0, 0], [3, 0, 0, 0], [2, 0, 0, 0]]", "sort the rows"),
         ("a.yaml", "schedule: [[0, 0, 0, 0], [3, 0, 0, 0]]\nseconds: 2", "after the last row"),

@@ -81,7 +81,7 @@ def test_inspect_writes_a_contract_that_run_accepts(capsys):
         (["policy=none.onnx"], "none.onnx: policy file not found"),
         (["contract=."], "not a file"),
         ([f"contract={example.SCENE}"], "scene.xml"),
-        ([f"scene={example.POLICY}"], "policy.onnx: MuJoCo cannot load"),
+        ([f"scene={example.POLICY}"], r"policy.onnx: scene: .* ends in \.xml"),
         (["command=[nan,0,0]"], r"command\[0\]: should be a finite number"),
         (["command=[0.5,0]"], r"command\[2\]: missing"),
         (["command=[0.5,0"], "command=.*cannot be read"),
@@ -175,7 +175,7 @@ def test_the_demo_runs_from_any_folder(capsys):
     summary = stored()["summary"]
     assert (summary["run"]["falls"], summary["envelope"]["follows"]) == (0, True)
     assert Path("o/report.html").read_text().count("<img") == 3
-    assert gkjax.replay("o", 300, video="none").summary["reproduced"]
+    assert gkjax.replay("o", 150, video="none").summary["reproduced"]
 
 
 def test_the_g1_demo_uses_fetched_files_and_exits_0_although_the_task_fails(data):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,6 +16,7 @@ from gkjax.yaml_io import read_yaml
 
 SCHEMA = "gkjax/task/v1"
 _COLUMNS = ["t", "vx", "vy", "wz"]
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # a spreadsheet's #N/A or #DIV/0! is a bad cell, not a comment
 
 
 def _not_negative(pair: tuple[float, float]) -> tuple[float, float]:
@@ -107,14 +109,16 @@ def _read_csv(path: PathLike) -> dict[str, Any]:
         rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InvalidInput(f"{path}: not UTF-8 CSV ({error}); save it as that") from None
-    rows = [(number, row) for number, row in rows if any(row) and not row[0].startswith("#")]
-    order = list(range(4))
-    if rows and sorted(cell.lower() for cell in rows[0][1] if cell) == sorted(_COLUMNS):
-        order, rows = [[cell.lower() for cell in rows[0][1]].index(name) for name in _COLUMNS], rows[1:]
+    rows = [(number, row) for number, row in rows if any(row) and not _COMMENT.match(row[0])]
+    order, width = list(range(4)), 4
+    if rows and all((header := [cell.lower() for cell in rows[0][1]]).count(name) == 1 for name in _COLUMNS):
+        order, width, rows = [header.index(name) for name in _COLUMNS], len(header), rows[1:]
+    if not rows:
+        raise InvalidInput(f"{path}: schedule: there are no rows; add lines of t,vx,vy,wz")
     schedule = []
     for number, row in rows:
         try:
-            if sum(map(bool, row)) != 4:
+            if any(row[width:]):
                 raise ValueError
             schedule.append([float(row[column]) for column in order])
         except (ValueError, IndexError):
