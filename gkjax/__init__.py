@@ -13,7 +13,7 @@ from gkjax.result import Cause, Finding, Result, Verdict
 if TYPE_CHECKING:
     from gkjax.api.behavior import check, envelope, grid, margins, run, task
     from gkjax.api.demo import demo
-    from gkjax.api.diagnosis import deviation, infer, verify
+    from gkjax.api.diagnosis import deviation, infer, residual, verify
     from gkjax.api.replay import replay
     from gkjax.api.setup import fetch, inspect
     from gkjax.policy import Policy, load_policy
@@ -23,7 +23,7 @@ _HOMES = {
     "api.setup": ("fetch", "inspect"),
     "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
     "api.replay": ("replay",),
-    "api.diagnosis": ("verify", "infer", "deviation"),
+    "api.diagnosis": ("verify", "residual", "infer", "deviation"),
     "policy": ("Policy", "load_policy"),
 }
 
@@ -48,6 +48,7 @@ __all__ = [
     "load_policy",
     "margins",
     "replay",
+    "residual",
     "run",
     "task",
     "verify",

@@ -3,24 +3,27 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from gkjax.api.command import command
-from gkjax.api.inputs import fingerprint, overrides
-from gkjax.api.keys import ContractKeys, PathKey
-from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
+from gkjax.api.command import COMMANDS, command
+from gkjax.api.inputs import fingerprint, fingerprints, from_lab, lab_for, overrides
+from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
+from gkjax.behavior.jobs.spec import TaskSpec, built_in, load_task
+from gkjax.contract import Contract, Naming, Source, assumptions, contract_data, load_contract
 from gkjax.contract.readers.gaitkeeper import stated_noise
 from gkjax.contract.sdk import recognise
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike
 from gkjax.recorder.manifest import LIVE_CONTRACT
-from gkjax.result import Result
+from gkjax.result import Finding, Result, Verdict
 from gkjax.trace import Trace, load_trace
 from gkjax.yaml_io import read_yaml
 
 TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
+ConfigKey = Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")]
+_FOR_A_SCENE = ("seeds", "seed", "engine", "threads", "chunk", "solver_iterations", "limits")
 
 
 def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
@@ -44,7 +47,42 @@ def _with_live_noise(trace: Trace) -> Trace:
 def _stamped(result: Result, trace: Trace | None, given: Mapping[str, PathLike | None]) -> Result:
     files = dict(zip(("trace", "trace:manifest"), trace.files)) if trace else {}
     inputs = {name: fingerprint(path) for name, path in {**files, **given}.items() if path}
-    return dataclasses.replace(result, manifest={**result.manifest, "inputs": inputs})
+    return dataclasses.replace(
+        result, manifest={**result.manifest, "inputs": result.manifest.get("inputs", {}) | inputs}
+    )
+
+
+def _config(contract: PathLike | None, trace: Trace) -> PathLike:
+    if (config := contract or trace.live_contract) is None:
+        raise InvalidInput(f"contract: {trace.path} carries no contract.live.yaml; add contract=PATH")
+    return config
+
+
+def _source_file(trace: Trace) -> dict[str, PathLike | None]:
+    return {"trace:model": path} if (path := trace.source_model) and path.is_file() else {}
+
+
+def _task(task: str | None, schedule: PathLike | None, scene: PathLike | None) -> TaskSpec | None:
+    if task is None and schedule is None:
+        return None
+    if task is not None and schedule is not None:
+        raise InvalidInput("task: give task= or schedule=, and not both")
+    if scene is None:
+        raise InvalidInput("scene: a task needs a scene to run on; add scene=PATH")
+    return load_task(schedule or built_in(str(task)))
+
+
+def _noted(result: Result, finding: Finding) -> Result:
+    return dataclasses.replace(result, findings=[*result.findings, finding])
+
+
+def _unused(result: Result, keys: Mapping[str, Any]) -> Result:
+    unused = ", ".join(key for key in _FOR_A_SCENE if keys[key] != COMMANDS["verify"].keys[key].default)
+    return (
+        _noted(result, Finding("KEY_UNUSED", f"without scene= nothing runs, so {unused} had no effect"))
+        if unused
+        else result
+    )
 
 
 @command
@@ -52,17 +90,22 @@ def verify(
     trace: TraceKey,
     *,
     policy: Annotated[PathKey | None, Field(description="the ONNX policy; without it B is not checked")] = None,
-    contract: Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")] = None,
-    **keys: Unpack[ContractKeys],
+    contract: ConfigKey = None,
+    scene: Annotated[PathKey | None, Field(description="a target MJCF: adds D, a closed loop and its causes")] = None,
+    task: Annotated[str | None, Field(description="a built-in task to run on the scene: issue145 or tour")] = None,
+    schedule: Annotated[PathKey | None, Field(description="a task file to run on the scene")] = None,
+    seeds: Annotated[Seeds, Field(ge=5, description="how many paired seeds the closed loop uses")] = 12,
+    **keys: Unpack[StudyKeys],
 ) -> Result:
-    """Why does it fail here? Checks a trace against the policy and the contract."""
+    """Why does it fail here? Checks a trace against the policy, the contract and a target scene."""
     from gkjax.diagnosis.boundaries import check_boundaries, check_shapes
     from gkjax.diagnosis.places import Places
     from gkjax.diagnosis.verify import conclude
 
-    recording = _with_live_noise(load_trace(trace))
-    if (config := contract or recording.live_contract) is None:
-        raise InvalidInput(f"contract: {trace} carries no contract.live.yaml; add contract=PATH")
+    if scene and not policy:
+        raise InvalidInput("policy: scene= runs the policy in closed loop; add policy=PATH, or use gkjax residual")
+    spec, recording = _task(task, schedule, scene), _with_live_noise(load_trace(trace))
+    config = _config(contract, recording)
     terms, given, at_b = _contract(config, recording, keys), {"contract": config, "policy": policy}, None
     check_shapes(recording, terms, config)
     if policy:
@@ -71,8 +114,47 @@ def verify(
         network = Network(Path(policy))
         given |= {f"policy:{file.name}": file for file in network.files[1:]}
         at_b = check_policy(recording, network, terms.joints)
-    result = conclude(recording, terms, check_boundaries(recording, terms, at_b), Places(Path(config)))
-    return _stamped(dataclasses.replace(result, manifest={"contract": contract_data(terms)}), recording, given)
+    boundaries = check_boundaries(recording, terms, at_b)
+    result = conclude(recording, terms, boundaries, Places(Path(config)))
+    result = dataclasses.replace(result, manifest={"contract": contract_data(terms)})
+    if not (scene and policy):
+        return _stamped(_unused(result, {**keys, "seeds": seeds}), recording, given)
+
+    from gkjax.physics.scene import load_scene
+
+    world = load_scene(scene)
+    if result.verdict != Verdict.PASS:
+        skipped = Finding("NOT_CHECKED", "the scene was not judged: physics comes after the contract is confirmed")
+        return _stamped(_noted(result, skipped), recording, given | {"scene": scene})
+
+    from gkjax.diagnosis.transfer.study import LANES, with_target
+    from gkjax.rollout.subject import join
+
+    lab = lab_for(join(policy, terms, config, world, keys["limits"]), keys, LANES)
+    result = with_target(result, boundaries.evidence(recording), lab, recording, spec, keys["seed"], seeds)
+    given |= _source_file(recording) | {"schedule": schedule}
+    return _stamped(from_lab(lab, result, fingerprints(lab)), recording, given)
+
+
+@command
+def residual(trace: TraceKey, scene: SceneKey, *, contract: ConfigKey = None, **keys: Unpack[ContractKeys]) -> Result:
+    """Does this scene explain the trace's motion? Boundary D alone, with fitted parameters."""
+    from gkjax.diagnosis.dynamics import study
+    from gkjax.diagnosis.dynamics.steps import select_steps
+    from gkjax.physics.robot import find_robot
+    from gkjax.physics.scene import load_scene
+
+    recording = load_trace(trace)
+    terms = _contract(config := _config(contract, recording), recording, keys)
+    robot = find_robot(load_scene(scene), terms.joints, terms.default_pose)
+    if (steps := select_steps(recording, terms)) is None:
+        raise InvalidInput(f"{trace}: p/qpos: the residual needs the physics steps; {study.NEEDS_STEPS}")
+    source, findings = study.load_source(recording, terms, robot)
+    result = study.residual_result(
+        study.check_dynamics(steps, terms, robot, source, None), findings + assumptions(terms)
+    )
+    result = dataclasses.replace(result, manifest={"contract": contract_data(terms)})
+    return _stamped(result, recording, {"contract": config, "scene": scene} | _source_file(recording))
 
 
 @command

@@ -13,6 +13,7 @@ from gkjax.result import Finding, Result
 
 if TYPE_CHECKING:
     from gkjax.rollout.lab import Lab
+    from gkjax.rollout.subject import Subject
 
 
 def fingerprint(path: PathLike) -> dict[str, str]:
@@ -27,9 +28,6 @@ def overrides(keys: ContractKeys) -> dict[str, Any]:
 
 
 def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None) -> "Lab":
-    from gkjax.physics.engine import EngineOptions
-    from gkjax.physics.engines import resolve_engine, usable_cores
-    from gkjax.rollout.lab import Lab
     from gkjax.rollout.subject import load_subject
 
     subject = load_subject(
@@ -41,6 +39,14 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
         changes=overrides(keys),
         limits=keys["limits"],
     )
+    return lab_for(subject, keys, lanes)
+
+
+def lab_for(subject: "Subject", keys: StudyKeys, lanes: int | None) -> "Lab":
+    from gkjax.physics.engine import EngineOptions
+    from gkjax.physics.engines import resolve_engine, usable_cores
+    from gkjax.rollout.lab import Lab
+
     options = EngineOptions(keys["threads"] or usable_cores(), keys["chunk"], keys["solver_iterations"])
     lab = Lab(subject, keys["engine"], options, keys["progress"], lanes)
     if resolve_engine(keys["engine"]) == "native" and options.iterations:

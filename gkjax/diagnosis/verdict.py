@@ -7,7 +7,6 @@ from gkjax.result import EXIT_CODES, Verdict
 
 # `open` was checked, and the trace can neither confirm nor refute it. `skipped` was not checked.
 Status = Literal["pass", "fail", "open", "skipped"]
-Run = Literal["pass", "fail", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class Evidence:
     c: Status = "skipped"
     excited: bool = True
     d: Literal["at_floor", "above_floor", "uncalibrated", "skipped"] = "skipped"
-    nominal: Run = "skipped"
-    task: Run = "skipped"
+    nominal: Status = "skipped"
+    task: Status = "skipped"
     task_fails_on_source: bool = False  # in the same way as on the target
     counterfactual_changes: bool = False
 
@@ -54,6 +53,8 @@ def _first_row(evidence: Evidence) -> tuple[Verdict, str]:
     if evidence.nominal == "fail":
         physics = conformant and evidence.d == "above_floor" and evidence.counterfactual_changes
         return Verdict.PHYSICS if physics else Verdict.UNDETERMINED, level
+    if "open" in (evidence.nominal, evidence.task):
+        return Verdict.UNDETERMINED, level
     if evidence.task != "fail":
         return Verdict.PASS, level
     if conformant and evidence.nominal == "pass" and evidence.task_fails_on_source:

@@ -49,7 +49,7 @@ class Rig:
         return World(fields)
 
 
-def _is_motor(model: mujoco.MjModel, actuator: int) -> bool:
+def is_motor(model: mujoco.MjModel, actuator: int) -> bool:
     fixed = model.actuator_gaintype[actuator] == int(mujoco.mjtGain.mjGAIN_FIXED)
     return bool(fixed and not model.actuator_biastype[actuator] and not model.actuator_dyntype[actuator])
 
@@ -60,7 +60,7 @@ def _actuator_limits(model: mujoco.MjModel, actuator: int) -> tuple[np.ndarray, 
     by_force = by_ctrl = np.array([-np.inf, np.inf])
     if model.actuator_forcelimited[actuator]:
         by_force = np.sort(model.actuator_forcerange[actuator] * gear)
-    if _is_motor(model, actuator) and model.actuator_ctrllimited[ctrl]:
+    if is_motor(model, actuator) and model.actuator_ctrllimited[ctrl]:
         by_ctrl = np.sort(model.actuator_ctrlrange[ctrl] * model.actuator_gainprm[actuator, 0] * gear)
     return by_force, by_ctrl
 

@@ -50,6 +50,12 @@ class Robot:
         return np.unique(self.scene.model.geom_bodyid[self.soles])
 
     @property
+    def colliders(self) -> np.ndarray:
+        """The robot's geoms that can touch anything."""
+        model = self.scene.model
+        return np.flatnonzero(np.isin(model.geom_bodyid, self.bodies) & collides(model))
+
+    @property
     def mass(self) -> float:
         return float(self.scene.model.body_subtreemass[self.base])
 
@@ -79,6 +85,12 @@ def ancestors(model: mujoco.MjModel, body: int) -> list[int]:
         chain.append(int(body))
         body = model.body_parentid[body]
     return chain
+
+
+def collides(model: mujoco.MjModel) -> np.ndarray:
+    """For each geom, whether it is more than a drawing."""
+    paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
+    return np.asarray(paired | (model.geom_contype != 0) | (model.geom_conaffinity != 0))
 
 
 def _can_collide(model: mujoco.MjModel, a: int, b: int) -> bool:

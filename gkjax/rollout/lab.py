@@ -7,6 +7,7 @@ from typing import Any
 from gkjax.physics.engine import EngineOptions
 from gkjax.physics.engines import resolve_engine
 from gkjax.physics.native import LANES
+from gkjax.physics.robot import Robot
 from gkjax.progress import Progress
 from gkjax.result import Finding
 from gkjax.rollout import probe
@@ -45,6 +46,14 @@ class Lab:
         """In the trials of the study, with their native replays and without the probe."""
         return round(sum(runner.simulated_s for runner in (self.native, *self._lowered)) - self._probe_s, 6)
 
+    @property
+    def is_native(self) -> bool:
+        return self._engine == "native"
+
+    def beside(self, robot: Robot) -> "Lab":
+        """The same policy and contract on another model, natively."""
+        return Lab(replace(self.subject, robot=robot), "native", self.native.options, self._progress)
+
     def _checked_runner(self, template: Trial) -> Runner:
         """MJX with the smallest solver budget that walks as the native engine does, else the native engine."""
         trials, shape, before = (
@@ -72,7 +81,7 @@ class Lab:
 
     def run(self, trials: Sequence[Trial], label: str, fork_s: float = 0.0) -> list[Outcome]:
         """The outcomes, in order. Trials that differ only in pushes after `fork_s` share the work before it."""
-        if self._engine == "native":
+        if self.is_native:
             return self.native.run(trials, label, fork_s=fork_s)
         groups: dict[Runner, list[int]] = {}
         for index, trial in enumerate(trials):

@@ -63,7 +63,8 @@ def test_a_shrunken_step_is_reported():
         ({"geom_friction.floor": 1}, InvalidInput, "give a column"),
         ({"dof_invweight0": 1}, InvalidInput, "computes this field"),
         ({"actuator_gainprm.0.0": 1}, Unsupported, "kp_scale"),
-        ({"geom_condim.floor": 1}, Unsupported, "real-valued"),
+        ({"geom_type.floor": 1}, Unsupported, "real-valued"),
+        ({"geom_condim.floor": 2}, InvalidInput, "whole numbers"),
     ],
 )
 def test_bad_params(params, error, cause):

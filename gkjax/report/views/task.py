@@ -49,8 +49,7 @@ def _counted(kinds: Mapping[str, int]) -> str:
     return ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
 
 
-def blocks(result: Result) -> list[Block]:
-    summary = result.summary
+def segment_table(title: str, summary: Mapping[str, Any]) -> Table:
     rows = [
         [
             f"{s['start_s']:g} to {s['end_s']:g}",
@@ -63,7 +62,12 @@ def blocks(result: Result) -> list[Block]:
         for s in summary["segments"]
     ]
     columns = ("time, s", "command", "achieved vx, vy, wz", "seeds that pass", "failures", "remarks")
-    parts: list[Block] = [_timeline(result), Table("Segments", columns, rows), totals(summary)]
+    return Table(title, columns, rows)
+
+
+def blocks(result: Result) -> list[Block]:
+    summary = result.summary
+    parts: list[Block] = [_timeline(result), segment_table("Segments", summary), totals(summary)]
     if tour := summary.get("waypoints"):
         columns_of_tour = ("waypoints", "reached within 0.10 m", "with the heading too")
         parts.append(Table("Tour, mean over the seeds", columns_of_tour, [list(tour.values())]))

@@ -48,4 +48,8 @@ def blocks(result: Result) -> list[Block]:
         parts.append(Table("Efforts that clip", ("joint", "level, N m"), list(levels.items())))
     if differing := [check for check in summary["checks"] if check["series"]]:
         parts.append(_comparison(differing[:_MAX_PLOTS], summary["policy_dt"]))
+    if "nominal" in summary:
+        from gkjax.report.views.transfer import transfer_blocks  # without a scene, its imports are not needed
+
+        parts += transfer_blocks(summary)
     return parts

@@ -1,7 +1,7 @@
 """A trial's `params`: named axes, or any MuJoCo model field written as `field.element.column`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,14 @@ _REPLACED = {
     "geom_size": "collision bounds would not follow it; edit the scene",
     "geom_pos": "collision bounds would not follow it; edit the scene",
     "geom_quat": "collision bounds would not follow it; edit the scene",
+}
+# The whole-number fields that a trial may set, with their values. They vary on the native engine only.
+_CHOICES: dict[str, Container[int]] = {
+    **dict.fromkeys(("geom_condim", "pair_dim"), (1, 3, 4, 6)),
+    **dict.fromkeys(("jnt_limited", "jnt_actfrclimited", "opt.cone"), (0, 1)),
+    **dict.fromkeys(("opt.iterations", "opt.ls_iterations", "opt.noslip_iterations"), range(2**31)),
+    "opt.solver": (0, 1, 2),
+    "geom_priority": range(-(2**31), 2**31),
 }
 _DERIVED = ("invweight0", "subtreemass", "_M0", "rbound", "aabb", "length0", "dof_length", "body_margin")
 
@@ -44,7 +52,7 @@ def _rows(scene: Scene, field: str, element: str, where: str) -> Any:
     return model.dof_jntid == found if prefix == "dof" else found
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=8192)
 def field_target(scene: Scene, name: str) -> FieldTarget:
     """Where `opt.impratio`, `dof_damping`, `body_mass.torso` or `geom_friction.floor.0` points."""
     parts, where = name.split("."), f"axis {name}"
@@ -57,7 +65,7 @@ def field_target(scene: Scene, name: str) -> FieldTarget:
     if field.endswith(_DERIVED):
         raise InvalidInput(f"{where}: MuJoCo computes this field from others; vary those")
     values = np.asarray(read_field(scene.model, field))
-    if values.dtype.kind != "f" or not values.size:
+    if (values.dtype.kind != "f" and field not in _CHOICES) or not values.size:
         raise Unsupported(f"{where}: this scene has no real-valued {field} to vary")
     has_rows = split == 1
     index = [_rows(scene, field, rest.pop(0) if rest else "*", where)] if has_rows else []
@@ -77,6 +85,8 @@ def check_params(scene: Scene, params: Mapping[str, float]) -> None:
             field = field_target(scene, name).field
             if value < 0 and field.endswith(("mass", "inertia", "armature", "damping", "friction", "frictionloss")):
                 raise InvalidInput(f"axis {name}: {value:g} is negative; give 0 or more")
+            if field in _CHOICES and (value % 1 or int(value) not in _CHOICES[field]):
+                raise InvalidInput(f"axis {name}: MuJoCo does not take {value:g} there; give one of its whole numbers")
         elif not (low := AXES[name].allowed[0]) <= value <= (high := AXES[name].allowed[1]):
             raise InvalidInput(f"axis {name}: {value:g} is out of range; give {low:g} to {high:g} {AXES[name].unit}")
 
@@ -89,12 +99,21 @@ def varied_fields(scene: Scene, params: Mapping[str, float]) -> frozenset[str]:
     return frozenset(named | {field for field in MODEL_FIELDS if np.size(read_field(scene.model, field))})
 
 
+def _follow_torque_limits(draft: Draft) -> None:
+    """A drive's own `forcerange` would otherwise hide a joint limit that is raised."""
+    joints, limits = draft.robot.joints, draft.field("jnt_actfrcrange")
+    changed = (limits != draft.plant.model.jnt_actfrcrange)[joints].any(axis=1)
+    draft.edit("actuator_forcerange")[draft.plant.controls[changed]] = limits[joints[changed]]
+
+
 def apply_params(draft: Draft, params: Mapping[str, float]) -> None:
     """Model fields first, so that an axis acts on top of them."""
     for name, value in params.items():
         if name not in AXES:
             target = field_target(draft.robot.scene, name)
             draft.edit(target.field)[target.index] = value
+    if "jnt_actfrcrange" in draft.edited:
+        _follow_torque_limits(draft)
     for name, axis in AXES.items():
         if name in params:
             axis.apply(draft, params[name])

@@ -9,7 +9,7 @@ from gkjax.tasks.legged.table import Plan, Pushes
 _FOLLOWER_GAIN = 1.5  # 1/s
 _NEAR_M, _NEAR_RAD = 0.10, 0.05
 _HELD_RAMP_S = 1.0
-_AFTER_PUSH_S = 2.0
+AFTER_PUSH_S = 2.0
 
 
 def segment(plan: Plan, step: jax.Array) -> jax.Array:
@@ -57,5 +57,5 @@ def shove(pushes: Pushes, step: jax.Array, yaw: jax.Array, bodies: int) -> tuple
 
 def judged(plan: Plan, pushes: Pushes, step: jax.Array, dt: float) -> jax.Array:
     """Whether the step is past its segment's transient, and clear of any push."""
-    shaken = (step + 1 > pushes.start) & (step < pushes.end + _AFTER_PUSH_S / dt)
+    shaken = (step + 1 > pushes.start) & (step < pushes.end + AFTER_PUSH_S / dt)
     return (step >= plan.judged_from[segment(plan, step)]) & ~shaken.any()

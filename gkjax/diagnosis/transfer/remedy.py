@@ -1,0 +1,56 @@
+"""From the groups that restore the walk to the smallest change, written as patched.xml and run from that file."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gkjax.diagnosis.transfer.counterfactual import Counterfactual
+from gkjax.diagnosis.transfer.nominal import ALPHA, Nominal, run_until_decided
+from gkjax.diagnosis.transfer.patch import patched_xml
+from gkjax.diagnosis.transfer.swaps import Swap
+from gkjax.errors import InvalidInput
+from gkjax.physics.robot import find_robot
+from gkjax.physics.scene import load_scene
+from gkjax.rollout.lab import Lab
+from gkjax.tasks.legged.outcome import Outcome
+
+PATCHED = "patched.xml"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    swap: Swap
+    xml: str | None  # None where no file was confirmed
+    summary: dict[str, Any]
+
+
+def _run_file(lab: Lab, nominal: Nominal, xml: str) -> Sequence[Outcome]:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / PATCHED).write_text(xml, encoding="utf-8")
+        robot = find_robot(load_scene(path), lab.contract.joints, lab.contract.default_pose)
+    run = partial(lab.beside(robot).run, label=f"Confirming {PATCHED}")
+    return run_until_decided(run, nominal.trials, nominal.course, nominal.reference)
+
+
+def _confirm(lab: Lab, nominal: Nominal, swap: Swap) -> tuple[str | None, dict[str, Any]]:
+    try:
+        outcomes = _run_file(lab, nominal, xml := patched_xml(lab.robot.scene, swap))
+    except (ValueError, InvalidInput) as error:
+        return None, {"confirmed": False, "reason": "it does not load: " + " ".join(str(error).split())}
+    lost = int(nominal.lost(outcomes).sum())
+    confirmed = nominal.p_worse(outcomes) >= ALPHA and lost < nominal.lost(nominal.target).sum()
+    figures = {"confirmed": bool(confirmed), "seeds": len(outcomes), "lost": lost}
+    return (xml, figures) if confirmed else (None, figures | {"reason": f"it loses {lost} of {len(outcomes)} seeds"})
+
+
+def find_remedy(lab: Lab, nominal: Nominal, search: Counterfactual, groups: Swap) -> Remedy:
+    """Narrowing looks at few seeds, so where its answer is not confirmed the whole groups are tried."""
+    for swap in dict.fromkeys((search.narrow(groups), groups)):
+        xml, patched = _confirm(lab, nominal, swap)
+        if xml:
+            break
+    changes = [difference.data() for difference in swap]
+    return Remedy(swap, xml, {"changes": changes, "threshold": search.threshold(swap), "patched": patched})
