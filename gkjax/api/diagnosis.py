@@ -150,9 +150,7 @@ def residual(trace: TraceKey, scene: SceneKey, *, contract: ConfigKey = None, **
     if (steps := select_steps(recording, terms)) is None:
         raise InvalidInput(f"{trace}: p/qpos: the residual needs the physics steps; {study.NEEDS_STEPS}")
     source, findings = study.load_source(recording, terms, robot)
-    result = study.residual_result(
-        study.check_dynamics(steps, terms, robot, source, None), findings + assumptions(terms)
-    )
+    result = study.residual_result(study.check_dynamics(steps, terms, robot, source), findings + assumptions(terms))
     result = dataclasses.replace(result, manifest={"contract": contract_data(terms)})
     return _stamped(result, recording, {"contract": config, "scene": scene} | _source_file(recording))
 

@@ -23,8 +23,9 @@ class Recorder:
 
     `path` is an `.npz` file, or a folder where `golden` says that this loop is the training environment.
     `joint_names` is the order of the joints in `qpos`, `qvel`, `target` and `effort`. `obs_noise` gives the
-    half-width of the noise that is added to a term on purpose, before its scale. Rows go to `PATH.part` as they
-    come, and `close` turns that file into the trace. After a crash, `verify` reads `PATH.part` itself.
+    half-width of the noise that is added to a term on purpose, before its scale. `source_model` is the MJCF that
+    this loop simulates; the trace holds its relative path. Rows go to `PATH.part` as they come, and `close` turns
+    that file into the trace. After a crash, `verify` reads `PATH.part` itself.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Recorder:
         lin_vel_frame: Frame = "world",
         golden: bool = False,
         obs_noise: Mapping[str, float] | None = None,
+        source_model: str | os.PathLike[str] | None = None,
     ) -> None:
         self.path = Path(path).expanduser()
         layout: dict[str, str] = {"quat_order": quat_order, "ang_vel_frame": ang_vel_frame}
@@ -49,6 +51,9 @@ class Recorder:
             raise InvalidInput(f"{self.path}: policy_dt: give the policy's period in seconds, not {policy_dt}")
         self._manifest = describe("golden" if golden else "harness", joint_names, policy_dt, **layout)
         self._manifest["obs_noise"] = {name: float(size) for name, size in (obs_noise or {}).items()}
+        self._model = None if source_model is None else Path(source_model).expanduser().resolve()
+        if self._model and not self._model.is_file():
+            raise InvalidInput(f"{self._model}: source_model: no such file; give the MJCF that this loop simulates")
         self._joints, self._step = len(joint_names), 0
         self._widths: dict[str, int] = {}
         self._part = self.path.with_name(self.path.name + journal.SUFFIX)
@@ -70,24 +75,38 @@ class Recorder:
         target: ArrayLike | None = None,
         effort: ArrayLike | None = None,
         reset: bool = False,
+        substeps: Sequence[tuple[ArrayLike, ArrayLike]] | None = None,
     ) -> None:
         """One row: the state that `obs` was built from, the policy's raw `action`, and that action's `target`.
 
         `qpos` is the base's position and quaternion, then the joints. `qvel` is the base's linear and angular
         velocity, then the joints. `effort` is the PD torque at this state. `reset` marks an episode's first row.
+        `substeps` holds `(qpos, qvel)` before each physics step under this `target`, which boundary D needs.
         """
         step = 0 if reset else self._step
         given = {"obs": obs, "action": action, "command": command, "qpos": qpos, "qvel": qvel}
         optional = {name: value for name, value in (("target", target), ("effort", effort)) if value is not None}
+        if substeps is not None:
+            optional |= self._substeps(substeps, has_target=target is not None)
         values = given | optional | {"reset": step == 0, "episode_step": step}
         row = {name: np.asarray(value, journal.NUMBER).ravel() for name, value in values.items()}
         self._check(row)
         if not self._widths:
             self._widths = {name: len(value) for name, value in row.items()}
-            self._stream.write(journal.header(self._manifest, self._widths))
+            self._stream.write(journal.header(self._manifest_in(self._part.parent), self._widths))
         self._stream.write(np.concatenate(list(row.values())).tobytes())
         self._stream.flush()
         self._step = step + 1
+
+    def _substeps(self, substeps: Sequence[tuple[ArrayLike, ArrayLike]], has_target: bool) -> dict[str, ArrayLike]:
+        sizes = (7 + self._joints, 6 + self._joints)
+        if not has_target or {tuple(map(np.size, state)) for state in substeps} != {sizes}:
+            raise InvalidInput(f"{self.path}: substeps: give target too, and pairs of (qpos, qvel) of sizes {sizes}")
+        return {name: np.concatenate(states, axis=None) for name, states in zip(("p/qpos", "p/qvel"), zip(*substeps))}
+
+    def _manifest_in(self, folder: Path) -> dict[str, Any]:
+        model = {"model": {"xml": os.path.relpath(self._model, folder.resolve())}} if self._model else {}
+        return self._manifest | model
 
     def _check(self, row: Mapping[str, np.ndarray]) -> None:
         count = self._joints
@@ -120,14 +139,15 @@ class Recorder:
         self._final = self.missing()
         self._stream.close()
         if self._widths:
-            archive = self.path
-            if self._manifest["kind"] == "golden":
+            archive, golden = self.path, self._manifest["kind"] == "golden"
+            manifest = self._manifest_in(self.path if golden else self.path.parent)
+            if golden:
                 self.path.mkdir(exist_ok=True)
-                (self.path / GOLDEN_MANIFEST).write_text(json.dumps(self._manifest, indent=1), encoding="utf-8")
+                (self.path / GOLDEN_MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
                 archive = self.path / GOLDEN_ARRAYS
             scratch = archive.with_name(archive.name + ".tmp")
             with scratch.open("wb") as stream:
-                write_archive(stream, self._arrays(), self._manifest)
+                write_archive(stream, self._arrays(), manifest)
             scratch.replace(archive)
         self._part.unlink()
 

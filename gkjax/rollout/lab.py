@@ -52,7 +52,9 @@ class Lab:
 
     def beside(self, robot: Robot) -> "Lab":
         """The same policy and contract on another model, natively."""
-        return Lab(replace(self.subject, robot=robot), "native", self.native.options, self._progress)
+        lab = Lab(replace(self.subject, robot=robot), "native", self.native.options, self._progress)
+        lab.native.drivers = self.native.drivers
+        return lab
 
     def _checked_runner(self, template: Trial) -> Runner:
         """MJX with the smallest solver budget that walks as the native engine does, else the native engine."""

@@ -61,7 +61,7 @@ class Runner:
         self.rigs: dict[Physics, Rig] = {}
         self.engines: dict[tuple[Physics, frozenset[str]], Engine] = {}
         self._machines: dict[Shape, Machine] = {}
-        self._drivers: dict[object, Driver] = {}
+        self.drivers: dict[object, Driver] = {}
         self._warmed: dict[tuple[str, float], Snapshot] = {}
         self._compiled = cache(self._compile)
         self._pool = Pool()
@@ -104,10 +104,9 @@ class Runner:
             if key not in self.engines:
                 self.engines[key] = make_engine(self.engine, rig.plant, replace(self.options, fields=shape.fields))
             task, engine = LeggedTask(rig, shape.layout), self.engines[key]
-            controller = (rig.timestep, rig.plant.substeps, shape.physics.contacts, shape.layout, shape.sizes)
-            if controller not in self._drivers:  # it is the same for every drive and set of fields
-                self._drivers[controller] = Driver(task, self.subject.policy, engine.device)
-            self._machines[shape] = Machine(task, engine, self._drivers[controller], shape)
+            if (controller := (task.constants, shape.sizes)) not in self.drivers:
+                self.drivers[controller] = Driver(task, self.subject.policy, engine.device)
+            self._machines[shape] = Machine(task, engine, self.drivers[controller], shape)
         return self._machines[shape]
 
     def table(self, machine: Machine, trials: Sequence[Trial]) -> Trials:

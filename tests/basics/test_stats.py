@@ -19,3 +19,9 @@ def test_59_clean_trials_are_the_fewest_that_show_under_5_percent():
 
 def test_no_trials_show_nothing():
     assert stats.interval(0, 0) == (0, 1)
+
+
+def test_paired_tests():
+    assert stats.sign_test(30, 0) == pytest.approx(9.31e-10, rel=1e-3)
+    assert (stats.sign_test(4, 1), stats.sign_test(0, 3)) == pytest.approx((6 / 32, 1))
+    assert stats.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])

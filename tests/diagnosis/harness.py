@@ -93,7 +93,7 @@ def _in_base(world, quat, variant):
     return (matrix.reshape(3, 3) if variant == "transposed" else matrix.reshape(3, 3).T) @ world
 
 
-def _raw_terms(wiring, data, index, command, last_action, step, row):
+def raw_terms(wiring, data, index, command, last_action, step, row):
     quat, variant = data.qpos[3:7], {name: stage.variant for name, stage in wiring.stages.items()}
     spin = _in_base(data.qvel[3:6], quat, "transposed")
     angle = 2 * np.pi * ((row if variant["gait_phase"] == "kept" else step) + 1) * DT / wiring.period
@@ -108,7 +108,7 @@ def _raw_terms(wiring, data, index, command, last_action, step, row):
     }
 
 
-def _stack(wiring, frames):
+def stack(wiring, frames):
     frames = frames[::-1] if wiring.newest_first else frames
     if wiring.frame_major:
         return np.concatenate([frame[name] for frame in frames for name in wiring.terms])
@@ -149,12 +149,12 @@ def simulate(wiring=None, seed=0, rows=400, commands=None, policy=None):
             _restart(data, index, rng)
             step = 0
         command = np.array(commands[row * len(commands) // rows], float)
-        raw = _raw_terms(wiring, data, index, command, action, step, row)
+        raw = raw_terms(wiring, data, index, command, action, step, row)
         frame = {name: wiring.stages[name](raw[name], step, rng) * CONTRACT.terms[name].scale for name in raw}
         if not row or (not step and wiring.fill != "kept"):
             frames = [frame if wiring.fill == "repeat" else {name: 0 * frame[name] for name in frame}] * HISTORY
         frames = [*frames[1:], frame]
-        obs = _stack(wiring, frames).astype(np.float32)
+        obs = stack(wiring, frames).astype(np.float32)
         action, stage = policy(obs), wiring.stages["target"]
         target = (data.qpos[7 + index] if stage.variant == "relative" else POSE) + 0.25 * stage(action, step, rng)
         state = {"qpos": data.qpos.copy(), "qvel": data.qvel.copy(), "command": command, "reset": step == 0}

@@ -31,6 +31,8 @@ NO_TRACE = {"reference": "none", "a": "skipped", "b": "skipped", "c": "skipped"}
         (PHYSICS | {"d": "uncalibrated"}, ("UNDETERMINED", "L2", 5)),
         (PHYSICS | {"counterfactual_changes": False}, ("UNDETERMINED", "L2", 5)),
         (PHYSICS | {"reference": "harness"}, ("UNDETERMINED", "L1", 5)),
+        ({"nominal": "open", "d": "at_floor"}, ("UNDETERMINED", "L3", 5)),
+        ({"nominal": "pass", "task": "open"}, ("UNDETERMINED", "L2", 5)),
         (NO_TRACE | {"nominal": "fail"}, ("UNDETERMINED", "L1", 5)),
         (SHARED_FAILURE | {"task_fails_on_source": False}, ("TASK_FAILURE_OBSERVED", "L1", 5)),
         (NO_TRACE | {"task": "fail"}, ("TASK_FAILURE_OBSERVED", "L1", 5)),
@@ -48,7 +50,7 @@ def test_no_evidence_gives_more_than_it_supports():
     for evidence in itertools.starmap(Evidence, itertools.product(*choices)):
         verdict, level, _ = decide(evidence)
         assert level in ("L0", "L1") or (evidence.reference == "golden" and evidence.excited)
-        assert verdict != "CONTRACT" or evidence.reference != "none"
+        assert verdict not in ("CONTRACT", "PHYSICS") or evidence.reference != "none"
         if verdict == "PHYSICS":
             assert (evidence.reference, evidence.nominal, evidence.d) == ("golden", "fail", "above_floor")
             assert evidence.counterfactual_changes

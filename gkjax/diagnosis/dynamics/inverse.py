@@ -88,7 +88,7 @@ class Playback:
             height[i], up[i] = own_height, own_up
         up, box = up[:, geoms], model.geom_aabb[geoms]
         lowest = height[:, geoms] + (up * box[:, :3] - np.abs(up) * box[:, 3:]).sum(axis=2)
-        near = lowest < self.robot.floor_height + _NEAR_GROUND * self.robot.standing_height
+        near = np.asarray(lowest < self.robot.floor_height + _NEAR_GROUND * self.robot.standing_height)
         return np.asarray(near[where.reshape(rows.shape)].any(axis=1))
 
     def residuals(self, model: mujoco.MjModel) -> Iterator[tuple[mujoco.MjData, np.ndarray]]:

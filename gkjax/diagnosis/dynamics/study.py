@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gkjax.contract import DEFAULT_DRIVE, Contract
 from gkjax.diagnosis.dynamics.fits import fit_parameters
 from gkjax.diagnosis.dynamics.inverse import Playback
@@ -61,10 +63,14 @@ def _fit_findings(fits: dict[str, Any] | None) -> list[Finding]:
     return [Finding("NOT_IDENTIFIED", "; ".join(parts))] if parts else []
 
 
-def check_dynamics(steps: Steps, contract: Contract, target: Robot, source: Robot | None, limits: Any) -> Dynamics:
+def check_dynamics(
+    steps: Steps, contract: Contract, target: Robot, source: Robot | None, limits: np.ndarray | None = None
+) -> Dynamics:
     """`limits (joints, 2)` replaces both models' torque limits. At the floor there is nothing to fit."""
     played, drive = Playback(target, contract, steps, limits), contract.drive or DEFAULT_DRIVE
-    reference = played if source is target else source and Playback(source, contract, steps, limits)
+    reference = None
+    if source:
+        reference = played if source is target else Playback(source, contract, steps, limits)
     residual, findings, fits = measure_residual(played, reference), [], None
     if residual.source_explains is False:
         text = f"the source model does not explain its own trace under the drive {drive}, so its floor is high"

@@ -27,6 +27,11 @@ class Course:
     trace_reach: int
     stand_threshold: float | None
 
+    @property
+    def walks(self) -> np.ndarray:
+        """For each segment, whether it is judged and asks the robot to move."""
+        return np.asarray(self.kept & [any(row[1:]) for row in self.trial.schedule])
+
     def stumble(self, outcome: Outcome) -> tuple[int, str | None]:
         """The first segment that the run fails, and how. A run that never does reaches past the last."""
         for index, ((_, end), judgement) in enumerate(zip(self.trial.spans(), judge(outcome, self.stand_threshold))):
@@ -50,7 +55,7 @@ def _schedule(command: np.ndarray, dt: float) -> tuple[ScheduleRow, ...]:
     if len(starts) > 2 * len(command) * dt / MIN_SEGMENT_S:
         starts = np.arange(0, len(command), round(_BLOCK_S / dt))
     means = [part.mean(axis=0).round(6).tolist() for part in np.split(command, starts[1:])]
-    return tuple((round(start * dt, 6), *mean) for start, mean in zip(starts.tolist(), means))
+    return tuple((round(start * dt, 6), vx, vy, wz) for start, (vx, vy, wz) in zip(starts.tolist(), means))
 
 
 def _pushes(trace: Trace, robot: Robot, seconds: float) -> tuple[Push, ...]:

@@ -54,11 +54,11 @@ class Nominal:
 
     @property
     def status(self) -> Literal["pass", "fail", "open"]:
-        """Open where the target does no worse only because the reference, too, falls before it has walked."""
+        """Open where the target is not shown to be worse, and yet most seeds fail before most of the walk."""
         if self.p_worse(self.target) < ALPHA:
             return "fail"
         reach = int(np.median(self.course.reach(self.target)))
-        moving = np.array([any(row[1:]) for row in self.course.trial.schedule]) & self.course.kept
+        moving = self.course.walks
         done = reach == len(moving) or (reach >= self.course.trace_reach and moving[:reach].any())
         return "pass" if done or moving[:reach].sum() > moving[reach:].sum() else "open"
 

@@ -95,6 +95,9 @@ class Transfer:
                 f"the target loses {data['lost']} seeds ({wording.first_failure(data, 'target')}), too few to be sure"
             )
             self.findings.append(Finding("NOT_SIGNIFICANT", f"{text}; raise seeds"))
+        if not nominal.course.walks.any():
+            text = "the reference tracks no command that lasts a second, so the nominal run judges no walking"
+            self.findings.append(Finding("NO_WALK_JUDGED", f"{text}; record longer commands, with the base's velocity"))
         if course.trial.seconds >= MAX_SECONDS:
             self.findings.append(Finding("NOMINAL_CUT", f"the nominal run covers the trace's first {MAX_SECONDS:g} s"))
         return nominal

@@ -75,7 +75,8 @@ def remedy_sentence(remedy: Remedy | None) -> str:
         )
     patched = remedy.summary["patched"]
     if remedy.xml:
-        return f"{text} {PATCHED} keeps up with the source on {patched['seeds'] - patched['lost']} of {patched['seeds']} seeds."
+        seeds = patched["seeds"]
+        return f"{text} {PATCHED} keeps up with the source on {seeds - patched['lost']} of {seeds} seeds."
     return f"{text} No {PATCHED} was written, since {patched['reason']}."
 
 
@@ -89,7 +90,8 @@ def first_failure(nominal: Mapping[str, Any], side: str) -> str:
 def nominal_sentence(nominal: Mapping[str, Any]) -> str:
     seeds, reference = nominal["target"]["trials"], nominal["reference"]
     if nominal["status"] == "open":
-        return f"The nominal run shows nothing, since the {reference} fails too ({first_failure(nominal, 'target')})."
+        how = first_failure(nominal, "target")
+        return f"The target fails early on most seeds ({how}), and yet not significantly more than the {reference}."
     if nominal["status"] == "fail":
         how = first_failure(nominal, "target")
         return f"The target does worse than the {reference} on {nominal['lost']} of {seeds} seeds ({how})."

@@ -14,7 +14,7 @@ _FIT_NOTE = (
 
 
 def _levels(residual: Mapping[str, Any]) -> Table:
-    rows = [[f"root {name}", "all", None, level] for name, level in residual["root"].items()]
+    rows: list[list[Any]] = [[f"root {name}", "all", None, level] for name, level in residual["root"].items()]
     for chain in residual["chains"]:
         name = " to ".join(dict.fromkeys(bare(chain["joints"][end]) for end in (0, -1)))
         rows += [[name, kind, bare(chain[kind]["joint"]), chain[kind]] for kind in ("clean", "loaded")]

@@ -49,6 +49,14 @@ class LeggedTask:
     def dt(self) -> float:
         return self.rig.timestep * self.plant.substeps
 
+    @property
+    def constants(self) -> tuple[object, ...]:
+        """All that the compiled controller takes from the task. It is the same for every drive."""
+        robot, model = self.rig.robot, self.plant.model
+        sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.plant.substeps)
+        places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index)
+        return (*sizes, *places, self.rig.timestep, robot.floor_height, robot.standing_height, self.layout)
+
     def base(self, qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The base's position and quaternion."""
         first = self.rig.robot.base_qpos
