@@ -94,7 +94,9 @@ class Playback:
     def residuals(self, model: mujoco.MjModel) -> Iterator[tuple[mujoco.MjData, np.ndarray]]:
         """For each row, `model`'s data and the force `(nv,)` that it needs beyond the drive and the pushes."""
         data, zero = mujoco.MjData(model), np.zeros(3)
-        pushes = [(pushed_body(self.robot, name), force, force.any(axis=1)) for name, force in self.steps.pushes]
+        pushes = [
+            (pushed_body(self.robot, name), force, np.asarray(force.any(axis=1))) for name, force in self.steps.pushes
+        ]
         qpos, qvel, qacc, ctrl = data.qpos, data.qvel, data.qacc, data.ctrl
         needed, driven = data.qfrc_inverse, data.qfrc_actuator
         for row in range(len(self.qpos)):

@@ -72,13 +72,21 @@ class Counterfactual:
     def _keeps_up(self, outcomes: Sequence[Outcome], seeds: Sequence[int]) -> np.ndarray:
         return np.asarray(self._nominal.course.reach(outcomes) >= self._nominal.reference[list(seeds)])
 
-    def _screen(self, swaps: Sequence[Swap], stage: str) -> list[Swap]:
-        """Those that do as well as the source on the seeds where the target does worst."""
-        seeds = self._failing[:_SCREENING_SEEDS]
-        results = self._swapper.each(swaps, [self._nominal.trials[seed] for seed in seeds], stage)
+    def _screen(self, swaps: Sequence[Swap], stage: str, brief: bool = False) -> list[Swap]:
+        """Those that do as well as the source on the seeds where the target does worst.
+
+        A `brief` screening ends one segment after the target's failure.
+        """
+        nominal, seeds = self._nominal, self._failing[:_SCREENING_SEEDS]
+        trials = [nominal.trials[seed] for seed in seeds]
+        if brief:
+            spans, last = trials[0].spans(), nominal.course.reach(nominal.target)[seeds].max()
+            seconds = spans[min(last + 1, len(spans) - 1)][1]
+            trials = [trial.model_copy(update={"seconds": seconds}) for trial in trials]
+        results = self._swapper.each(swaps, trials, stage)
         return [swap for swap, outcomes in zip(swaps, results) if self._keeps_up(outcomes, seeds).all()]
 
-    def _narrow_by(self, swap: Swap, key: Callable[[Difference], str], stage: str) -> Swap:
+    def _narrow_by(self, swap: Swap, key: Callable[[Difference], str], stage: str, brief: bool = False) -> Swap:
         """Delta debugging in wide rounds: each tries every part alone, and all but each part."""
         count = _PARTS
         for _ in range(_MAX_ROUNDS):
@@ -87,7 +95,7 @@ class Counterfactual:
             parts = [set(part) for part in np.array_split(units, min(count, len(units)))]
             alone = [tuple(d for d in swap if key(d) in part) for part in parts]
             without = [tuple(d for d in swap if key(d) not in part) for part in parts]
-            if enough := self._screen(list(dict.fromkeys(alone + without)), stage):
+            if enough := self._screen(list(dict.fromkeys(alone + without)), stage, brief):
                 swap = min(enough, key=lambda smaller: len(set(map(key, smaller))))
                 count = _PARTS if swap in alone else count
             elif count >= len(units):
@@ -96,9 +104,9 @@ class Counterfactual:
                 count *= 2
         return swap
 
-    def narrow(self, swap: Swap) -> Swap:
-        swap = self._narrow_by(swap, lambda d: f"{d.group} {d.quantity}", "Narrowing to fields")
-        return self._narrow_by(swap, lambda d: f"{d.group} {d.element}", "Narrowing to bodies and joints")
+    def narrow(self, swap: Swap, brief: bool) -> Swap:
+        swap = self._narrow_by(swap, lambda d: f"{d.group} {d.quantity}", "Narrowing to fields", brief)
+        return self._narrow_by(swap, lambda d: f"{d.group} {d.element}", "Narrowing to bodies and joints", brief)
 
     def search(self) -> list[Attempt]:
         """The smallest sets of groups that restore the walk, best first; else the one that helps most, if any does."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from gkjax import rotations
 from gkjax.diagnosis.transfer.matching import Matching
 from gkjax.names import bare
 from gkjax.physics.drives import scene_limits
@@ -111,12 +111,8 @@ def _efforts(matching: Matching) -> Iterator[Difference]:
         yield from _differing("effort", label(matching.target, "joint", joint), "jnt_actfrcrange", joint, own, theirs)
 
 
-def _turn(quat: np.ndarray) -> Rotation:
-    return Rotation.from_quat(quat, scalar_first=True)
-
-
 def _tensor(quat: np.ndarray, inertia: np.ndarray) -> np.ndarray:
-    axes = _turn(quat).as_matrix()
+    axes = rotations.rotate(quat, np.eye(3)).T
     return np.asarray(axes @ np.diag(inertia) @ axes.T)
 
 
@@ -134,7 +130,8 @@ def _inertial(model: mujoco.MjModel, body: int, extras: list[int]) -> tuple[Any,
             arm @ arm * np.eye(3) - np.outer(arm, arm)
         )
     inertia, axes = np.linalg.eigh(tensor)
-    return masses.sum(), centre, Rotation.from_matrix(axes * np.linalg.det(axes)).as_quat(scalar_first=True), inertia
+    mujoco.mju_mat2Quat(quat := np.zeros(4), (axes * np.linalg.det(axes)).flatten())
+    return masses.sum(), centre, quat, inertia
 
 
 def _welded_extras(matching: Matching) -> dict[int, list[int]]:

@@ -26,12 +26,13 @@ def p_worse(reach: np.ndarray, reference: np.ndarray) -> float:
 
 
 def run_until_decided(run: Run, trials: Sequence[Trial], course: Course, reference: np.ndarray) -> list[Outcome]:
-    """Stops where no seed has been lost, and too few are left to make a significant loss."""
-    first = max(len(trials) - DECISIVE + 1, _FIRST_SEEDS)
-    outcomes = list(run(trials[:first]))
-    if (course.reach(outcomes) >= reference[:first]).all():
-        return outcomes
-    return outcomes + list(run(trials[first:]))
+    """Stops once the seeds that are lost and those that are left are too few to make a significant loss."""
+    outcomes: list[Outcome] = []
+    wanted = max(len(trials) - DECISIVE + 1, _FIRST_SEEDS)
+    while len(outcomes) < min(wanted, len(trials)):
+        outcomes += run(trials[len(outcomes) : wanted])
+        wanted = len(trials) - DECISIVE + 1 + int((course.reach(outcomes) < reference[: len(outcomes)]).sum())
+    return outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +92,11 @@ class Nominal:
 
 
 def run_nominal(course: Course, seed: int, seeds: int, on_target: Run, on_source: Run | None) -> Nominal:
-    """A target that gets through the whole course cannot be worse than the source, which then need not run."""
+    """A target that seldom fails cannot be significantly worse than the source, which then need not run."""
     trials = [course.trial.model_copy(update={"seed": trial_seed(seed, index)}) for index in range(seeds)]
     whole = np.full(seeds, len(course.kept))
     target = run_until_decided(on_target, trials, course, whole)
-    if on_source is None or (course.reach(target) == len(course.kept)).all():
+    if on_source is None or (course.reach(target) < len(course.kept)).sum() < DECISIVE:
         return Nominal(course, trials, target, None)
     source = on_source(trials)
     return Nominal(course.without_missed(source), trials, target, source)

@@ -6,8 +6,8 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from gkjax import rotations
 from gkjax.diagnosis.transfer.differences import UNLIMITED, Difference
 from gkjax.physics.drives import is_motor
 from gkjax.physics.scene import Scene
@@ -43,12 +43,12 @@ def _state_inertial(body: Any, model: mujoco.MjModel) -> None:
 
 def _move(body: Any, model: mujoco.MjModel, difference: Difference) -> None:
     """The body's pose is written in its <frame>, if it is in one, and the difference in its parent."""
-    written, compiled = (Rotation.from_quat(q, scalar_first=True) for q in (body.quat, model.body_quat[body.id]))
-    into_frame = written * compiled.inv()
+    into_frame, written = np.zeros(4), body.quat / np.linalg.norm(body.quat)
+    mujoco.mju_mulQuat(into_frame, written, rotations.inverse(model.body_quat[body.id]))
     if difference.field == "body_pos":
-        body.pos = body.pos + into_frame.apply(difference.source - difference.target)
+        body.pos = body.pos + rotations.rotate(into_frame, difference.source - difference.target)
     else:
-        body.quat = (into_frame * Rotation.from_quat(difference.source, scalar_first=True)).as_quat(scalar_first=True)
+        mujoco.mju_mulQuat(body.quat, into_frame, difference.source)
 
 
 def _limit_torque(spec: mujoco.MjSpec, scene: Scene, joint: Any, limit: np.ndarray) -> None:

@@ -3,7 +3,8 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,10 @@ def _confirm(lab: Lab, nominal: Nominal, swap: Swap) -> tuple[str | None, dict[s
 
 
 def find_remedy(lab: Lab, nominal: Nominal, search: Counterfactual, groups: Swap) -> Remedy:
-    """Narrowing looks at few seeds, so where its answer is not confirmed the whole groups are tried."""
-    for swap in dict.fromkeys((search.narrow(groups), groups)):
-        xml, patched = _confirm(lab, nominal, swap)
+    """A brief narrowing can drop too much. A full one is tried next, and then the whole groups."""
+    confirm = cache(partial(_confirm, lab, nominal))
+    for swap in chain((search.narrow(groups, brief) for brief in (True, False)), [groups]):
+        xml, patched = confirm(swap)
         if xml:
             break
     changes = [difference.data() for difference in swap]
