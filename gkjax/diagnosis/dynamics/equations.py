@@ -5,25 +5,26 @@ What remains does not depend on any contact model, so it holds for a trace from 
 """
 
 import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from gkjax import rotations
 from gkjax.diagnosis.dynamics.inverse import Playback
 
 JOINT_FIELDS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
 _SLIDING = 0.05  # rad/s; dry friction is known only above it
 _FRICTION_LAG_S = 0.01  # MuJoCo's soft friction opposes the velocity about this far ahead
 _NEAR_STOP = 0.02  # rad
-_KEPT = ("cdof", "cvel", "cacc", "xipos", "subtree_com", "geom_xpos")
+_KEPT = ("cdof", "cvel", "cacc", "xipos", "xquat", "subtree_com", "geom_xpos")
 
 
 class Equations(NamedTuple):
     """`residual = columns @ excess`, where the excess is the model's parameter less the trace's."""
 
     residual: np.ndarray  # (equations,)
-    joints: np.ndarray  # (equations, 3 * joints), field by field
+    fixed: np.ndarray  # (equations, 3 * joints + 3): the joints field by field, then the trunk's first moment
     masses: np.ndarray  # (equations, bodies): a point mass at each of the robot's bodies' centres
     row: np.ndarray  # (equations,) the step that each comes from
 
@@ -39,14 +40,20 @@ def _play(playback: Playback) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     return np.array(residuals), dict(zip(_KEPT, map(np.array, zip(*kept))))
 
 
-def _mass_columns(playback: Playback, kept: dict[str, np.ndarray]) -> np.ndarray:
-    """`(rows, nv, bodies)`. MuJoCo's spatial vectors are (angular, linear) at the robot's centre of mass."""
-    robot = playback.robot
-    arm = kept["xipos"][:, robot.bodies] - kept["subtree_com"][:, [robot.base]]
-    (spin, speed), (turning, gaining) = (np.split(kept[name][:, robot.bodies], 2, 2) for name in ("cvel", "cacc"))
+def _mass_columns(playback: Playback, kept: dict[str, np.ndarray], bodies: np.ndarray, shift: Any = 0.0) -> np.ndarray:
+    """`(rows, nv, bodies)`, for 1 kg at `shift` from each centre. Spatial vectors are (angular, linear) in MuJoCo."""
+    arm = kept["xipos"][:, bodies] + shift - kept["subtree_com"][:, [playback.robot.base]]
+    (spin, speed), (turning, gaining) = (np.split(kept[name][:, bodies], 2, 2) for name in ("cvel", "cacc"))
     force = gaining + np.cross(turning, arm) + np.cross(spin, speed + np.cross(spin, arm))  # gravity is in cacc
     wrench = np.concatenate([np.cross(arm, force), force], axis=2)
-    return np.asarray(kept["cdof"] @ wrench.transpose(0, 2, 1) * playback.moves[robot.bodies].T)
+    return np.asarray(kept["cdof"] @ wrench.transpose(0, 2, 1) * playback.moves[bodies].T)
+
+
+def _moment_columns(playback: Playback, kept: dict[str, np.ndarray]) -> np.ndarray:
+    """`(rows, nv, 3)`, for 1 kg m along each of the trunk's axes. Left out, a moved centre reads as mass in a limb."""
+    trunk = np.full(3, playback.robot.trunk)
+    axes = rotations.rotate(kept["xquat"][:, trunk], np.eye(3))
+    return (_mass_columns(playback, kept, trunk, axes) - _mass_columns(playback, kept, trunk, -axes)) / 2
 
 
 def _contact_span(playback: Playback, kept: dict[str, np.ndarray]) -> np.ndarray:
@@ -89,6 +96,9 @@ def build_equations(playback: Playback) -> Equations:
     acceleration = playback.qacc[:, dofs]
     after = playback.qvel[:, dofs] + playback.steps.timestep * acceleration  # MuJoCo damps the new velocity
     signals = (acceleration, after, np.sign(playback.qvel[:, dofs]))
-    joints = np.hstack([free[:, dofs] * signal[row] for signal in signals])
-    masses = (vectors.transpose(0, 2, 1) @ _mass_columns(playback, kept))[row, column]
-    return Equations((free * residual[row]).sum(axis=1), joints, masses, row)
+    moments, masses = (
+        (vectors.transpose(0, 2, 1) @ columns)[row, column]
+        for columns in (_moment_columns(playback, kept), _mass_columns(playback, kept, playback.robot.bodies))
+    )
+    fixed = np.hstack([*(free[:, dofs] * signal[row] for signal in signals), moments])
+    return Equations((free * residual[row]).sum(axis=1), fixed, masses, row)

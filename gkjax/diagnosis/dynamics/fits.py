@@ -17,6 +17,7 @@ _MAX_MASSES = 2
 _MASS_GAIN = 0.25  # the share of the remaining error that a mass must remove
 _RIVAL = 1.1  # another body whose mass leaves at most this much of the error is as good an answer
 _RIDGE = 1e-10
+_MOMENT = "first_moment"  # kg m about the scene's centre of mass, and the one parameter that may be negative
 
 
 def _solve(gram: np.ndarray, columns: list[int]) -> tuple[np.ndarray, float]:
@@ -63,6 +64,8 @@ def _labels(playback: Playback) -> list[dict[str, Any]]:
         for parameter, field in JOINT_FIELDS.items()
         for name, dof in zip(robot.joint_names, robot.dof_index)
     ]
+    trunk = bare(model.body(robot.trunk).name)
+    labels += [{"parameter": f"{_MOMENT}_{axis}", "element": trunk, "scene": 0.0} for axis in "xyz"]
     masses = [(bare(model.body(body).name) or f"body {body}", float(model.body_mass[body])) for body in robot.bodies]
     return labels + [{"parameter": "mass", "element": name, "scene": mass} for name, mass in masses]
 
@@ -77,7 +80,7 @@ def _estimates(grams: np.ndarray, columns: list[int]) -> tuple[np.ndarray, np.nd
 
 
 def _fit(equations: Equations, labels: list[dict[str, Any]], resolution: float) -> dict[str, Any]:
-    table, count = np.column_stack([equations.joints, equations.masses, equations.residual]), equations.joints.shape[1]
+    table, count = np.column_stack([equations.fixed, equations.masses, equations.residual]), equations.fixed.shape[1]
     norm = np.append(np.maximum(np.linalg.norm(table[:, :-1], axis=0), 1e-6), 1.0)
     starts = np.flatnonzero(np.diff(equations.row, prepend=-1))
     rows = np.logical_or.reduceat(np.abs(table[:, :-1]) > 1e-6, starts).sum(axis=0)
@@ -91,18 +94,19 @@ def _fit(equations: Equations, labels: list[dict[str, Any]], resolution: float) 
     noticeable = max(resolution, np.sqrt(error / keep.sum()))
     parameters, unknown = [], [labels[column] for column in range(count) if column not in seen]
     for column, fitted, width, inflation in zip(columns, *_estimates(grams, columns)):
-        if inflation > _COLLINEAR:
-            unknown.append(labels[column])
+        label, excess, margin = labels[column], float(fitted / norm[column]), float(width / norm[column])
+        negative = excess - margin > 1.1 * label["scene"] + resolution / norm[column] * np.sqrt(rows[column])
+        if inflation > _COLLINEAR or (negative and not label["parameter"].startswith(_MOMENT)):
+            unknown.append(label)
             continue
-        excess, margin = fitted / norm[column], width / norm[column]
         found = {
-            "trace": labels[column]["scene"] - excess,
+            "trace": label["scene"] - excess,
             "excess": excess,
             "ci95": [excess - margin, excess + margin],
         }
         found["differs"] = bool(abs(fitted) > max(width, noticeable * np.sqrt(rows[column])))
         found["or_on"] = [labels[rival]["element"] for rival in masses.get(column, ())]
-        parameters.append(labels[column] | found)
+        parameters.append(label | found)
     return {
         "parameters": parameters,
         "not_identified": [{key: label[key] for key in ("parameter", "element")} for label in unknown],

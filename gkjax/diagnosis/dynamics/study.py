@@ -22,6 +22,7 @@ NEEDS_STEPS = (
     "and list every push in the manifest"
 )
 _NAMED = 6
+_GOOD_FIT = 0.9
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,11 @@ def _fit_findings(fits: dict[str, Any] | None) -> list[Finding]:
             parts.append(f"mass on {fit['element']} is not told from mass on {listed(fit['or_on'])}")
     if unknown := [f"{fit['parameter']} of {fit['element']}" for fit in fits["not_identified"]]:
         parts.append(f"the motion does not determine the {listed(unknown)}")
-    return [Finding("NOT_IDENTIFIED", "; ".join(parts))] if parts else []
+    findings = [Finding("NOT_IDENTIFIED", "; ".join(parts))] if parts else []
+    if fits["explained"] is not None and fits["explained"] < _GOOD_FIT:
+        text = f"the fitted parameters explain only {fits['explained']:.0%} of the residual that no contact could"
+        findings.append(Finding("FIT_POOR", f"{text}; the model differs in something else, so take them as hints"))
+    return findings
 
 
 def check_dynamics(

@@ -114,7 +114,7 @@ class Transfer:
             self.files[PATCHED] = remedy.xml.encode()
         if found:
             named = " and ".join(cause.term for cause in self.causes)
-            self.sentences.append(f"The source's {named} wins them back.{wording.remedy_sentence(remedy)}")
+            self.sentences.append(f"Taking the source's {named} wins lost seeds back.{wording.remedy_sentence(remedy)}")
         else:
             tried = ", ".join(groups_of(self.swapper.differences)) or "none"
             self.sentences.append(f"No swap of the groups that differ ({tried}) changes that significantly.")

@@ -9,7 +9,7 @@ from gkjax.result import Result
 
 _FIT_NOTE = (
     "Fitted from the trace alone, and no part of the verdict. Armature is not told from a link's own inertia about "
-    "the joint, nor damping from an error in kd, nor added mass from a moved centre of mass."
+    "the joint, nor damping from an error in kd."
 )
 
 
