@@ -87,7 +87,8 @@ def check_params(scene: Scene, params: Mapping[str, float]) -> None:
                 raise InvalidInput(f"axis {name}: {value:g} is negative; give 0 or more")
             if field in _CHOICES and (value % 1 or int(value) not in _CHOICES[field]):
                 raise InvalidInput(f"axis {name}: MuJoCo does not take {value:g} there; give one of its whole numbers")
-        elif not (low := AXES[name].allowed[0]) <= value <= (high := AXES[name].allowed[1]):
+        elif not AXES[name].allowed[0] <= value <= AXES[name].allowed[1]:
+            low, high = AXES[name].allowed
             raise InvalidInput(f"axis {name}: {value:g} is out of range; give {low:g} to {high:g} {AXES[name].unit}")
 
 
