@@ -43,8 +43,9 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
 
 
 def lab_for(subject: "Subject", keys: StudyKeys, lanes: int | None) -> "Lab":
+    from gkjax.cores import usable_cores
     from gkjax.physics.engine import EngineOptions
-    from gkjax.physics.engines import resolve_engine, usable_cores
+    from gkjax.physics.engines import resolve_engine
     from gkjax.rollout.lab import Lab
 
     options = EngineOptions(keys["threads"] or usable_cores(), keys["chunk"], keys["solver_iterations"])
