@@ -23,7 +23,7 @@ def main() -> None:
     if unknown := set(sys.argv[1:]) - ROWS.keys():
         sys.exit(f"no row is called {min(unknown)}; choose from {', '.join(ROWS)}")
     print_machine()
-    print_row("row", "verdict", "root, N", "gkjax, s", "CPU s", "gaitkeeper, s", "CPU s", "ratio of wall times")
+    print_row("row", "verdict", "root, N", "gkjax, s", "CPU s", "gaitkeeper, s", "ratio of wall times")
     for row in sys.argv[1:] or ROWS:
         trace, scene = TRACES / ROWS[row][0], ROWS[row][1]
         ours, result = gkjax("verify", trace, "--policy", POLICY, "--mjcf", scene)
@@ -31,7 +31,7 @@ def main() -> None:
         theirs = measure([peer_program(), "verify", trace, *files])
         verdict = " ".join([result["verdict"], result["evidence"], *(cause["term"] for cause in result["causes"])])
         root = result["summary"]["residual"]["root"]["force"]["rms"]
-        print_row(row, verdict, root, *ours[:2], *theirs[:2], ours.wall_s / theirs.wall_s)
+        print_row(row, verdict, root, *ours[:2], theirs.wall_s, ours.wall_s / theirs.wall_s)
 
 
 if __name__ == "__main__":
