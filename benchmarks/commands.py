@@ -4,9 +4,12 @@ gkjax fetch && python benchmarks/commands.py envelope margins memory startup bip
 """
 
 import argparse
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from unittest import mock
 
 from measure import G1, gaitkeeper, gkjax, print_machine, print_row
 
@@ -65,7 +68,8 @@ def startup() -> None:
         began = time.monotonic()
         subprocess.run([sys.executable, "-c", _FIRST_STEP, *G1.values()], check=True)
         print_row("s to the first MJX step", time.monotonic() - began)
-    print_row("demo, wall s", gkjax("demo")[0].wall_s)
+    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, GKJAX_CACHE=empty):
+        print_row("demo with an empty cache, wall s", gkjax("demo")[0].wall_s)
 
 
 def biped() -> None:
