@@ -8,7 +8,7 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field
 
 from gkjax.api.command import COMMANDS, command
-from gkjax.api.inputs import fingerprint, fingerprints, from_lab, lab_for, overrides
+from gkjax.api.inputs import fingerprint, fingerprints, from_lab, lab_for, overrides, own_functions
 from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
 from gkjax.behavior.jobs.spec import TaskSpec, built_in, load_task
 from gkjax.contract import Contract, Naming, Source, assumptions, contract_data, load_contract
@@ -23,7 +23,7 @@ from gkjax.yaml_io import read_yaml
 
 TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
 ConfigKey = Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")]
-_FOR_A_SCENE = ("seeds", "seed", "engine", "threads", "chunk", "solver_iterations", "limits")
+_FOR_A_SCENE = ("seeds", "seed", "engine", "threads", "chunk", "solver_iterations", "limits", "functions")
 
 
 def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
@@ -130,7 +130,7 @@ def verify(
     from gkjax.diagnosis.transfer.study import LANES, with_target
     from gkjax.rollout.subject import join
 
-    lab = lab_for(join(policy, terms, config, world, keys["limits"]), keys, LANES)
+    lab = lab_for(join(policy, terms, config, world, keys["limits"], own_functions(keys["functions"])), keys, LANES)
     result = with_target(result, boundaries.evidence(recording), lab, recording, spec, keys["seed"], seeds)
     given |= _source_file(recording) | {"schedule": schedule}
     return _stamped(from_lab(lab, result, fingerprints(lab)), recording, given)
@@ -141,12 +141,14 @@ def residual(trace: TraceKey, scene: SceneKey, *, contract: ConfigKey = None, **
     """Does this scene explain the trace's motion? Boundary D alone, with fitted parameters."""
     from gkjax.diagnosis.dynamics import study
     from gkjax.diagnosis.dynamics.steps import select_steps
-    from gkjax.physics.robot import find_robot
+    from gkjax.diagnosis.replay import check_replayable
+    from gkjax.physics.robot import robot_of
     from gkjax.physics.scene import load_scene
 
     recording = load_trace(trace)
     terms = _contract(config := _config(contract, recording), recording, keys)
-    robot = find_robot(load_scene(scene), terms.joints, terms.default_pose)
+    check_replayable(terms, config)
+    robot = robot_of(load_scene(scene), terms)
     if (steps := select_steps(recording, terms)) is None:
         raise InvalidInput(f"{trace}: p/qpos: the residual needs the physics steps; {study.NEEDS_STEPS}")
     source, findings = study.load_source(recording, terms, robot)
@@ -164,11 +166,14 @@ def infer(
 ) -> Result:
     """What observation layout does this trace have? Writes contract.yaml."""
     from gkjax.diagnosis.inference.study import infer_contract
+    from gkjax.diagnosis.replay import check_replayable
 
     recording = load_trace(trace, need_state=False)
     if not contract and (keys["robot"] or keys["preset"]):
         raise InvalidInput("robot, preset: they apply to a config; add contract=PATH or remove them")
     base = load_contract(contract, _naming(recording, keys), keys["preset"]) if contract else None
+    if base:
+        check_replayable(base, contract)
     if base and len(base.joints) != (count := recording.action.shape[1]):
         raise InvalidInput(f"{contract}: {len(base.joints)} joints for the trace's {count} actions; use this robot's")
     return _stamped(infer_contract(recording, base, overrides(keys)), recording, {"contract": contract})

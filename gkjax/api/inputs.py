@@ -1,11 +1,13 @@
 """Opening the files that a command's keys name, and noting them in its manifest."""
 
 import dataclasses
-from collections.abc import Callable
+import pkgutil
+import runpy
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gkjax.api.keys import ContractKeys, StudyKeys
+from gkjax.api.keys import ContractKeys, NamedFunction, StudyKeys
 from gkjax.contract import contract_data
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike, sha256
@@ -27,6 +29,31 @@ def overrides(keys: ContractKeys) -> dict[str, Any]:
     return changes
 
 
+def _function(term: str, name: str) -> Callable[..., Any]:
+    if isinstance(name, NamedFunction):
+        return name.function
+    home, _, attribute = name.rpartition(":")
+    try:
+        found = (
+            runpy.run_path(str(Path(home).expanduser()))[attribute]
+            if home.endswith(".py")
+            else pkgutil.resolve_name(name)
+        )
+    except (Exception, SystemExit) as error:  # the user's module can raise anything
+        raise InvalidInput(
+            f"functions.{term}: cannot load {name} ({type(error).__name__}: {error}); "
+            "give module:function or file.py:function"
+        ) from error
+    if not callable(found):
+        raise InvalidInput(f"functions.{term}: {name} is not a function; give module:function or file.py:function")
+    return found
+
+
+def own_functions(named: Mapping[str, str] | None) -> dict[str, Callable[..., Any]]:
+    """The user's own terms. Only a command's `functions` key leads here, and never a contract or a stored result."""
+    return {term: _function(term, name) for term, name in (named or {}).items()}
+
+
 def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None) -> "Lab":
     from gkjax.rollout.subject import load_subject
 
@@ -38,6 +65,7 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
         preset=keys["preset"],
         changes=overrides(keys),
         limits=keys["limits"],
+        functions=own_functions(keys["functions"]),
     )
     return lab_for(subject, keys, lanes)
 

@@ -1,5 +1,6 @@
 """The keys that commands share. The command line's schema and help are made from these annotations."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -31,6 +32,32 @@ Seeds = Annotated[Natural, Field(le=MAX_SEEDS // 2, description="how many seeds"
 Params = Annotated[dict[str, Number] | None, Field(description="axes or model fields to fix, as {payload_kg:5}")]
 
 
+class NamedFunction(str):
+    """A function from the Python API. A manifest holds only its name."""
+
+    function: Callable[..., Any]
+
+
+def _named(functions: dict[str, Any] | None) -> dict[str, Any] | None:
+    def named(term: str, given: Any) -> str:
+        if isinstance(given, str):
+            return given
+        if not callable(given):
+            raise ValueError(f"{term} should be module:function or file.py:function")
+        name = NamedFunction(f"{getattr(given, '__module__', '')}:{getattr(given, '__qualname__', term)}")
+        name.function = given
+        return name
+
+    return functions and {term: named(term, given) for term, given in functions.items()}
+
+
+FunctionsKey = Annotated[
+    dict[str, Any] | None,
+    AfterValidator(_named),
+    Field(description="your own terms, as functions.NAME=file.py:function"),
+]
+
+
 def key(default: Any, description: str) -> Any:
     return Field(default=default, description=description)
 
@@ -45,7 +72,7 @@ class ContractKeys(OutputKeys, total=False):
     robot: Annotated[str | None, key(None, "names for a deploy.yaml's slots: g1, h1, go2, or scene for its actuators")]
     preset: Annotated[str | None, key(None, "named training facts that fill the contract's gaps")]
     set: Annotated[dict[str, Any] | None, key(None, "contract overrides, as set.action.scale=0.5")]
-    drive: Annotated[Drive | None, key(None, "native_implicit, explicit_zoh, python_pd or standin_implicit")]
+    drive: Annotated[Drive | None, key(None, "native_implicit, explicit_zoh, python_pd, standin_implicit or scene")]
 
 
 class EngineKeys(OutputKeys, total=False):
@@ -58,3 +85,4 @@ class EngineKeys(OutputKeys, total=False):
 
 class StudyKeys(ContractKeys, EngineKeys, total=False):
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
+    functions: Annotated[FunctionsKey, Field(default=None)]

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Unpack
 from pydantic import Field
 
 from gkjax.api.command import command
-from gkjax.api.inputs import fingerprints, from_lab
-from gkjax.api.keys import OutputKeys, PathKey
+from gkjax.api.inputs import fingerprints, from_lab, own_functions
+from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
 from gkjax.errors import InvalidInput
 from gkjax.result import Finding, Result
 from gkjax.schema import Count
@@ -25,6 +25,7 @@ def replay(
     ] = "auto",
     policy: Moved = None,
     scene: Moved = None,
+    functions: FunctionsKey = None,
     **keys: Unpack[OutputKeys],
 ) -> Result:
     """Show me that trial. Writes trajectory.npz and a video."""
@@ -43,7 +44,7 @@ def replay(
         raise InvalidInput(f"{folder}: out: the replay would overwrite the study's result; choose another folder")
     policy, world = policy or manifest.inputs["policy"].path, load_scene(scene or manifest.inputs["scene"].path)
     contract = own.read({"schema": None} | manifest.contract, folder / "result.json", Naming())
-    subject = join(policy, contract, folder / "result.json", world, manifest.config.limits)
+    subject = join(policy, contract, folder / "result.json", world, manifest.config.limits, own_functions(functions))
     lab = Lab(subject, "native", EngineOptions(threads=1, chunk=manifest.native_chunk), keys["progress"])
     inputs = fingerprints(lab)
     for name, now in inputs.items():

@@ -24,14 +24,14 @@ def inspect(
     """What contract do these files state? Writes contract.yaml."""
     naming = Naming(keys["robot"])
     if scene:
-        from gkjax.physics.robot import find_robot
+        from gkjax.physics.robot import robot_of
         from gkjax.physics.scene import load_scene
 
         world = load_scene(scene)
-        naming = Naming(keys["robot"], world.driven_joints(), str(scene))
+        naming = world.naming(keys["robot"])
     terms = load_contract(contract, naming, keys["preset"], overrides(keys))
     if scene:
-        find_robot(world, terms.joints, terms.default_pose)
+        robot_of(world, terms)
     if policy:
         from gkjax.policy import load_policy
 

@@ -4,6 +4,8 @@ from gkjax.contract.model import DEFAULT_DRIVE, Contract, Source
 from gkjax.result import Finding
 
 _STAND_INS = {"drive": f"{DEFAULT_DRIVE} is used", "effort_limit": "the scene's are used"}
+# Defaults that nobody needs telling of: a file that is silent on these has no use for them.
+_PLAIN = (".joints", ".velocity_joints", "keyframe", ".columns", ".phases", ".interleaved")
 _PHRASES = {
     Source.UNKNOWN: "no file states",
     Source.DEFAULT: "left at their defaults:",
@@ -19,6 +21,8 @@ def _label(contract: Contract, path: str) -> str:
         return f"terms.*.{parts[2]}"
     if parts[0] == "training":
         return "the training world"
+    if path == "imu" and source == Source.DEFAULT:
+        return "imu (the floating base)"
     return f"{path} ({_STAND_INS[path]})" if source == Source.UNKNOWN and path in _STAND_INS else path
 
 
@@ -26,10 +30,12 @@ def assumptions(contract: Contract) -> list[Finding]:
     """One `CONTROLLER_ASSUMED` finding that lists every field which no file or user states."""
     sentences = []
     for source, phrase in _PHRASES.items():
-        labels = dict.fromkeys(_label(contract, path) for path, s in contract.sources.items() if s == source)
+        paths = [path for path, stated in contract.sources.items() if stated == source]
+        labels = dict.fromkeys(_label(contract, p) for p in paths if source != Source.DEFAULT or not p.endswith(_PLAIN))
         if labels:
             sentences.append(f"{phrase} {', '.join(labels)}")
     findings = [Finding("CONTROLLER_ASSUMED", "; ".join(sentences))] if sentences else []
+    findings += [Finding("SOURCES_CONFLICT", f"{field}: {text}") for field, text in contract.conflicts.items()]
     if contract.sources["joints"] == Source.UNKNOWN:
         findings.append(Finding("JOINTS_UNNAMED", "the config holds SDK slots and no names; add scene=PATH or robot="))
     return findings

@@ -1,13 +1,15 @@
 """From plain data, as people write it, to a `Contract` with a source for every field."""
 
 import copy
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gkjax.contract.model import PER_JOINT, TERM_WIDTHS, Contract, Source
+from gkjax.contract.model import PER_JOINT, Contract, Source
+from gkjax.contract.terms import JOINT_KINDS, KINDS, MAX_JOINTS, MAX_TERM_WIDTH, OUTSIDE_KINDS, TERM_WIDTHS
 from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.schema import validate
+from gkjax.schema import listed, validate
 
 # Left out, these are facts that nobody stated. Other fields that are left out take a default.
 _UNKNOWN_IF_ABSENT = ("sim_dt", "drive", "effort_limit", "velocity_limit", "commands.", "training.")
@@ -29,6 +31,24 @@ def assign(data: dict[str, Any], path: str, value: Any) -> None:
     data[last] = value
 
 
+def _matching(key: Any, joints: Sequence[str], where: str) -> list[str]:
+    if matched := [key] if key in joints else [name for name in joints if fnmatchcase(name, str(key))]:
+        return matched
+    raise InvalidInput(f"{where}: no joint matches {key!s:.80}; {suggest(str(key)[:80], joints)}")
+
+
+def _some_joints(keys: Any, joints: Sequence[str], where: str) -> list[str] | None:
+    """The joints that a list of names picks, in its order. A name may hold `*`."""
+    if keys is None:
+        return None
+    if not 0 < len(keys := listed(keys)) <= len(joints):
+        raise InvalidInput(f"{where}: {len(keys)} names; list from 1 to {len(joints)} of the contract's joints")
+    picked = [name for key in keys for name in _matching(key, joints, where)]
+    if repeated := [name for name, count in Counter(picked).items() if count > 1]:
+        raise InvalidInput(f"{where}: {repeated[0]} is listed twice; list each joint once")
+    return picked
+
+
 def per_joint(value: Any, joints: Sequence[str], where: str, base: Sequence[Any] | None = None) -> list[Any]:
     """One value for each joint, from a scalar, a list, or a mapping whose keys may hold `*`.
 
@@ -42,10 +62,7 @@ def per_joint(value: Any, joints: Sequence[str], where: str, base: Sequence[Any]
         return [value] * len(joints)
     values = dict(zip(joints, base or ()))
     for key, item in value.items():
-        matched = [key] if key in joints else [name for name in joints if fnmatchcase(name, str(key))]
-        if not matched:
-            raise InvalidInput(f"{where}: no joint matches {key}; {suggest(str(key), joints)}")
-        values.update(dict.fromkeys(matched, item))
+        values.update(dict.fromkeys(_matching(key, joints, where), item))
     if missing := [name for name in joints if name not in values]:
         raise InvalidInput(f"{where}: no value for {missing[0]}; add it, or '*' first for the rest")
     return [values[name] for name in joints]
@@ -55,20 +72,39 @@ def _is_pair(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and not isinstance(value[0], list | tuple)
 
 
-def _expand_term(name: str, term: Any, joints: Sequence[str], origin: object) -> Any:
-    where = f"{origin}: terms.{name}"
+def _term_width(term: dict[str, Any], where: str) -> int:
+    """Of a term whose columns are not joints. `width` is a shorthand, and is taken out."""
+    if term["kind"] == "gait_phase":
+        return len(listed(term.get("columns", ("sin", "cos")))) * len(listed(term.get("phases", 0)))
+    if term["kind"] == "constant":
+        return len(listed(term.get("value")))
+    if term["kind"] not in OUTSIDE_KINDS:
+        return TERM_WIDTHS[term["kind"]] or 0
+    width = term.pop("width", len(term["scale"]) if isinstance(term["scale"], list | tuple) else None)
+    if type(width) is not int or not 0 < width <= MAX_TERM_WIDTH:
+        or_scene = ", or add scene=PATH" * (term["kind"] == "sensor")
+        raise InvalidInput(f"{where}.width: give the number of its columns, from 1 to {MAX_TERM_WIDTH}{or_scene}")
+    return width
+
+
+def _expand_term(name: str, term: Any, data: dict[str, Any], origin: object) -> Any:
+    where, joints = f"{origin}: terms.{name}", data["joints"]
     if "." in name:
         raise InvalidInput(f"{where}: a term's name cannot hold a dot; rename it")
     if not isinstance(term, dict | None):
         return term
     term = {"kind": name, "scale": 1.0, **(term or {})}
-    if (kind := str(term["kind"])) not in TERM_WIDTHS:
-        raise Unsupported(f"{where}: gkjax has no term {kind}; {suggest(kind, TERM_WIDTHS)}")
-    width, scale = TERM_WIDTHS[kind], term["scale"]
-    if width is None:
-        term["scale"] = per_joint(scale, joints, f"{where}.scale")
-    elif not isinstance(scale, list | tuple):
-        term["scale"] = [scale] * width
+    if (kind := str(term["kind"])) not in KINDS:
+        raise Unsupported(f"{where}: gkjax has no term {kind:.80}; {suggest(kind[:80], KINDS)}")
+    if kind in JOINT_KINDS and "joints" in term:
+        term["joints"] = _some_joints(term["joints"], joints, f"{where}.joints")
+    if kind in JOINT_KINDS or kind == "last_action":
+        columns = term.get("joints") if kind in JOINT_KINDS else lookup(data, "action.joints")
+        return term | {"scale": per_joint(term["scale"], columns or joints, f"{where}.scale")}
+    if (width := _term_width(term, where)) > MAX_TERM_WIDTH:
+        raise InvalidInput(f"{where}: {width} columns are over the limit of {MAX_TERM_WIDTH}; use fewer")
+    if not isinstance(scale := term["scale"], list | tuple):
+        term["scale"] = [scale] * max(width, 1)
     elif len(scale) != width:
         raise InvalidInput(f"{where}.scale: {len(scale)} values for {width} columns; give one for each")
     return term
@@ -79,7 +115,12 @@ def _expand(data: dict[str, Any], origin: object) -> dict[str, Any]:
     joints = data.get("joints")
     if not (isinstance(joints, list | tuple) and joints and all(isinstance(name, str) for name in joints)):
         raise InvalidInput(f"{origin}: joints: should list the joints' names, in the policy's order")
+    if len(joints) > MAX_JOINTS:
+        raise InvalidInput(f"{origin}: joints: {len(joints)} are over the limit of {MAX_JOINTS}; list fewer")
     data = copy.deepcopy(data)
+    for path in ("action.joints", "action.velocity_joints"):
+        if (keys := lookup(data, path)) is not None:
+            assign(data, path, _some_joints(keys, joints, f"{origin}: {path}"))
     if isinstance(data.get("action"), dict) and "default_pose" in data:
         data["action"].setdefault("offset", data["default_pose"])
     for path in PER_JOINT:
@@ -87,7 +128,7 @@ def _expand(data: dict[str, Any], origin: object) -> dict[str, Any]:
             shared = path == "action.clip" and _is_pair(value)
             assign(data, path, [value] * len(joints) if shared else per_joint(value, joints, f"{origin}: {path}"))
     if isinstance(terms := data.get("terms"), dict):
-        data["terms"] = {str(name): _expand_term(str(name), term, joints, origin) for name, term in terms.items()}
+        data["terms"] = {str(name): _expand_term(str(name), term, data, origin) for name, term in terms.items()}
     return data
 
 

@@ -1,13 +1,16 @@
 """Changing a contract: the user's overrides, and presets that fill what no file states."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract, lookup, per_joint
-from gkjax.contract.model import PER_JOINT, TERM_WIDTHS, Contract, Source
+from gkjax.contract.model import PER_JOINT, Contract, Source
+from gkjax.contract.terms import OUTSIDE_KINDS
 from gkjax.errors import InvalidInput, suggest
 from gkjax.files import conf_dir
 from gkjax.yaml_io import read_yaml
+
+TERM_ORDER = "term_order"
 
 
 def _leaves(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -18,10 +21,18 @@ def _leaves(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
-def _is_per_joint(contract: Contract, field: str) -> bool:
+def _columns(contract: Contract, field: str) -> Sequence[str] | None:
+    """The joints that a field has one value for."""
     if field.startswith("terms.") and field.endswith(".scale"):
-        return TERM_WIDTHS[contract.terms[field.split(".")[1]].kind] is None
-    return field in PER_JOINT
+        return contract.term_joints(field.split(".")[1])
+    return contract.joints if field in PER_JOINT else None
+
+
+def _loosen_scales(data: dict[str, Any], fields: Mapping[str, Any]) -> None:
+    """A scale that is one number throughout follows its term to another width."""
+    for name, term in data["terms"].items():
+        if len(set(term["scale"])) == 1 and term["kind"] not in OUTSIDE_KINDS and f"terms.{name}.scale" not in fields:
+            term["scale"] = term["scale"][0]
 
 
 def _by_field(contract: Contract, changes: Mapping[str, Any], origin: str) -> dict[str, Any]:
@@ -39,19 +50,31 @@ def _by_field(contract: Contract, changes: Mapping[str, Any], origin: str) -> di
     return fields
 
 
+def _in_order(terms: dict[str, Any], order: Any, origin: str) -> dict[str, Any]:
+    if not isinstance(order, list | tuple) or sorted(map(str, order)) != sorted(terms):
+        raise InvalidInput(f"{origin}: {TERM_ORDER}: should list each of {', '.join(terms)} once")
+    return {str(name): terms[str(name)] for name in order}
+
+
 def override(
     contract: Contract, changes: Mapping[str, Any], source: Source = Source.USER, origin: str = "set"
 ) -> Contract:
-    """`contract` with `changes`, such as `{"kp.*_knee_joint": 80, "terms.joint_vel_rel.scale": 1}`."""
-    fields = _by_field(contract, changes, origin)
+    """`contract` with `changes`, such as `{"kp.*_knee_joint": 80, "terms.joint_vel_rel.scale": 1}`.
+
+    The key `term_order` lists every term's name, and puts the terms in that order.
+    """
+    fields = _by_field(contract, {key: value for key, value in changes.items() if key != TERM_ORDER}, origin)
     data = contract.model_dump(mode="json", exclude={"sources"})
+    data["terms"] = _in_order(data["terms"], changes.get(TERM_ORDER, list(contract.terms)), origin)
     if "default_pose" in fields and contract.sources["action.offset"] == Source.DEFAULT:
         del data["action"]["offset"]  # it follows the pose, as it did before
+    data["conflicts"] = {field: text for field, text in contract.conflicts.items() if field not in fields}
+    _loosen_scales(data, fields)
     for field, value in fields.items():
         if isinstance(value, dict):
             base = lookup(data, field)
-            if _is_per_joint(contract, field):
-                value = per_joint(value, contract.joints, f"{origin}: {field}", base)
+            if columns := _columns(contract, field):
+                value = per_joint(value, columns, f"{origin}: {field}", base)
             elif isinstance(base, dict):
                 value = base | value
         assign(data, field, value)

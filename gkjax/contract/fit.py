@@ -11,8 +11,8 @@ def check_widths(contract: Contract, origin: object, obs_width: int, action_widt
             f"{policy}: the policy takes {obs_width} observations, but the terms of {origin} give "
             f"{contract.obs_width} ({contract.layout()}); use the config that was exported with this policy"
         )
-    if action_width != len(contract.joints):
+    if action_width != (count := len(contract.action_joints)):
         raise InvalidInput(
-            f"{policy}: the policy gives {action_width} actions, but {origin} has {len(contract.joints)} joints; "
+            f"{policy}: the policy gives {action_width} actions, but {origin} has {count} joints; "
             "use the config that was exported with this policy"
         )

@@ -1,6 +1,7 @@
 """The contract: all that stands between a robot's state and a policy, and between the policy and the motors.
 
-Every per-joint tuple is in the order of `Contract.joints`, which is the policy's order.
+Every per-joint tuple is in the order of `Contract.joints`, which is the policy's order wherever
+`action.joints` or a term's `joints` gives no other.
 """
 
 from collections import Counter
@@ -10,29 +11,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gkjax.schema import Count, NonNegative, Number, Positive, Range, Record
+from gkjax.contract.terms import JOINT_KINDS, JointNames, Smoothing, Steps, Term
+from gkjax.contract.terms import MAX_JOINTS as MAX_JOINTS
+from gkjax.contract.terms import MAX_STEPS_BACK as MAX_STEPS_BACK
+from gkjax.contract.terms import TERM_WIDTHS as TERM_WIDTHS
+from gkjax.schema import NonNegative, Number, Positive, Range, Record
 
-MAX_JOINTS = 512
-MAX_STEPS_BACK = 256
-
-Drive = Literal["native_implicit", "explicit_zoh", "python_pd", "standin_implicit"]
+Drive = Literal["native_implicit", "explicit_zoh", "python_pd", "standin_implicit", "scene"]
 DEFAULT_DRIVE: Drive = "native_implicit"
 
-# The width of each kind of term; None is one column for each joint.
-TERM_WIDTHS: dict[str, int | None] = {
-    "base_lin_vel": 3,
-    "base_ang_vel": 3,
-    "projected_gravity": 3,
-    "velocity_commands": 3,
-    "joint_pos_rel": None,
-    "joint_vel_rel": None,
-    "last_action": None,
-    "gait_phase": 2,
-}
-
-Steps = Annotated[Count, Field(le=MAX_STEPS_BACK)]
-Smoothing = Annotated[Positive, Field(le=1)]
 Period = Annotated[Positive, Field(ge=1e-4, le=1)]
+Name = Annotated[str, Field(min_length=1)]
 
 
 class Source(StrEnum):
@@ -53,23 +42,6 @@ class Source(StrEnum):
         return self not in (Source.LIVE, Source.FILE, Source.FILE_TABLE, Source.USER)
 
 
-class Term(Record):
-    """One observation term. Its stages run in the order clip, scale, filter, delay, history."""
-
-    kind: str
-    scale: tuple[Number, ...]
-    clip: Range | None = None
-    filter: Smoothing = 1.0  # y += filter * (x - y) at each policy step; 1 is no filter
-    delay_steps: Steps = 0
-    history: Annotated[Steps, Field(ge=1)] = 1
-    period: Positive | None = None  # s; gait_phase only
-    zero_below: NonNegative | None = None  # gait_phase only: zero while the command's norm is smaller
-
-    @property
-    def width(self) -> int:
-        return len(self.scale)
-
-
 class History(Record):
     layout: Literal["term_major", "frame_major"] = "term_major"
     order: Literal["oldest_first", "newest_first"] = "oldest_first"
@@ -86,6 +58,8 @@ class Action(Record):
     delay_steps: Steps = 0
     filter: Smoothing = 1.0
     relative: bool = False  # the current joint position stands in for the offset
+    joints: JointNames | None = None  # the joint of each action; the other joints are held at their offset
+    velocity_joints: JointNames | None = None  # their target is a velocity: torque = kd * (target - velocity)
 
 
 class Ranges(Record):
@@ -116,7 +90,7 @@ class Training(Record):
 
 
 class Contract(Record):
-    joints: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_JOINTS)]
+    joints: JointNames
     policy_dt: Period
     sim_dt: Period | None = None
     drive: Drive | None = None
@@ -129,9 +103,12 @@ class Contract(Record):
     terms: Annotated[dict[str, Term], Field(min_length=1, max_length=64)]
     history: History = History()
     scale_first: bool = False
+    imu: Name | None = None  # a site or a body; None is the floating base
+    keyframe: Name | None = None  # of the scene, to start from
     commands: Commands = Commands()
     training: Training = Training()
     sources: dict[str, Source] = Field(default_factory=dict)
+    conflicts: dict[str, str] = Field(default_factory=dict)  # by field: what another source says
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -142,11 +119,27 @@ class Contract(Record):
         if self.history.layout == "frame_major" and len({term.history for term in self.terms.values()}) > 1:
             raise ValueError("history.layout: frame_major needs the same history for every term")
         for name, term in self.terms.items():
-            if term.kind == "gait_phase" and term.period is None:
-                raise ValueError(f"terms.{name}.period: missing; give the clock's period in seconds")
-            if term.kind != "gait_phase" and (term.period, term.zero_below) != (None, None):
-                raise ValueError(f"terms.{name}: only gait_phase takes period and zero_below; remove them")
+            term.check(name)
+        for joint in self.action.velocity_joints or ():
+            index = self.joints.index(joint)
+            if self.kp[index] or self.default_pose[index] or self.action.relative:
+                raise ValueError(
+                    f"action.velocity_joints: {joint} takes a velocity; give it a kp and a default_pose of 0, "
+                    "and leave action.relative off"
+                )
         return self
+
+    @property
+    def action_joints(self) -> tuple[str, ...]:
+        """The joint that each of the policy's outputs moves."""
+        return self.action.joints or self.joints
+
+    def term_joints(self, name: str) -> tuple[str, ...] | None:
+        """The joint in each column of a term, if its columns are joints."""
+        term = self.terms[name]
+        if term.kind in JOINT_KINDS:
+            return term.joints or self.joints
+        return self.action_joints if term.kind == "last_action" else None
 
     @property
     def obs_width(self) -> int:
@@ -164,12 +157,10 @@ class Contract(Record):
         for key, value in self:
             if key == "terms":
                 for name, term in value.items():
-                    clock = term.kind == "gait_phase"
-                    own = ((k, v) for k, v in term if clock or k not in ("period", "zero_below"))
-                    yield from ((f"terms.{name}.{k}", v) for k, v in own)
+                    yield from ((f"terms.{name}.{k}", v) for k, v in term.fields())
             elif isinstance(value, Record):
                 yield from ((f"{key}.{k}", v) for k, v in value)
-            elif key != "sources":
+            elif key not in ("sources", "conflicts"):
                 yield key, value
 
 

@@ -1,7 +1,8 @@
 """Naming the motor slots of Unitree's SDK, since a deploy.yaml holds slot numbers and no names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gkjax.contract.model import Contract, Source
 from gkjax.errors import InvalidInput, suggest
@@ -35,6 +36,16 @@ _PLACEHOLDER = "slot_"
 
 
 @dataclass(frozen=True)
+class SceneFacts:
+    """What a scene states that a contract may borrow."""
+
+    parents: Mapping[str, str | None]  # the robot's joints in the scene's order, each with the joint above it
+    keyframes: Mapping[str, Mapping[str, float]]
+    servos: Mapping[str, tuple[float, float]]  # the kp and kd of each joint's own position or velocity actuator
+    sensors: Mapping[str, int]  # widths
+
+
+@dataclass(frozen=True)
 class Naming:
     """What can name the slots: the user's `robot=`, else the joints of a scene or a trace.
 
@@ -44,6 +55,7 @@ class Naming:
     robot: str | None = None
     joints: Sequence[str] = ()
     where: str = "the scene"
+    scene: SceneFacts | None = None
 
 
 def placeholders(slots: Sequence[int]) -> list[str]:
@@ -99,5 +111,20 @@ def name_slots(contract: Contract, origin: object, naming: Naming) -> Contract:
             f"{origin}: joint_ids_map drives {len(slots)} joints, and there is no joint in slot {absent[0]} of "
             f"{label}; use this robot's own files, or name its table with robot={'|'.join(TABLES)}"
         )
-    joints = tuple(table[slot] for slot in slots)
-    return contract.model_copy(update={"joints": joints, "sources": contract.sources | {"joints": source}})
+    return renamed(contract, [str(table[slot]) for slot in slots], source)
+
+
+def renamed(contract: Contract, joints: Sequence[str], source: Source) -> Contract:
+    """`contract` with other names for its joints, place by place."""
+    names = dict(zip(contract.joints, joints))
+
+    def among(record: Any, *keys: str) -> Any:
+        given = {key: getattr(record, key) for key in keys}
+        return record.model_copy(update={key: own and tuple(names[n] for n in own) for key, own in given.items()})
+
+    update = {
+        "action": among(contract.action, "joints", "velocity_joints"),
+        "terms": {name: among(term, "joints") if term.joints else term for name, term in contract.terms.items()},
+        "sources": contract.sources | {"joints": source},
+    }
+    return among(contract, "joints").model_copy(update=update)

@@ -7,7 +7,7 @@ from gkjax.diagnosis.channel import Check
 from gkjax.diagnosis.coverage import find_blind_spots
 from gkjax.diagnosis.gains import check_gains
 from gkjax.diagnosis.observations import check_observations
-from gkjax.diagnosis.replay import replay
+from gkjax.diagnosis.replay import check_replayable, replay
 from gkjax.diagnosis.targets import check_rate, check_targets
 from gkjax.diagnosis.verdict import Evidence, Status
 from gkjax.errors import InvalidInput
@@ -39,6 +39,7 @@ class Boundaries:
 
 
 def check_shapes(trace: Trace, contract: Contract, origin: object) -> None:
+    check_replayable(contract, origin)
     for array, width in (("obs", contract.obs_width), ("action", len(contract.joints))):
         if (actual := getattr(trace, array).shape[1]) != width:
             raise InvalidInput(

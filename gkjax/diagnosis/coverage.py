@@ -6,7 +6,7 @@ from gkjax.contract import Contract
 from gkjax.diagnosis import history
 from gkjax.diagnosis.channel import Channel, listed, picked
 from gkjax.diagnosis.observations import term_channel
-from gkjax.diagnosis.replay import Replay
+from gkjax.diagnosis.replay import Replay, unknowable
 from gkjax.recorder.excitation import AXES, Gap, find_gaps
 from gkjax.trace import Trace
 
@@ -39,5 +39,7 @@ def find_blind_spots(trace: Trace, contract: Contract, played: Replay) -> list[G
     if any(gap.required for gap in gaps):
         return gaps
     for name, block in history.split(played.obs, contract).items():
+        if contract.terms[name].kind == "constant" or unknowable(contract, name):
+            continue
         gaps += _blind_spots(name, term_channel(name, block[:, 0], block[:, 0], trace, contract, played), fixed)
     return gaps

@@ -9,10 +9,10 @@ from gkjax.contract import Contract, Source
 from gkjax.contract.build import lookup
 from gkjax.diagnosis.channel import listed, picked, uniform
 from gkjax.diagnosis.observations import term_labels
-from gkjax.diagnosis.replay import replay
+from gkjax.diagnosis.replay import check_replayable, replay
 from gkjax.diagnosis.rounding import one_factor, slack
 from gkjax.errors import InvalidInput, suggest
-from gkjax.names import find
+from gkjax.names import bare, find
 from gkjax.result import Cause, Finding, Result, Verdict
 from gkjax.trace import Trace
 
@@ -39,6 +39,12 @@ _TERM_SETTINGS = {
     "delay_steps": "delay",
     "period": "rate",
     "zero_below": "threshold",
+    "columns": "order",
+    "phases": "offset",
+    "interleaved": "order",
+    "read_first": "delay",
+    "value": "offset",
+    "sensor": "source",
 }
 
 
@@ -93,9 +99,15 @@ class _Comparison:
             yield Cause(boundary, term, pattern, f"{self.place(fields[0])} differs from training: {listed(items)}")
 
     def setting(self, field: str, ours: Any, theirs: Any, blame: tuple[str, str, str]) -> Iterator[Cause]:
-        numeric = all(isinstance(value, float | list) for value in (ours, theirs))
+        numeric = all(isinstance(v, float | list) and np.asarray(v).dtype.kind == "f" for v in (ours, theirs))
+        numeric = numeric and np.shape(ours) == np.shape(theirs)
         if not (np.allclose(ours, theirs, 1e-4) if numeric else ours == theirs):
             yield Cause(*blame, f"{self.place(field)} is {ours!s:.80}, and {theirs!s:.80} in training")
+
+    def joint_lists(self, field: str, ours: Any, theirs: Any, boundary: str, term: str) -> Iterator[Cause]:
+        ours, theirs = ([bare(name) for name in names] for names in (ours, theirs))
+        pattern = "permutation" if sorted(ours) == sorted(theirs) else "layout"
+        yield from self.setting(field, ours, theirs, (boundary, term, pattern))
 
     def terms(self, index: list[int]) -> Iterator[Cause]:
         deployed, trained = self.contracts
@@ -107,8 +119,11 @@ class _Comparison:
         for name, term in deployed.terms.items():
             if other := next((key for key, value in unpaired.items() if value.kind == term.kind), None):
                 labels, fields = term_labels(deployed, name), (f"terms.{name}.scale", f"terms.{other}.scale")
-                order = index if labels is deployed.joints else slice(None)
-                yield from self.numbers(fields, labels, order, ("A", name, "scale"))
+                if term.joints or trained.terms[other].joints or deployed.action.joints or trained.action.joints:
+                    yield from self.joint_lists(f"terms.{name}.joints", labels, term_labels(trained, other), "A", name)
+                if term.width == trained.terms[other].width:
+                    order = index if labels is deployed.joints and term.width == len(index) else slice(None)
+                    yield from self.numbers(fields, labels, order, ("A", name, "scale"))
                 del unpaired[other]
                 for key, pattern in _TERM_SETTINGS.items():
                     ours, theirs = self.data[0]["terms"][name][key], self.data[1]["terms"][other][key]
@@ -127,6 +142,13 @@ class _Comparison:
             yield from self.setting(field, lookup(ours, field), lookup(theirs, field), blame)
         clip = theirs["action"]["clip"] and [theirs["action"]["clip"][j] for j in index]
         yield from self.setting("action.clip", ours["action"]["clip"], clip, ("C", "target", "clip"))
+        deployed, trained = self.contracts
+        if deployed.action.joints or trained.action.joints:
+            yield from self.joint_lists("action.joints", deployed.action_joints, trained.action_joints, "C", "target")
+        wheels = (sorted(map(bare, contract.action.velocity_joints or ())) for contract in self.contracts)
+        yield from self.joint_lists("action.velocity_joints", next(wheels), next(wheels), "C", "target")
+        if not any(contract.sources["imu"].assumed for contract in self.contracts):
+            yield from self.setting("imu", deployed.imu, trained.imu, ("A", "base_ang_vel", "frame"))
         yield from self.terms(index)
 
 
@@ -160,6 +182,8 @@ def _change(row: Row) -> float | None:
 def compare(deployed: Contract, trained: Contract, trace: Trace | None, origin: object, place: Place) -> Result:
     """`origin` names the deployed config, and `place` says where it states a field."""
     index, comparison = _match(deployed, trained, origin), _Comparison(deployed, trained, place)
+    if trace:
+        check_replayable(deployed, origin)
     causes = list(comparison.causes(index))
     rows = sorted(comparison.rows, key=lambda row: (row.status, -abs(_change(row) or 0)))
     summary = {

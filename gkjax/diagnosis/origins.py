@@ -6,15 +6,15 @@ import numpy as np
 
 from gkjax import rotations
 from gkjax.contract import Contract
-from gkjax.contract.model import Term
+from gkjax.contract.terms import IMU_KINDS, Term
 from gkjax.diagnosis.channel import BY_COLUMN, DISCRETE, GENERAL, Difference, Origin
 from gkjax.diagnosis.regression import interior
 from gkjax.diagnosis.replay import DOWN, Replay
 from gkjax.pipeline import Signals
+from gkjax.pipeline.arrays import term_columns
 from gkjax.pipeline.terms import TERMS, Context
 from gkjax.trace import Trace
 
-SPATIAL = ("base_lin_vel", "base_ang_vel", "projected_gravity")
 _MISREADINGS = {-1: "an xyzw quaternion read as wxyz", 1: "a wxyz quaternion read as xyzw"}
 
 
@@ -67,15 +67,17 @@ def _clocks(term: Term, dt: float, recorded: np.ndarray, trace: Trace, state: Si
     if (rate := clock_rate(recorded, trace.step)) and abs(rate / own.cycles_per_step - 1) > 1e-5:
         text = f"has a period of {dt / rate:.4g} s, and the contract has {term.period:g} s"
         rates.append((rate, Difference("rate", text, "period", GENERAL, size=dt / rate)))
-    early = Difference("delay", "is read before its clock advances, so it is 1 step late", cost=DISCRETE - BY_COLUMN)
-    counts = [(trace.step, None), (trace.step - 1, early)]
+    when, shift = ("after", 1) if term.read_first else ("before", -1)
+    text = f"is read {when} its clock advances, so it is 1 step {'early' if term.read_first else 'late'}"
+    counts = [(trace.step, None), (trace.step + shift, Difference("delay", text, cost=DISCRETE - BY_COLUMN))]
     if trace.reset[1:].any():
         running = trace.step[0] + np.arange(len(trace.step))
         counts.append((running, Difference("init", "has a clock that is kept across a reset")))
     found = []
     for choices in itertools.product(rates, counts, _gates(term, recorded, state.command)):
         (cycles, step, threshold), differences = zip(*choices)
-        context = own._replace(cycles_per_step=cycles, step=step, zero_below=threshold)
+        level = own.level + term.read_first * (own.cycles_per_step - cycles)
+        context = own._replace(cycles_per_step=cycles, step=step, zero_below=threshold, level=level)
         found.append(Origin(TERMS[term.kind](state, context), tuple(filter(None, differences))))
     return found
 
@@ -96,17 +98,19 @@ def _last_actions(trace: Trace, played: Replay) -> list[Origin]:
     return found
 
 
-def term_origins(term: Term, recorded: np.ndarray, trace: Trace, contract: Contract, played: Replay) -> list[Origin]:
+def term_origins(name: str, recorded: np.ndarray, trace: Trace, contract: Contract, played: Replay) -> list[Origin]:
     """Joint positions come with no pose subtracted: that is the channel's offset."""
-    joints, rate = np.arange(len(contract.joints)), contract.policy_dt / term.period if term.period else 0.0
-    context = Context(joints, 0.0, played.last_action, trace.step, rate, term.zero_below or 0.0)
+    term = contract.terms[name]
+    pick, level = map(np.array, zip(*term_columns(contract, name, contract.joints)))
+    rate, zero = contract.policy_dt / term.period if term.period else 0.0, level * (term.kind != "joint_pos_rel")
+    context = Context(pick, zero, played.last_action, trace.step, rate, term.zero_below or 0.0)
     if term.kind == "gait_phase":
         return _clocks(term, contract.policy_dt, recorded, trace, played.signals, context)
     own = Origin(TERMS[term.kind](played.signals, context))
-    if term.kind in SPATIAL:
+    if term.kind in IMU_KINDS:
         return [own, *_spatial(term.kind, own.values, trace.qpos[:, 3:7])]
     if term.kind == "joint_vel_rel":
         change = np.diff(played.signals.joint_pos, axis=0, prepend=played.signals.joint_pos[:1]) * ~trace.reset[:, None]
         text = "is a finite difference of the joint positions, and not their velocity"
-        return [own, Origin(change / contract.policy_dt, (Difference("source", text),))]
+        return [own, Origin(change[:, pick] / contract.policy_dt, (Difference("source", text),))]
     return [own, *(_last_actions(trace, played) if term.kind == "last_action" else ())]

@@ -6,6 +6,8 @@ import numpy as np
 
 from gkjax import pipeline, rotations
 from gkjax.contract import Contract
+from gkjax.contract.terms import IMU_KINDS, OUTSIDE_KINDS
+from gkjax.errors import Unsupported
 from gkjax.pipeline import Signals
 from gkjax.trace import Trace
 
@@ -21,6 +23,24 @@ class Replay(NamedTuple):
     target: np.ndarray
     last_action: np.ndarray  # as the pipeline remembers it at each row
     known: np.ndarray  # rows that depend on nothing from before the trace began
+
+
+def unknowable(contract: Contract, name: str) -> str | None:
+    """Why a term's replayed value means nothing, if that is so."""
+    term = contract.terms[name]
+    if term.kind in OUTSIDE_KINDS:
+        return f"it is the scene's sensor {term.sensor}" if term.sensor else "it is your own function"
+    return f"it is measured at {contract.imu}" if contract.imu and term.kind in IMU_KINDS else None
+
+
+def check_replayable(contract: Contract, origin: object) -> None:
+    """The studies of a trace take each joint to have one action, and that to be a position."""
+    if contract.action_joints != contract.joints or contract.action.velocity_joints:
+        field = "velocity_joints" if contract.action.velocity_joints else "joints"
+        raise Unsupported(
+            f"{origin}: action.{field}: a trace can be judged only where each joint has one position action, in the "
+            "order of joints; gkjax run and check take this contract"
+        )
 
 
 def signals(trace: Trace, joints: np.ndarray) -> Signals:
@@ -46,11 +66,12 @@ def replay(trace: Trace, contract: Contract) -> Replay:
     state = signals(trace, trace.columns("state", contract.joints))
     obs = np.empty((len(trace.obs), contract.obs_width))
     target, last_action = np.empty_like(trace.action), np.empty_like(trace.action)
+    outside = [np.zeros(width) for kind, width in zip(layout.kinds, layout.widths) if kind in OUTSIDE_KINDS]
     start = pipeline.init(layout, "numpy")
     memory = start._replace(step=trace.step[0])
     for row, now in enumerate(map(Signals._make, zip(*state))):
         memory = start if trace.reset[row] else memory
         last_action[row] = memory.actions[0]
-        memory, obs[row] = pipeline.observe(layout, arrays, memory, now)
+        memory, obs[row] = pipeline.observe(layout, arrays, memory, now, outside)
         memory, target[row] = pipeline.actuate(arrays, memory, trace.action[row], now.joint_pos)
     return Replay(state, obs, target, last_action, _known(trace, contract, layout))

@@ -1,18 +1,32 @@
-"""The four ways to turn joint targets into torque, each built from MuJoCo's own actuators."""
+"""The ways to turn joint targets into torque, each built from MuJoCo's own actuators."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 
 from gkjax.contract import Drive
-from gkjax.physics.engine import HeldPD, Plant, World
+from gkjax.physics.actuators import hold_idle_servos, keep_control_ranges, replace_actuators
+from gkjax.physics.actuators import scene_limits as scene_limits
+from gkjax.physics.engine import Array, HeldPD, Plant, World
 from gkjax.physics.robot import Robot
+from gkjax.physics.sensors import keep_sensors, sense_contacts
 
 _INTEGRATOR = mujoco.mjtIntegrator
+_EXPLICIT = ("explicit_zoh", "python_pd")
 _DENSE_UP_TO = 60  # degrees of freedom; a dense Jacobian is the faster one for a robot, and gives the same motion
+
+
+@dataclass(frozen=True, eq=False)
+class _WheeledPD(HeldPD):
+    """The target of a wheel, whose kp is 0, is a velocity."""
+
+    wheels: np.ndarray
+
+    def torque(self, gains: Array, target: Array, qpos: Array, qvel: Array) -> Array:
+        return super().torque(gains, target, qpos, qvel) + gains[..., 1, :] * target * self.wheels
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +37,17 @@ class Rig:
     drive: Drive
     plant: Plant
     notes: tuple[str, ...]  # what was changed to make the steps fit
+    sensed: int = 0  # the first values of sensordata are the scene's own sensors, and the rest count contacts
 
     @property
     def timestep(self) -> float:
         return float(self.plant.model.opt.timestep)
+
+    @property
+    def explicit(self) -> bool:
+        """Whether the integrator takes the drive's torque as given, so that high gains can make it unstable."""
+        stepped = (int(_INTEGRATOR.mjINT_EULER), int(_INTEGRATOR.mjINT_RK4))
+        return self.drive in _EXPLICIT or (self.drive == "scene" and int(self.plant.model.opt.integrator) in stepped)
 
     def world(self, fields: Mapping[str, np.ndarray], gains: np.ndarray) -> World:
         """`fields` with PD `gains (n, 2, joints)` written in the way that this drive applies them."""
@@ -40,78 +61,13 @@ class Rig:
             return fields[name]
 
         kp, kd = gains[:, 0], gains[:, 1]
-        column("actuator_gainprm")[:, controls, 0] = kp
+        column("actuator_gainprm")[:, controls, 0] = np.where(self.robot.wheels, kd, kp)
         column("actuator_biasprm")[:, controls, 1] = -kp
         if self.drive == "standin_implicit":
             column("dof_damping")[:, self.robot.dof_index] += kd + self.timestep * kp
         else:
             column("actuator_biasprm")[:, controls, 2] = -kd
         return World(fields)
-
-
-def is_motor(model: mujoco.MjModel, actuator: int) -> bool:
-    fixed = model.actuator_gaintype[actuator] == int(mujoco.mjtGain.mjGAIN_FIXED)
-    return bool(fixed and not model.actuator_biastype[actuator] and not model.actuator_dyntype[actuator])
-
-
-def _actuator_limits(model: mujoco.MjModel, actuator: int) -> tuple[np.ndarray, np.ndarray]:
-    """The joint torque range that its `forcerange` allows, and that which a motor's `ctrlrange` allows."""
-    gear, ctrl = model.actuator_gear[actuator, 0], model.actuator_ctrladr[actuator]
-    by_force = by_ctrl = np.array([-np.inf, np.inf])
-    if model.actuator_forcelimited[actuator]:
-        by_force = np.sort(model.actuator_forcerange[actuator] * gear)
-    if is_motor(model, actuator) and model.actuator_ctrllimited[ctrl]:
-        by_ctrl = np.sort(model.actuator_ctrlrange[ctrl] * model.actuator_gainprm[actuator, 0] * gear)
-    return by_force, by_ctrl
-
-
-def _overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.array([max(a[0], b[0]), min(a[1], b[1])])
-
-
-def scene_limits(robot: Robot) -> tuple[np.ndarray, np.ndarray]:
-    """`(joints, 2)` torque ranges: the tightest that the scene states, and what `forcerange` alone states."""
-    model, by_joint = robot.scene.model, robot.scene.actuators_by_joint()
-    tightest, by_force = np.tile([-np.inf, np.inf], (2, len(robot.joints), 1))
-    for i, joint in enumerate(robot.joints):
-        if limits := [_actuator_limits(model, actuator) for actuator in by_joint.get(joint, ())]:
-            tightest[i] = sum(_overlap(*pair) for pair in limits)
-            by_force[i] = sum(force for force, _ in limits)
-        if model.jnt_actfrclimited[joint]:
-            tightest[i] = _overlap(tightest[i], model.jnt_actfrcrange[joint])
-    return tightest, by_force
-
-
-def _replace_actuators(spec: mujoco.MjSpec, robot: Robot, affine: bool, limits: np.ndarray | None) -> None:
-    """A `forcerange` stays one, since `implicitfast` treats it unlike a joint's limit while it is reached."""
-    by_joint, actuators = robot.scene.actuators_by_joint(), list(spec.actuators)
-    tightest, by_force = scene_limits(robot) if limits is None else (limits, np.full_like(limits, np.inf))
-    for joint, limit, force in zip(robot.joints, tightest, by_force):
-        for actuator in by_joint.get(joint, ()):
-            spec.delete(actuators[actuator])
-        limited, forcelimited = bool(np.isfinite(limit).all()), bool(np.isfinite(force).all())
-        driven = spec.joint(robot.scene.model.joint(joint).name)
-        driven.actfrclimited, driven.actfrcrange = limited, limit if limited else (0, 0)
-        drive = spec.add_actuator(target=driven.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-        drive.set_to_motor()  # whatever the scene's <default> says
-        drive.gear, drive.ctrllimited, drive.actlimited = (1, 0, 0, 0, 0, 0), False, False
-        drive.forcelimited, drive.forcerange = forcelimited, force if forcelimited else (0, 0)
-        drive.biasprm[:], drive.inheritrange = 0, 0
-        drive.biastype = mujoco.mjtBias.mjBIAS_AFFINE if affine else mujoco.mjtBias.mjBIAS_NONE
-
-
-def _sense_contacts(spec: mujoco.MjSpec, robot: Robot) -> None:
-    """One sensor for each sole counts its contacts. `spec` is compiled, so its geoms are in id order."""
-    geoms = list(spec.geoms)
-    for sole in robot.soles:
-        geoms[sole].name = geoms[sole].name or f"gkjax_sole_{sole}"
-        spec.add_sensor(
-            type=mujoco.mjtSensor.mjSENS_CONTACT,
-            objtype=mujoco.mjtObj.mjOBJ_GEOM,
-            objname=geoms[sole].name,
-            intprm=(1, 0, 1),  # `found`, not reduced, one slot
-        )
-    spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
 
 
 def _steps_in(period: float, step: float) -> int:
@@ -122,9 +78,16 @@ def _integrator(drive: Drive, scene: int) -> mujoco.mjtIntegrator:
     """Under an explicit drive `implicitfast` is left with joint damping alone, which Euler treats alike."""
     if drive == "native_implicit":
         return _INTEGRATOR.mjINT_IMPLICITFAST
+    if drive == "scene":
+        return _INTEGRATOR(scene)
     if drive == "standin_implicit" or scene == int(_INTEGRATOR.mjINT_IMPLICITFAST):
         return _INTEGRATOR.mjINT_EULER
     return _INTEGRATOR(scene)
+
+
+def _held_pd(robot: Robot, every: int) -> HeldPD:
+    places = every, robot.qpos_index, robot.dof_index
+    return _WheeledPD(*places, robot.wheels) if robot.wheels.any() else HeldPD(*places)
 
 
 def build_rig(
@@ -136,6 +99,7 @@ def build_rig(
     timestep: float | None = None,
     limits: np.ndarray | None = None,
     contacts: bool = False,
+    sensors: Sequence[str] = (),
 ) -> Rig:
     """`sim_dt` is the training step, `timestep` replaces the scene's, and `limits (joints, 2)` its torques."""
     spec, shipped = robot.scene.spec.copy(), robot.scene.model
@@ -144,12 +108,15 @@ def build_rig(
     every = _steps_in(policy_dt / updates, wanted)
     step = policy_dt / (updates * every)
     integrator = _integrator(drive, int(shipped.opt.integrator))
-    explicit = drive in ("explicit_zoh", "python_pd")
-    held = explicit and (every > 1 or integrator != _INTEGRATOR.mjINT_EULER)
+    held = drive in _EXPLICIT and (every > 1 or integrator != _INTEGRATOR.mjINT_EULER)
 
     for unused in (*spec.sensors, *spec.keys):  # sensors cost time, and keys are sized for the old actuators
         spec.delete(unused)
-    _replace_actuators(spec, robot, affine=not held, limits=limits)
+    hold_idle_servos(spec, robot)
+    replace_actuators(spec, robot, affine=not held, limits=limits)
+    if drive == "scene":
+        keep_control_ranges(spec, robot)
+    sensed = keep_sensors(spec, robot, sensors)
     spec.option.timestep, spec.option.integrator = step, integrator
     if drive == "standin_implicit" or shipped.opt.integrator == int(_INTEGRATOR.mjINT_IMPLICITFAST):
         spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
@@ -157,14 +124,14 @@ def build_rig(
         spec.option.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
     model = spec.compile()
     if contacts:
-        _sense_contacts(spec, robot)
+        sense_contacts(spec, robot)
         model = spec.compile()
     plant = Plant(
         model=model,
         substeps=updates * every,
         controls=np.arange(model.nu - len(robot.joints), model.nu),
-        held=HeldPD(every, robot.qpos_index, robot.dof_index) if held else None,
+        held=_held_pd(robot, every) if held else None,
         contact_geoms=(robot.soles, robot.floor),
     )
     shrunk = f"MuJoCo's step is {step * 1e3:.4g} ms and not {wanted * 1e3:.4g} ms, to divide the control period"
-    return Rig(robot, drive, plant, () if math.isclose(step, wanted, rel_tol=1e-6) else (shrunk,))
+    return Rig(robot, drive, plant, () if math.isclose(step, wanted, rel_tol=1e-6) else (shrunk,), sensed)

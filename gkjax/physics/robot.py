@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from gkjax.contract import Contract
 from gkjax.errors import InvalidInput, Unsupported
+from gkjax.physics import ground
 from gkjax.physics.scene import Scene
 
 _FOOT_BAND = 0.2  # of the standing height: how far above the lowest foot another foot may start
 _SOLE_BAND = 0.02  # of the standing height: how far above a foot's lowest geom its sole extends
+_LEVEL = 0.05  # a quaternion's x and y at a tilt of 0.1 rad
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +29,10 @@ class Robot:
     floor: np.ndarray  # static geoms that the soles can touch
     soles: np.ndarray  # the geoms that carry the robot
     floor_height: float  # m, under the base at the start
-    standing_height: float  # m, of the base in the default pose with the lowest foot on the floor
-    start: np.ndarray  # qpos: the scene's base position, level, joints at the default pose
+    standing_height: float  # m, of the base in the start's pose with the lowest foot on the floor
+    start: np.ndarray  # qpos: the scene's base position, level, joints at the default pose; or the keyframe's
+    wheels: np.ndarray  # (joints,) whether the joint's target is a velocity
+    keyframe: int | None = None
 
     @property
     def qpos_index(self) -> np.ndarray:
@@ -93,48 +98,6 @@ def collides(model: mujoco.MjModel) -> np.ndarray:
     return np.asarray(paired | (model.geom_contype != 0) | (model.geom_conaffinity != 0))
 
 
-def _can_collide(model: mujoco.MjModel, a: int, b: int) -> bool:
-    paired = any({a, b} == {g1, g2} for g1, g2 in zip(model.pair_geom1, model.pair_geom2))
-    kind, affinity = model.geom_contype, model.geom_conaffinity
-    return paired or bool(kind[a] & affinity[b] or kind[b] & affinity[a])
-
-
-def _lowest_point(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> float:
-    up, size = data.geom_xmat[geom, 6:], model.geom_size[geom]  # the world's z in the geom's frame
-    match mujoco.mjtGeom(int(model.geom_type[geom])):
-        case mujoco.mjtGeom.mjGEOM_SPHERE:
-            reach = size[0]
-        case mujoco.mjtGeom.mjGEOM_CAPSULE:
-            reach = size[0] + size[1] * abs(up[2])
-        case mujoco.mjtGeom.mjGEOM_CYLINDER:
-            reach = size[0] * np.hypot(up[0], up[1]) + size[1] * abs(up[2])
-        case mujoco.mjtGeom.mjGEOM_ELLIPSOID:
-            reach = np.linalg.norm(size * up)
-        case mujoco.mjtGeom.mjGEOM_MESH:
-            first = model.mesh_vertadr[mesh := model.geom_dataid[geom]]
-            reach = -(model.mesh_vert[first : first + model.mesh_vertnum[mesh]] @ up).min()
-        case _:
-            reach = size @ np.abs(up)
-    return float(data.geom_xpos[geom, 2] - reach)
-
-
-def _floor_height(model: mujoco.MjModel, data: mujoco.MjData, geoms: Sequence[int], point: np.ndarray) -> float | None:
-    """The height of the nearest of `geoms` straight below `point`."""
-    down, heights = np.array([0.0, 0.0, -1.0]), []
-    for geom in geoms:
-        match kind := mujoco.mjtGeom(int(model.geom_type[geom])):
-            case mujoco.mjtGeom.mjGEOM_HFIELD:
-                distance = mujoco.mj_rayHfield(model, data, geom, point, down)
-            case mujoco.mjtGeom.mjGEOM_MESH | mujoco.mjtGeom.mjGEOM_SDF:
-                distance = mujoco.mj_rayMesh(model, data, geom, point, down)
-            case _:  # a plane collides beyond its drawn size
-                size = model.geom_size[geom] * (kind != mujoco.mjtGeom.mjGEOM_PLANE)
-                distance = mujoco.mju_rayGeom(data.geom_xpos[geom], data.geom_xmat[geom], size, point, down, kind)
-        if distance >= 0:
-            heights.append(float(point[2] - distance))
-    return max(heights, default=None)
-
-
 def _soles(model: mujoco.MjModel, lowest: dict[int, float], height: float) -> list[int]:
     """A foot is the lowest body of its chain, near the floor. Its soles are its lowest geoms."""
     by_body: dict[int, float] = {}
@@ -169,28 +132,57 @@ def _base(scene: Scene, joints: np.ndarray) -> int:
     return int(roots.pop())
 
 
-def find_robot(scene: Scene, joint_names: Sequence[str], default_pose: Sequence[float]) -> Robot:
+def robot_of(scene: Scene, contract: Contract) -> Robot:
+    wheels = contract.action.velocity_joints or ()
+    return find_robot(scene, contract.joints, contract.default_pose, contract.keyframe, wheels)
+
+
+def _posed(
+    model: mujoco.MjModel, base: int, joints: np.ndarray, pose: Sequence[float], key: int | None
+) -> mujoco.MjData:
+    data, first = mujoco.MjData(model), model.jnt_qposadr[model.body_jntadr[base]]
+    if key is None:
+        data.qpos[model.jnt_qposadr[joints]] = pose
+    else:
+        data.qpos = model.key_qpos[key]
+    data.qpos[first + 3 : first + 7] = (1, 0, 0, 0)
+    mujoco.mj_kinematics(model, data)
+    return data
+
+
+def _keyframe(scene: Scene, name: str, base: int) -> int:
+    key = scene.find("key", name, "the contract's keyframe")
+    first = scene.model.jnt_qposadr[scene.model.body_jntadr[base]]
+    if np.linalg.norm(scene.model.key_qpos[key, first + 4 : first + 6]) > _LEVEL:
+        raise Unsupported(f"{scene.path}: keyframe {name} tilts the base, and a trial starts level; name another")
+    return key
+
+
+def find_robot(
+    scene: Scene,
+    joint_names: Sequence[str],
+    default_pose: Sequence[float],
+    keyframe: str | None = None,
+    wheels: Sequence[str] = (),
+) -> Robot:
     model = scene.model
     joints = np.array([scene.find("joint", name, "the contract") for name in joint_names])
     if len(set(joints)) < len(joints):
         raise InvalidInput(f"{scene.path}: two of the contract's joints name one joint here; correct the names")
-    base, data = _base(scene, joints), mujoco.MjData(model)
-    first = model.jnt_qposadr[model.body_jntadr[base]]
-    data.qpos[first + 3 : first + 7] = (1, 0, 0, 0)
-    data.qpos[model.jnt_qposadr[joints]] = default_pose
-    mujoco.mj_kinematics(model, data)
-
+    base = _base(scene, joints)
+    key = None if keyframe is None else _keyframe(scene, keyframe, base)
+    data = _posed(model, base, joints, default_pose, key)
     bodies = np.flatnonzero(model.body_rootid == base)
     own = np.flatnonzero(np.isin(model.geom_bodyid, bodies))
     static = np.flatnonzero(model.body_dofnum[model.body_weldid[model.geom_bodyid]] == 0)
-    pairs = [(g, s) for g in own.tolist() for s in static.tolist() if _can_collide(model, g, s)]
-    floor_height = _floor_height(model, data, sorted({s for _, s in pairs}), data.xpos[base] + (0, 0, 1e-6))
+    pairs = [(g, s) for g in own.tolist() for s in static.tolist() if ground.can_collide(model, g, s)]
+    floor_height = ground.floor_height(model, data, sorted({s for _, s in pairs}), data.xpos[base] + (0, 0, 1e-6))
     if floor_height is None:
         raise InvalidInput(
             f"{scene.path}: no floor under the robot that it can collide with; "
             'give the scene file and not the robot alone, or add <geom type="plane" size="0 0 1"/> below it'
         )
-    lowest = {geom: _lowest_point(model, data, geom) for geom in sorted({g for g, _ in pairs})}
+    lowest = {geom: ground.lowest_point(model, data, geom) for geom in sorted({g for g, _ in pairs})}
     height = float(data.xpos[base, 2] - min(lowest.values()))
     if height <= 0:
         raise InvalidInput(f"{scene.path}: nothing below the base collides with the floor; give the feet geoms")
@@ -207,4 +199,6 @@ def find_robot(scene: Scene, joint_names: Sequence[str], default_pose: Sequence[
         floor_height=floor_height,
         standing_height=height,
         start=data.qpos.copy(),
+        wheels=np.array([name in wheels for name in joint_names]),
+        keyframe=key,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import mujoco
 
 from gkjax import names
+from gkjax.contract.sdk import Naming, SceneFacts
 from gkjax.errors import InvalidInput, suggest
 from gkjax.files import MIB, PathLike, existing_file
 
@@ -48,9 +49,45 @@ class Scene:
 
     def driven_joints(self) -> list[str]:
         """The joints in actuator order. A scene with no actuators gives its hinges and slides."""
-        model = self.model
-        single = [j for j in range(model.njnt) if model.jnt_type[j] >= int(mujoco.mjtJoint.mjJNT_SLIDE)]
-        return [model.joint(j).name for j in self.actuators_by_joint() or single]
+        return [self.model.joint(j).name for j in self.actuators_by_joint() or self._single_joints()]
+
+    def _single_joints(self) -> list[int]:
+        return [j for j, kind in enumerate(self.model.jnt_type) if kind >= int(mujoco.mjtJoint.mjJNT_SLIDE)]
+
+    def servos(self) -> dict[int, tuple[float, float]]:
+        """The kp and kd of each joint whose one actuator is a plain position or velocity servo."""
+        model, found = self.model, {}
+        plain = (int(mujoco.mjtGain.mjGAIN_FIXED), int(mujoco.mjtBias.mjBIAS_AFFINE), 0, 1, 0)
+        for joint, (own, *more) in self.actuators_by_joint().items():
+            gain, (bias, stiffness, damping) = model.actuator_gainprm[own, 0], model.actuator_biasprm[own, :3]
+            kinds = model.actuator_gaintype[own], model.actuator_biastype[own], model.actuator_dyntype[own]
+            if not more and (*kinds, model.actuator_gear[own, 0], bias) == plain and gain == -(stiffness or damping):
+                found[joint] = (0.0 - float(stiffness), 0.0 - float(damping))
+        return found
+
+    def _parents(self) -> dict[int, int | None]:
+        """The hinges and slides, each with the nearest one above it."""
+        model, single, last = self.model, set(self._single_joints()), dict[int, int | None]({0: None})
+        parents = {}
+        for body in range(1, model.nbody):
+            last[body], first = last[model.body_parentid[body]], model.body_jntadr[body]
+            for joint in sorted(single.intersection(range(first, first + model.body_jntnum[body]))):
+                parents[joint], last[body] = last[body], joint
+        return parents
+
+    def naming(self, robot: str | None = None) -> Naming:
+        """What this scene can tell a config's reader. `robot` is the user's key."""
+        model, name, parents = self.model, self.names("joint"), self._parents()
+        facts = SceneFacts(
+            parents={name[joint]: None if above is None else name[above] for joint, above in parents.items()},
+            keyframes={
+                key: {name[joint]: float(qpos[model.jnt_qposadr[joint]]) for joint in parents}
+                for key, qpos in zip(self.names("key"), model.key_qpos)
+            },
+            servos={name[joint]: gains for joint, gains in self.servos().items()},
+            sensors=dict(zip(self.names("sensor"), model.sensor_dim.tolist())),
+        )
+        return Naming(robot, self.driven_joints(), str(self.path), facts)
 
 
 def _silence_mujoco() -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.terms import JOINT_KINDS, OUTSIDE_KINDS
 
 Array = Any
 
@@ -20,18 +21,31 @@ class Layout:
     """The shapes of a pipeline. A frame is the terms of `kinds`, side by side, at one step."""
 
     kinds: tuple[str, ...]
-    frame_width: int
+    widths: tuple[int, ...]
     frames: int  # kept for history and delay
     actions: int  # kept for delay
-    joints: int
+    action_width: int
+    outside: tuple[tuple[str, str], ...] = ()  # (kind, the sensor's or the term's name) of values that are handed in
+
+    @property
+    def frame_width(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        return tuple(sorted({name for kind, name in self.outside if kind == "sensor"}))
 
 
 class Arrays(NamedTuple):
+    """The action's per-joint arrays are in the order of the signals."""
+
     joint_index: Array  # (joints,) where each policy joint is in the signals
     target_index: Array  # (joints,) the policy joint that drives each joint of the signals
     default_pose: Array  # (joints,)
     cycles_per_step: Array  # (terms,)
     zero_below: Array  # (terms,)
+    pick: Array  # (frame,) a joint's place in the signals; for a clock, 1 where it is a cosine
+    level: Array  # (frame,) a joint's zero, a clock's phase or a constant's value
     scale: Array  # (frame,)
     bounds: Array  # (2, frame) low and high, after scaling
     smoothing: Array  # (frame,)
@@ -42,9 +56,10 @@ class Arrays(NamedTuple):
     raw_bounds: Array  # (2,)
     action_lag: Array  # ()
     action_smoothing: Array  # ()
-    action_scale: Array  # (joints,)
+    action_index: Array  # (joints,) the action that moves each joint
+    action_scale: Array  # (joints,) 0 where none does
     action_offset: Array  # (joints,)
-    relative: Array  # ()
+    relative: Array  # (joints,)
     target_bounds: Array  # (2, joints)
 
 
@@ -53,7 +68,7 @@ _OPEN = (-np.inf, np.inf)
 
 def frame_order(contract: Contract) -> list[str]:
     """The terms' names as a frame holds them: by kind, so that the contract's order is only an index."""
-    return sorted(contract.terms, key=lambda name: contract.terms[name].kind)
+    return sorted(contract.terms, key=lambda name: (contract.terms[name].kind, name))
 
 
 def slots(contract: Contract) -> list[tuple[str, int]]:
@@ -84,41 +99,67 @@ def _observation_index(contract: Contract) -> np.ndarray:
     return np.array(rows, np.int32).T
 
 
+def term_columns(contract: Contract, name: str, joints: Sequence[str]) -> list[tuple[int, float]]:
+    """The `pick` and `level` of each of a term's columns, for signals in the order of `joints`."""
+    term = contract.terms[name]
+    if term.kind in JOINT_KINDS:
+        pose = dict(zip(contract.joints, contract.default_pose))
+        return [(joints.index(j), pose[j] * (term.kind == "joint_pos_rel")) for j in term.joints or contract.joints]
+    if term.period:
+        late = term.read_first * contract.policy_dt / term.period
+        return [(int(wave == "cos"), phase - late) for wave, phase in term.waves]
+    return [(0, value) for value in term.value or (0.0,) * term.width]
+
+
+def _floats(values: Any) -> np.ndarray:
+    return np.asarray(values, np.float32)
+
+
+def _action_arrays(contract: Contract, joints: Sequence[str]) -> dict[str, np.ndarray]:
+    action, order = contract.action, np.array([contract.joints.index(name) for name in joints], np.int32)
+    column = {name: index for index, name in enumerate(contract.action_joints)}
+    moved = np.array([name in column for name in joints])
+    return {
+        "target_index": order,
+        "raw_bounds": _floats(action.raw_clip or _OPEN),
+        "action_lag": np.asarray(action.delay_steps, np.int32),
+        "action_smoothing": _floats(action.filter),
+        "action_index": np.array([column.get(name, 0) for name in joints], np.int32),
+        "action_scale": _floats(action.scale)[order] * moved,
+        "action_offset": _floats(action.offset)[order],
+        "relative": moved & action.relative,
+        "target_bounds": _floats(action.clip or [_OPEN] * len(joints))[order].T,
+    }
+
+
 def compile_contract(contract: Contract, joints: Sequence[str] | None = None) -> tuple[Layout, Arrays]:
-    """`joints` is the order of the signals and of the targets; it defaults to the policy's."""
+    """`joints` is the order of the signals and of the targets; it defaults to the contract's."""
     joints = list(joints or contract.joints)
     order = frame_order(contract)
-    terms, action = [contract.terms[name] for name in order], contract.action
+    terms = [contract.terms[name] for name in order]
     column, age, lag = _observation_index(contract)
+    pick, level = zip(*(pair for name in order for pair in term_columns(contract, name, joints)))
     layout = Layout(
         kinds=tuple(term.kind for term in terms),
-        frame_width=sum(term.width for term in terms),
+        widths=tuple(term.width for term in terms),
         frames=int((age + lag).max()) + 1,
-        actions=action.delay_steps + 1,
-        joints=len(joints),
+        actions=contract.action.delay_steps + 1,
+        action_width=len(contract.action_joints),
+        outside=tuple((t.kind, t.sensor or name) for name, t in zip(order, terms) if t.kind in OUTSIDE_KINDS),
     )
-
-    def floats(values: Any) -> np.ndarray:
-        return np.asarray(values, np.float32)
-
     return layout, Arrays(
         joint_index=np.array([joints.index(name) for name in contract.joints], np.int32),
-        target_index=np.array([contract.joints.index(name) for name in joints], np.int32),
-        default_pose=floats(contract.default_pose),
-        cycles_per_step=floats([contract.policy_dt / term.period if term.period else 0 for term in terms]),
-        zero_below=floats([term.zero_below or 0 for term in terms]),
-        scale=floats([scale for term in terms for scale in term.scale]),
-        bounds=floats(np.hstack([term_bounds(contract, name) for name in order])),
-        smoothing=floats([term.filter for term in terms for _ in term.scale]),
+        default_pose=_floats(contract.default_pose),
+        cycles_per_step=_floats([contract.policy_dt / term.period if term.period else 0 for term in terms]),
+        zero_below=_floats([term.zero_below or 0 for term in terms]),
+        pick=np.array(pick, np.int32),
+        level=_floats(level),
+        scale=_floats([scale for term in terms for scale in term.scale]),
+        bounds=_floats(np.hstack([term_bounds(contract, name) for name in order])),
+        smoothing=_floats([term.filter for term in terms for _ in term.scale]),
         column=column,
         age=age,
         lag=lag,
         zero_fill=np.asarray(contract.history.fill == "zeros"),
-        raw_bounds=floats(action.raw_clip or _OPEN),
-        action_lag=np.asarray(action.delay_steps, np.int32),
-        action_smoothing=floats(action.filter),
-        action_scale=floats(action.scale),
-        action_offset=floats(action.offset),
-        relative=np.asarray(action.relative),
-        target_bounds=floats(action.clip or [_OPEN] * len(joints)).T,
+        **_action_arrays(contract, joints),
     )

@@ -4,6 +4,7 @@ They compute with the array library that holds the memory: JAX in a rollout, Num
 """
 
 import importlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gkjax.pipeline.arrays import Array, Arrays, Layout
@@ -15,8 +16,8 @@ class Memory(NamedTuple):
 
     step: Array  # () actions since the reset
     frames: Array  # (frames, frame)
-    actions: Array  # (actions, joints) after the raw clip
-    smoothed: Array  # (joints,) the action filter's output
+    actions: Array  # (actions, action_width) after the raw clip
+    smoothed: Array  # (action_width,) the action filter's output
 
 
 def init(layout: Layout, library: str = "jax.numpy") -> Memory:
@@ -25,8 +26,8 @@ def init(layout: Layout, library: str = "jax.numpy") -> Memory:
     return Memory(
         step=xp.zeros((), xp.int32),
         frames=xp.zeros((layout.frames, layout.frame_width), xp.float32),
-        actions=xp.zeros((layout.actions, layout.joints), xp.float32),
-        smoothed=xp.zeros(layout.joints, xp.float32),
+        actions=xp.zeros((layout.actions, layout.action_width), xp.float32),
+        smoothed=xp.zeros(layout.action_width, xp.float32),
     )
 
 
@@ -39,14 +40,24 @@ def _low_pass(previous: Array, value: Array, smoothing: Array) -> Array:
     return smoothing * value + (1 - smoothing) * previous
 
 
-def observe(layout: Layout, arrays: Arrays, memory: Memory, signals: Signals) -> tuple[Memory, Array]:
-    """The observation `(obs,)`. A filter starts from the first frame, and a delay line repeats it."""
+def _raw(layout: Layout, arrays: Arrays, memory: Memory, signals: Signals, outside: Sequence[Array]) -> Iterator[Array]:
+    handed, start = iter(outside), 0
+    for i, (kind, width) in enumerate(zip(layout.kinds, layout.widths)):
+        own, start = slice(start, start + width), start + width
+        clock = arrays.cycles_per_step[i], arrays.zero_below[i]
+        context = Context(arrays.pick[own], arrays.level[own], memory.actions[0], memory.step, *clock)
+        yield TERMS[kind](signals, context) if kind in TERMS else next(handed)
+
+
+def observe(
+    layout: Layout, arrays: Arrays, memory: Memory, signals: Signals, outside: Sequence[Array] = ()
+) -> tuple[Memory, Array]:
+    """The observation `(obs,)`. A filter starts from the first frame, and a delay line repeats it.
+
+    `outside` holds the raw value of each of `layout.outside`.
+    """
     xp = memory.frames.__array_namespace__()
-    shared = (arrays.joint_index, arrays.default_pose, memory.actions[0], memory.step)
-    raw = [
-        TERMS[kind](signals, Context(*shared, arrays.cycles_per_step[i], arrays.zero_below[i]))
-        for i, kind in enumerate(layout.kinds)
-    ]
+    raw = list(_raw(layout, arrays, memory, signals, outside))
     frame = xp.clip(xp.concatenate(raw) * arrays.scale, *arrays.bounds)
     frame = _low_pass(memory.frames[0], frame, xp.where(memory.step == 0, 1, arrays.smoothing))
     frames = push(memory.frames, frame)
@@ -59,6 +70,6 @@ def actuate(arrays: Arrays, memory: Memory, action: Array, joint_pos: Array) -> 
     xp = memory.actions.__array_namespace__()
     actions = push(memory.actions, xp.clip(action, *arrays.raw_bounds))
     smoothed = _low_pass(memory.smoothed, actions[arrays.action_lag], arrays.action_smoothing)
-    offset = xp.where(arrays.relative, joint_pos[arrays.joint_index], arrays.action_offset)
-    target = xp.clip(offset + arrays.action_scale * smoothed, *arrays.target_bounds)
-    return Memory(memory.step + 1, memory.frames, actions, smoothed), target[arrays.target_index]
+    offset = xp.where(arrays.relative, joint_pos, arrays.action_offset)
+    target = xp.clip(offset + arrays.action_scale * smoothed[arrays.action_index], *arrays.target_bounds)
+    return Memory(memory.step + 1, memory.frames, actions, smoothed), target

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, override
-from gkjax.contract.fit import check_widths
 from gkjax.errors import InvalidInput
 from gkjax.physics.drives import Rig, build_rig
 from gkjax.physics.engine import Engine, EngineOptions
@@ -19,6 +18,7 @@ from gkjax.progress import Progress
 from gkjax.rollout.driver import NO_LIMIT, Driver, Snapshot, Step, Trials, stack, take
 from gkjax.rollout.pool import Pool, split
 from gkjax.rollout.subject import Subject
+from gkjax.tasks.legged.imu import mount
 from gkjax.tasks.legged.outcome import Outcome, outcome_of
 from gkjax.tasks.legged.params import check_params, varied_fields
 from gkjax.tasks.legged.table import Sizes, build_row, step_at
@@ -37,6 +37,7 @@ class Physics(NamedTuple):
     timestep: float | None
     contacts: bool
     limits: tuple[tuple[float, float], ...] | None
+    sensors: tuple[str, ...] = ()
 
 
 class Shape(NamedTuple):
@@ -71,9 +72,7 @@ class Runner:
     def _compile(self, changes: str) -> tuple[Contract, Layout, Arrays]:
         subject, joints = self.subject, self.subject.robot.joint_names
         contract = override(subject.contract, json.loads(changes)) if changes != "{}" else subject.contract
-        if set(contract.joints) != set(joints):
-            raise InvalidInput("joints: a trial may reorder the contract's joints, but not name others")
-        check_widths(contract, "a trial", subject.policy.obs_width, subject.policy.action_width, subject.policy.name)
+        subject.check(contract, "a trial")
         return contract, *compile_contract(contract, joints)
 
     def contract(self, trial: Trial) -> tuple[Contract, Layout, Arrays]:
@@ -90,8 +89,10 @@ class Runner:
             timestep=step_ms and step_ms / 1e3,
             contacts=trial.contacts,
             limits=None if limits is None else tuple(map(tuple, limits)),
+            sensors=layout.sensors,
         )
-        return Shape(physics, varied_fields(scene, trial.params), layout, Sizes.of(trial))
+        sizes = Sizes.of(trial, mount(self.subject.robot, contract.imu))
+        return Shape(physics, varied_fields(scene, trial.params), layout, sizes)
 
     def rig(self, physics: Physics) -> Rig:
         if physics not in self.rigs:
@@ -105,7 +106,7 @@ class Runner:
             rig, key = self.rig(shape.physics), (shape.physics, shape.fields)
             if key not in self.engines:
                 self.engines[key] = make_engine(self.engine, rig.plant, replace(self.options, fields=shape.fields))
-            task, engine = LeggedTask(rig, shape.layout), self.engines[key]
+            task, engine = LeggedTask(rig, shape.layout, self.subject.functions), self.engines[key]
             if (controller := (task.constants, shape.sizes)) not in self.drivers:
                 self.drivers[controller] = Driver(task, self.subject.policy, engine.device)
             self._machines[shape] = Machine(task, engine, self.drivers[controller], shape)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gkjax.behavior.checks.check import Check, some
-from gkjax.behavior.stability import EXPLICIT_DRIVES, PD_LIMIT, Bench, linear_modes, pd_margins
+from gkjax.behavior.stability import PD_LIMIT, Bench, linear_modes, pd_margins
 
 _REMEDY = "use a smaller step, an implicit drive, or the armature that training had"
 
@@ -20,7 +20,7 @@ def pd_margin(on: Bench, poses: Iterable[np.ndarray]) -> Check:
     details = worst | {"margins": dict(zip(names, margins.tolist()))}
     if not over:
         return Check("pd_margin", "pass", text, details)
-    if on.rig.drive in EXPLICIT_DRIVES:
+    if on.rig.explicit:
         return Check("pd_margin", "fail", f"{text}; {on.rig.drive} is unstable on {some(over)}: {_REMEDY}", details)
     return Check("pd_margin", "warn", f"{text}; {on.rig.drive} is safe, but an explicit PD loop would not be", details)
 

@@ -8,7 +8,7 @@ import numpy as np
 from gkjax.behavior.checks.check import Check, some
 from gkjax.behavior.envelope.edges import Edge
 from gkjax.behavior.tracking import AXES, describe, stands_by_design
-from gkjax.contract import Contract
+from gkjax.contract import Contract, Drive
 from gkjax.physics.drives import scene_limits
 from gkjax.physics.robot import Robot
 from gkjax.tasks.legged.outcome import Outcome
@@ -65,8 +65,10 @@ def torque_limits(robot: Robot, contract: Contract, walk: Outcome) -> Check:
     return Check("torque_limits", "pass", text, {"differences": rows})
 
 
-def ctrlrange(robot: Robot, walk: Outcome) -> Check:
-    """gkjax's drives pass any target on. A harness that uses the scene's own position actuators would not."""
+def ctrlrange(robot: Robot, walk: Outcome, drive: Drive | None = None) -> Check:
+    """Every drive but `scene` passes any target on. A harness that uses the scene's own actuators would not."""
+    if drive == "scene":
+        return Check("ctrlrange", "pass", "the drive clamps targets as the scene's actuators do", {"clamped": []})
     model, by_joint, clamped, servos = robot.scene.model, robot.scene.actuators_by_joint(), [], 0
     for j, joint in enumerate(robot.joints):
         for actuator in by_joint.get(joint, ()):

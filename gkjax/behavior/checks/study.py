@@ -35,7 +35,7 @@ def run_checks(lab: Lab, scenarios: Sequence[ranges.Command], params: dict[str, 
         ranges.torque_limits(robot, contract, walk),
         statics.provenance(contract),
         statics.start_pose(robot),
-        ranges.ctrlrange(robot, walk),
+        ranges.ctrlrange(robot, walk, contract.drive),
     ]
     named = {
         status: [check.name for check in checks if check.status == status] for status in ("fail", "warn", "skipped")

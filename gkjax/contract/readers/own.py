@@ -3,8 +3,10 @@
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract
-from gkjax.contract.model import PER_JOINT, Action, Contract, History, Source, Term
+from gkjax.contract.from_scene import borrow
+from gkjax.contract.model import PER_JOINT, Action, Contract, History, Source
 from gkjax.contract.sdk import Naming, name_slots
+from gkjax.contract.terms import OUTSIDE_KINDS, Term
 from gkjax.errors import InvalidInput, Unsupported, suggest
 from gkjax.yaml_io import dump_yaml
 
@@ -35,7 +37,8 @@ def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
     for path, source in listed.items():
         if source not in list(Source):
             raise InvalidInput(f"{origin}: sources.{path}: {suggest(str(source), list(Source))}")
-    contract = build_contract(data, origin, Source.USER, {path: Source(s) for path, s in listed.items()})
+    data, borrowed = borrow(data, origin, naming)
+    contract = build_contract(data, origin, Source.USER, {path: Source(s) for path, s in listed.items()} | borrowed)
     edited = {  # a gap that someone has filled in by hand since the file was written
         path: Source.USER
         for path, value in contract.fields()
@@ -57,9 +60,12 @@ def contract_data(contract: Contract) -> dict[str, Any]:
                 assign(data, path, value[0])
             elif not is_scale:
                 assign(data, path, dict(zip(contract.joints, value)))
-    for term in data["terms"].values():
-        if term["kind"] != "gait_phase":
-            del term["period"], term["zero_below"]
+    for name, term in contract.terms.items():
+        own = data["terms"][name] = {key: data["terms"][name][key] for key, _ in term.fields()}
+        if term.kind in OUTSIDE_KINDS:
+            own["width"] = term.width
+    if not contract.conflicts:
+        del data["conflicts"]
     return data
 
 

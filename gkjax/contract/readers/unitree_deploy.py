@@ -100,6 +100,15 @@ def _action(deploy: _Deploy, origin: object) -> dict[str, Any]:
     }
 
 
+def term_paths(data: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+    """For each of the contract's terms, the keys that lead to it in a document that `read` accepts."""
+    paths: dict[str, tuple[str, ...]] = {}
+    for name in data["observations"]:
+        if name not in _SWITCHES:
+            paths[name if _KINDS[name] in paths else _KINDS[name]] = ("observations", name)
+    return paths
+
+
 def _terms(deploy: _Deploy, origin: object) -> dict[str, Any]:
     terms: dict[str, Any] = {}
     for name, term in deploy.observations.items():

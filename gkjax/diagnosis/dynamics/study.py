@@ -12,7 +12,7 @@ from gkjax.diagnosis.dynamics.residual import Status, measure_residual
 from gkjax.diagnosis.dynamics.steps import MIN_ROWS, Steps
 from gkjax.errors import GkjaxError
 from gkjax.names import bare
-from gkjax.physics.robot import Robot, find_robot
+from gkjax.physics.robot import Robot, robot_of
 from gkjax.physics.scene import load_scene
 from gkjax.result import Finding, Result, Verdict
 from gkjax.trace import Trace
@@ -45,7 +45,7 @@ def load_source(trace: Trace, contract: Contract, target: Robot) -> tuple[Robot 
         return target, []
     else:
         try:
-            return find_robot(load_scene(path), contract.joints, contract.default_pose), []
+            return robot_of(load_scene(path), contract), []
         except GkjaxError as error:
             reason = f"the source model cannot be used ({error})"
     text = f"{reason}. Without it D is uncalibrated and there is no counterfactual, which rules out PHYSICS"

@@ -49,7 +49,7 @@ def _clock(values: np.ndarray, trace: Trace) -> Reading | None:
     if (rate := clock_rate(values, trace.step)) is None:
         return None
     moving = Signals(*[np.ones((len(values), 3))] * len(Signals._fields))
-    wave = TERMS["gait_phase"](moving, Context(None, None, None, trace.step, rate, 0.0))[running]
+    wave = TERMS["gait_phase"](moving, Context(np.arange(2), 0.0, None, trace.step, rate, 0.0))[running]
     gain = (wave * values[running]).sum(axis=0) / (wave**2).sum(axis=0)
     exact = np.abs(gain * wave - values[running]).max() < 0.01 * np.abs(gain).min()
     return Reading(values, gain, cycles_per_step=rate) if exact else None

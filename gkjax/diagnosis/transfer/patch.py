@@ -9,7 +9,7 @@ import numpy as np
 
 from gkjax import rotations
 from gkjax.diagnosis.transfer.differences import UNLIMITED, Difference
-from gkjax.physics.drives import is_motor
+from gkjax.physics.actuators import is_motor
 from gkjax.physics.scene import Scene
 
 _ATTRIBUTES = {"jnt_solref": "solref_limit", "jnt_solimp": "solimp_limit", "pair_dim": "condim"}

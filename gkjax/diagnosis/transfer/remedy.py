@@ -13,7 +13,7 @@ from gkjax.diagnosis.transfer.nominal import ALPHA, Nominal, run_until_decided
 from gkjax.diagnosis.transfer.patch import patched_xml
 from gkjax.diagnosis.transfer.swaps import Swap
 from gkjax.errors import InvalidInput
-from gkjax.physics.robot import find_robot
+from gkjax.physics.robot import robot_of
 from gkjax.physics.scene import load_scene
 from gkjax.rollout.lab import Lab
 from gkjax.tasks.legged.outcome import Outcome
@@ -31,7 +31,7 @@ class Remedy:
 def _run_file(lab: Lab, nominal: Nominal, xml: str) -> Sequence[Outcome]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / PATCHED).write_text(xml, encoding="utf-8")
-        robot = find_robot(load_scene(path), lab.contract.joints, lab.contract.default_pose)
+        robot = robot_of(load_scene(path), lab.contract)
     run = partial(lab.beside(robot).run, label=f"Confirming {PATCHED}")
     return run_until_decided(run, nominal.trials, nominal.course, nominal.reference)
 

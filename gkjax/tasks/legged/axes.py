@@ -134,7 +134,7 @@ def _imu_mount(draft: Draft, degrees: float) -> np.ndarray:
 
 
 def _encoder_offset(draft: Draft, size: float) -> np.ndarray:
-    return size * draft.trial.rng("encoder_offset").uniform(-1, 1, len(draft.robot.joints))
+    return size * draft.trial.rng("encoder_offset").uniform(-1, 1, len(draft.robot.joints)) * ~draft.robot.wheels
 
 
 def _slope(draft: Draft, degrees: float) -> None:

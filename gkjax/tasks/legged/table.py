@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from gkjax import names, rotations
@@ -15,6 +16,7 @@ from gkjax.physics.engine import Array
 from gkjax.pipeline import Arrays
 from gkjax.tasks.legged.axes import AXES, Draft
 from gkjax.tasks.legged.faults import Faults
+from gkjax.tasks.legged.imu import Mount, mount
 from gkjax.tasks.legged.params import apply_params
 from gkjax.tasks.legged.trial import Push, Trial
 
@@ -29,14 +31,16 @@ class Sizes:
     segments: int
     pushes: int
     faults: bool
+    imu_links: int = 0
 
     @classmethod
-    def of(cls, trial: Trial) -> "Sizes":
+    def of(cls, trial: Trial, imu: Mount | None = None) -> "Sizes":
         def room(count: int) -> int:
             return max(8, 1 << (count - 1).bit_length())
 
         kinds = [AXES[name].acts_on for name in trial.params if name in AXES]
-        return cls(room(len(trial.schedule)), room(len(trial.pushes) + kinds.count("pushes")), "faults" in kinds)
+        pushes = len(trial.pushes) + kinds.count("pushes")
+        return cls(room(len(trial.schedule)), room(pushes), "faults" in kinds, len(imu.offset) if imu else 0)
 
 
 class Plan(NamedTuple):
@@ -72,6 +76,8 @@ class Row(NamedTuple):
     plan: Plan
     pushes: Pushes
     faults: Faults | None
+    imu: Mount | None
+    sensors: Array | None  # what the scene's observed sensors read at the start
 
 
 def _padded(values: Sequence[Array], size: int, fill: float, width: tuple[int, ...] = ()) -> np.ndarray:
@@ -132,6 +138,13 @@ def _pushes(draft: Draft, dt: float, size: int) -> Pushes:
     )
 
 
+def _first_reading(rig: Rig, qpos: np.ndarray) -> np.ndarray:
+    data = mujoco.MjData(rig.plant.model)
+    data.qpos = qpos
+    mujoco.mj_forward(rig.plant.model, data)
+    return np.array(data.sensordata[: rig.sensed])
+
+
 def build_row(rig: Rig, contract: Contract, pipeline: Arrays, trial: Trial, sizes: Sizes) -> tuple[Row, Draft]:
     """The trial's row, and the draft that holds its model fields and gains."""
     robot, order = rig.robot, pipeline.target_index
@@ -139,7 +152,8 @@ def build_row(rig: Rig, contract: Contract, pipeline: Arrays, trial: Trial, size
     yaw = 0.0 if trial.noiseless else rng.uniform(-np.pi, np.pi)
     qpos = robot.start.copy()
     qpos[robot.base_qpos + 3 : robot.base_qpos + 7] = rotations.from_axis_angle(np.array([0.0, 0, 1]), yaw)
-    qpos[robot.qpos_index] = pose + (0 if trial.noiseless else rng.normal(0, JOINT_NOISE, len(pose)))
+    first = pose if robot.keyframe is None else robot.start[robot.qpos_index]
+    qpos[robot.qpos_index] = first + (0 if trial.noiseless else rng.normal(0, JOINT_NOISE, len(pose)))
 
     draft = Draft(rig, trial, np.array([contract.kp, contract.kd])[:, order], yaw)
     apply_params(draft, trial.params)
@@ -155,5 +169,7 @@ def build_row(rig: Rig, contract: Contract, pipeline: Arrays, trial: Trial, size
         plan=_plan(draft, contract, pose, sizes.segments),
         pushes=_pushes(draft, contract.policy_dt, sizes.pushes),
         faults=draft.faults if sizes.faults else None,
+        imu=mount(robot, contract.imu),
+        sensors=_first_reading(rig, qpos) if rig.sensed else None,
     )
     return row, draft

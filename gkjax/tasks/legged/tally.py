@@ -16,7 +16,7 @@ class Sums(NamedTuple):
     steps: Array  # ()
     velocity: Array  # (3,) vx, vy, wz in the base frame
     saturated: Array  # (joints,) share of each step spent at the torque limit
-    action: Array  # (2, joints) the action and its square
+    action: Array  # (2, actions) the action and its square
     joint_speed: Array  # () mean over the joints
     switches: Array  # () foot contacts made or broken
 
@@ -35,18 +35,18 @@ class Sample(NamedTuple):
 
     velocity: Array  # (3,)
     torque: Array  # (substeps, joints)
-    action: Array  # (joints,)
+    action: Array  # (actions,)
     target: Array  # (joints,)
     joint_vel: Array  # (joints,)
     touching: Array  # (soles,)
     arrived: Array  # (2,)
 
 
-def empty(segments: int, joints: int, soles: int) -> Tally:
+def empty(segments: int, joints: int, soles: int, actions: int) -> Tally:
     def zeros(*shape: int) -> jax.Array:
         return jnp.zeros(shape, jnp.float32)
 
-    shapes = ((), (3,), (joints,), (2, joints), (), ())
+    shapes = ((), (3,), (joints,), (2, actions), (), ())
     return Tally(
         judged=Sums(*(zeros(segments, *shape) for shape in shapes)),
         arrived=jnp.zeros((segments, 2), bool),

@@ -1,6 +1,7 @@
 """The legged task: the pipeline, the script and the faults, joined for one robot and one control step."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,8 @@ from gkjax.physics.compiling import select
 from gkjax.physics.drives import Rig
 from gkjax.physics.engine import Inputs, Plant, Reading, State
 from gkjax.pipeline import Layout, Memory, Signals
-from gkjax.tasks.legged import faults, script, tally
+from gkjax.tasks.legged import faults, imu, script, tally
+from gkjax.tasks.legged.custom import TermFunction, TermInput
 from gkjax.tasks.legged.table import Row
 from gkjax.tasks.task import Info
 
@@ -34,12 +36,14 @@ class Legged(NamedTuple):
     memory: Memory
     lines: faults.Lines | None
     tally: tally.Tally
+    sensors: jax.Array | None  # the scene's own, in the last physics step
 
 
 @dataclass(frozen=True, eq=False)
 class LeggedTask:
     rig: Rig
     layout: Layout
+    functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
 
     @property
     def plant(self) -> Plant:
@@ -53,7 +57,7 @@ class LeggedTask:
     def constants(self) -> tuple[object, ...]:
         """All that the compiled controller takes from the task. It is the same for every drive."""
         robot, model = self.rig.robot, self.plant.model
-        sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.plant.substeps)
+        sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.rig.sensed, self.plant.substeps)
         places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index)
         return (*sizes, *places, self.rig.timestep, robot.floor_height, robot.standing_height, self.layout)
 
@@ -67,6 +71,7 @@ class LeggedTask:
         return position, rotations.roll_pitch_yaw(quat)[2]
 
     def signals(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        """At the floating base."""
         robot, (_, quat) = self.rig.robot, self.base(qpos)
         first = robot.base_dof  # a free joint's velocity is linear in the world, and angular in the body
         return Signals(
@@ -77,6 +82,21 @@ class LeggedTask:
             joint_vel=qvel[robot.dof_index],
             command=command,
         )
+
+    def _sensed(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        signals = self.signals(row, qpos, qvel, command)
+        return imu.carry(row.imu, qpos, qvel, signals) if row.imu else signals
+
+    def _outside(self, row: Row, state: Legged, signals: Signals) -> Iterator[jax.Array]:
+        for kind, name in self.layout.outside:
+            if kind == "sensor" and state.sensors is not None:
+                sensor = self.plant.model.sensor(name)
+                yield state.sensors[sensor.adr[0] : sensor.adr[0] + sensor.dim[0]]
+            else:
+                own = row.pipeline.joint_index
+                seen = signals._replace(joint_pos=signals.joint_pos[own], joint_vel=signals.joint_vel[own])
+                given = TermInput(*seen, state.memory.actions[0], state.step * self.dt, *self.base(state.qpos))
+                yield jnp.ravel(jnp.asarray(self.functions[name](given), jnp.float32))
 
     def start(self, row: Row, key: jax.Array) -> tuple[Legged, State]:
         model, pose = self.plant.model, row.qpos[self.rig.robot.qpos_index]
@@ -93,18 +113,22 @@ class LeggedTask:
             diverged=no,
             memory=pipeline.init(self.layout),
             lines=lines if row.faults else None,
-            tally=tally.empty(len(row.plan.start), len(pose), model.nsensordata),
+            tally=tally.empty(
+                len(row.plan.start), len(pose), model.nsensordata - self.rig.sensed, self.layout.action_width
+            ),
+            sensors=row.sensors,
         )
         return state, State(row.qpos, rest, jnp.zeros(model.na, jnp.float32), rest)
 
     def observe(self, row: Row, state: Legged) -> tuple[Legged, jax.Array]:
         command, lines = script.command(row.plan, state.step, *self._pose(state.qpos)), state.lines
         if row.faults and lines:
-            late = self.signals(row, *faults.late_state(row.faults, lines, self.rig.timestep), command)
+            late = self._sensed(row, *faults.late_state(row.faults, lines, self.rig.timestep), command)
             lines, signals = faults.distort(row.faults, lines, late)
         else:
-            signals = self.signals(row, state.qpos, state.qvel, command)
-        memory, obs = pipeline.observe(self.layout, row.pipeline, state.memory, signals)
+            signals = self._sensed(row, state.qpos, state.qvel, command)
+        outside = list(self._outside(row, state, signals))
+        memory, obs = pipeline.observe(self.layout, row.pipeline, state.memory, signals, outside)
         return state._replace(command=command, measured=signals.joint_pos, memory=memory, lines=lines), obs
 
     def act(self, row: Row, state: Legged, action: jax.Array) -> tuple[Legged, Inputs]:
@@ -137,7 +161,7 @@ class LeggedTask:
             action=state.memory.actions[0],
             target=state.target,
             joint_vel=signals.joint_vel,
-            touching=reading.sensors > 0,
+            touching=reading.sensors[self.rig.sensed :] > 0,
             arrived=script.arrived(row.plan, step, *self._pose(qpos)),
         )
         where = script.segment(row.plan, step), script.judged(row.plan, row.pushes, step, self.dt)
@@ -148,6 +172,7 @@ class LeggedTask:
             fell=self._fallen(qpos),
             lines=state.lines and faults.record(state.lines, reading.qpos, reading.qvel),
             tally=tally.add(state.tally, sample, row.torque_bounds, *where),
+            sensors=reading.sensors[: self.rig.sensed] if self.rig.sensed else None,
         )
         diverged = reading.diverged | ~jnp.all(jnp.abs(qvel) < _RUNAWAY_SPEED)
         state = select(diverged, state._replace(diverged=diverged), moved)

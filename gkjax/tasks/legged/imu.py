@@ -1,0 +1,87 @@
+"""An IMU on any body or site. Its signals follow from the state alone, so both engines and a late sensor agree."""
+
+import functools
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from gkjax import names, rotations
+from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.physics.engine import Array
+from gkjax.physics.robot import Robot, ancestors
+from gkjax.pipeline import Signals
+
+_ROOM = 4  # links come in multiples of this, so IMUs on the base and on a torso share one compiled program
+
+
+class Mount(NamedTuple):
+    """The way from the base to the IMU. Each link is a fixed move and then a joint; the last has no joint."""
+
+    offset: Array  # (links, 3) m, in the frame before
+    quat: Array  # (links, 4)
+    hinge: Array  # (links, 3) the joint's axis, or zero
+    slide: Array  # (links, 3) likewise
+    qpos_index: Array  # (links,)
+    dof_index: Array  # (links,)
+    reference: Array  # (links,) the joint's qpos0
+
+
+def _place(robot: Robot, name: str) -> tuple[int, np.ndarray, np.ndarray]:
+    """The body that carries the IMU, and its pose there. A site wins over a body of the same name."""
+    model, sites, bodies = robot.scene.model, robot.scene.names("site"), robot.scene.names("body")
+    if (site := names.find(name, sites)) is not None:
+        place = int(model.site_bodyid[site]), model.site_pos[site], model.site_quat[site]
+    elif (body := names.find(name, bodies)) is not None:
+        place = body, np.zeros(3), np.array([1.0, 0, 0, 0])
+    else:
+        hint = suggest(name, filter(None, [*sites, *bodies[1:]]))
+        raise InvalidInput(f"{robot.scene.path}: no site or body named {name}, which the contract's imu needs; {hint}")
+    if place[0] not in robot.bodies:
+        raise InvalidInput(f"{robot.scene.path}: imu: {name} is not on the robot; name one of its sites or bodies")
+    return place
+
+
+@functools.lru_cache(maxsize=64)
+def mount(robot: Robot, name: str | None) -> Mount | None:
+    """None for an IMU at the floating base, which needs no work."""
+    if name is None:
+        return None
+    model, (carrier, *on_carrier) = robot.scene.model, _place(robot, name)
+    still, unturned = np.zeros(3), np.array([1.0, 0, 0, 0])
+    links, pose = [], (still, unturned)
+
+    def moved(by: np.ndarray, turn: np.ndarray = unturned) -> tuple[np.ndarray, np.ndarray]:
+        mujoco.mju_mulPose(offset := np.zeros(3), quat := np.zeros(4), *pose, by, turn)
+        return offset, quat
+
+    for body in ancestors(model, carrier)[-2::-1]:
+        pose = moved(model.body_pos[body], model.body_quat[body])
+        for joint in np.flatnonzero(model.jnt_bodyid == body):
+            if model.jnt_type[joint] < int(mujoco.mjtJoint.mjJNT_SLIDE):
+                raise Unsupported(f"{robot.scene.path}: imu: a ball joint lies between the base and {name}; move it")
+            axis, turns = model.jnt_axis[joint], model.jnt_type[joint] == int(mujoco.mjtJoint.mjJNT_HINGE)
+            at = model.jnt_qposadr[joint], model.jnt_dofadr[joint], model.qpos0[model.jnt_qposadr[joint]]
+            links.append((*moved(model.jnt_pos[joint]), axis * turns, axis * (not turns), *at))
+            pose = -model.jnt_pos[joint], unturned
+    links += [(still, unturned, still, still, 0, 0, 0.0)] * (-(len(links) + 1) % _ROOM)
+    links.append((*moved(*on_carrier), still, still, 0, 0, 0.0))
+    return Mount(*map(np.array, zip(*links)))
+
+
+def carry(imu: Mount, qpos: Array, qvel: Array, base: Signals) -> Signals:
+    """The signals of the base, as the IMU has them."""
+    linear, angular, gravity = base.lin_vel, base.ang_vel, base.gravity
+
+    def into(offset: Array, quat: Array) -> list[Array]:
+        return [rotations.unrotate(quat, vector) for vector in (linear + jnp.cross(angular, offset), angular, gravity)]
+
+    for i in range(len(imu.offset) - 1):
+        linear, angular, gravity = into(imu.offset[i], imu.quat[i])
+        travel, speed = qpos[imu.qpos_index[i]] - imu.reference[i], qvel[imu.dof_index[i]]
+        turn = rotations.from_axis_angle(imu.hinge[i], travel * imu.hinge[i].any())
+        linear, angular, gravity = into(imu.slide[i] * travel, turn)
+        linear, angular = linear + imu.slide[i] * speed, angular + imu.hinge[i] * speed
+    linear, angular, gravity = into(imu.offset[-1], imu.quat[-1])
+    return base._replace(lin_vel=linear, ang_vel=angular, gravity=gravity)
