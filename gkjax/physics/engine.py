@@ -1,6 +1,6 @@
 """What an engine is: something that steps a fixed number of simulations through one control step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     qpos: Array  # (substeps, nq) after each substep
     qvel: Array  # (substeps, nv)
     effort: Array  # (substeps, nv) the actuators' joint forces during each substep
-    sensors: Array  # (nsensordata,) during the last substep
+    sensors: Array  # (nsensordata,) during the last substep, or what the plant's `sensing` reads
     diverged: Array  # () the numbers above mean nothing
 
 
@@ -52,6 +52,15 @@ class HeldPD:
 
 
 @dataclass(frozen=True, eq=False)
+class Sensing:
+    """Sensors of a task's own making, read in the engine's precision at the end of a control step."""
+
+    width: int
+    fields: tuple[str, ...]  # of MjData, as `mj_step` and then `mj_rnePostConstraint` leave them
+    read: Callable[[Mapping[str, Array]], Array]  # `(..., width)`, by the array library of the fields
+
+
+@dataclass(frozen=True, eq=False)
 class Plant:
     """A model that is ready to be controlled."""
 
@@ -60,10 +69,12 @@ class Plant:
     controls: np.ndarray  # the entries of ctrl that the task sets; the others stay zero
     held: HeldPD | None = None
     contact_geoms: tuple[np.ndarray, np.ndarray] | None = None  # (soles, floor): what MJX must collide
+    sensing: Sensing | None = None
 
     def blank_reading(self, lanes: int) -> Reading:
         model, steps = self.model, self.substeps
-        shapes = ((steps, model.nq), (steps, model.nv), (steps, model.nv), (model.nsensordata,))
+        width = self.sensing.width if self.sensing else model.nsensordata
+        shapes = ((steps, model.nq), (steps, model.nv), (steps, model.nv), (width,))
         qpos, qvel, effort, sensors = (np.zeros((lanes, *shape), np.float32) for shape in shapes)
         return Reading(qpos, qvel, effort, sensors, np.zeros(lanes, bool))
 
@@ -77,6 +88,8 @@ class World(NamedTuple):
 
 class Simulations(Protocol):
     """Simulations in progress. Every argument and result has one row for each."""
+
+    watched: Mapping[str, np.ndarray]  # the options' `watched`, after the last step
 
     def place(self, state: State, mask: np.ndarray) -> None:
         """Restart the simulations in `mask` from `state`."""
@@ -98,6 +111,7 @@ class EngineOptions:
     chunk: int | None = None  # simulations in a chunk
     iterations: int | None = None  # MJX's solver budget
     fields: frozenset[str] = field(default_factory=frozenset)  # the keys of `World.fields`
+    watched: frozenset[str] = field(default_factory=frozenset)  # MjData fields, or `contact_force`; not on MJX
 
 
 class Engine(Protocol):

@@ -17,7 +17,7 @@ from mujoco.batch import Batch
 from gkjax.cores import mjx_workers
 from gkjax.errors import Unsupported
 from gkjax.physics.compiling import Program, select
-from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, State, World
+from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, Sensing, State, World
 from gkjax.physics.lowering import lower
 from gkjax.physics.native import set_fields
 
@@ -34,6 +34,11 @@ _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_inv
 
 def _get(model: Any, name: str) -> Any:
     return getattr(model.opt, name[4:], None) if name.startswith("opt.") else getattr(model, name, None)
+
+
+def _sense(sensing: Sensing, model: Any, data: Any) -> Array:
+    data = mjx.rne_postconstraint(model, data) if "cfrc_ext" in sensing.fields else data
+    return sensing.read({name: getattr(data._impl if hasattr(data._impl, name) else data, name) for name in sensing.fields})
 
 
 class MjxEngine:
@@ -68,9 +73,10 @@ class MjxEngine:
                 ctrl = inputs.ctrl[index]
             with jax.default_matmul_precision("highest"):
                 new = mjx.step(model, data.replace(ctrl=data.ctrl.at[plant.controls].set(ctrl), **now._asdict()))
+                sensors = _sense(plant.sensing, model, new) if plant.sensing else new.sensordata
             sane = jnp.all(jnp.abs(jnp.concatenate([new.qpos, new.qvel, new.qacc, ctrl])) <= mujoco.mjMAXVAL)
             after = State(*(getattr(new, name) for name in State._fields))
-            return (after, ctrl), Reading(new.qpos, new.qvel, new.qfrc_actuator, new.sensordata, ~sane)
+            return (after, ctrl), Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane)
 
         start = (state._replace(qvel=state.qvel + inputs.kick), inputs.ctrl[0])
         (end, _), steps = jax.lax.scan(substep, start, jnp.arange(plant.substeps))
@@ -94,6 +100,7 @@ class MjxEngine:
 class MjxSimulations:
     def __init__(self, engine: MjxEngine, world: World) -> None:
         self._engine, self._world, model = engine, world, engine.plant.model
+        self.watched: dict[str, np.ndarray] = {}
         sizes = (model.nq, model.nv, model.na, model.nv)
         self._state = State(*(np.zeros((engine.lanes, size), np.float32) for size in sizes))
 

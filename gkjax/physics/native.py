@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from gkjax.physics.derived import Derived, needs_whole_data
 from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, State, World
 
 # The policy's matrix products round differently at different batch sizes, so the size never follows the
@@ -28,15 +29,18 @@ def set_fields(batch: Batch, world: World) -> None:
 class NativeSimulations:
     """Kept for the next chunk when closed, since a `Batch` copies the model with all its meshes."""
 
-    def __init__(self, plant: Plant, lanes: int, idle: list["NativeSimulations"]) -> None:
+    def __init__(self, plant: Plant, lanes: int, idle: list["NativeSimulations"], watched: frozenset[str]) -> None:
         self._plant, self._idle = plant, idle
-        self._batch = Batch(plant.model, lanes, nthread=1)
+        self._batch = Batch(plant.model, lanes, nthread=1, persistent=needs_whole_data(plant, watched))
+        self._derived = Derived(plant, self._batch, watched)
+        self.watched = self._derived.watched
         self._state = State(*(self._batch.bind(name) for name in State._fields))
         self._force, self._sensors = self._batch.bind("xfrc_applied")[..., :3], self._batch.bind("sensordata")
         self._every = plant.held.every if plant.held else plant.substeps
         self._reading = plant.blank_reading(lanes)
+        self._stride = 1 if "contact_force" in watched else self._every
         self._ctrl = np.zeros((lanes, self._every, plant.model.nu))
-        self._out = {name: np.zeros(part[:, : self._every].shape) for name, part in zip(_RECORD, self._reading)}
+        self._out = {name: np.zeros(part[:, : self._stride].shape) for name, part in zip(_RECORD, self._reading)}
 
     def load(self, world: World) -> None:
         self._gains = world.gains
@@ -54,22 +58,25 @@ class NativeSimulations:
         return State(*(part.copy() for part in self._state))
 
     def step(self, inputs: Inputs, live: Array) -> Reading:
-        plant, batch, reading, every = self._plant, self._batch, self._reading, self._every
+        plant, batch, reading, every, stride = self._plant, self._batch, self._reading, self._every, self._stride
         ids = np.flatnonzero(live)
         wanted, force, kick = (np.asarray(part)[ids] for part in inputs)
         self._force[ids] = force
         self._state.qvel[ids] += kick
         ctrl, out = self._ctrl[: len(ids)], {name: part[: len(ids)] for name, part in self._out.items()}
         reading.diverged[:] = False
-        for first in range(0, plant.substeps, every):
-            ctrl[..., plant.controls] = self._controls(ids, wanted[:, first : first + every])
+        for first in range(0, plant.substeps, stride):
+            if not (offset := first % every):
+                ctrl[..., plant.controls] = self._controls(ids, wanted[:, first : first + every])
             with contextlib.suppress(SimulationError):  # the others ran; `status` marks those that did not
-                batch.rollout(every, ctrl, record=_RECORD, ids=ids, out=out)
+                batch.rollout(stride, ctrl[:, offset : offset + stride], record=_RECORD, ids=ids, out=out)
             reading.diverged[ids] |= batch.status[ids] != 0
             with np.errstate(over="ignore"):
                 for part, name in zip(reading, _RECORD):
-                    part[ids, first : first + every] = out[name]
-        reading.sensors[:] = self._sensors
+                    part[ids, first : first + stride] = out[name]
+            self._derived.after_substep(ids, first)
+        self._derived.after_step(ids)
+        reading.sensors[:] = self._derived.sense() if plant.sensing else self._sensors
         reading.diverged[:] |= batch.warning[:, _UNSTABLE, 1].any(axis=1)
         return reading
 
@@ -89,11 +96,12 @@ class NativeEngine:
         self.device = jax.devices("cpu")[0]
         self.changes: list[str] = []
         self._idle: list[NativeSimulations] = []
+        self._watched = options.watched
 
     def open(self, world: World) -> NativeSimulations:
         try:
             simulations = self._idle.pop()
         except IndexError:
-            simulations = NativeSimulations(self.plant, self.lanes, self._idle)
+            simulations = NativeSimulations(self.plant, self.lanes, self._idle, self._watched)
         simulations.load(world)
         return simulations

@@ -1,7 +1,7 @@
 """The one rollout: any task and any policy, a chunk of trials at a time, on any engine."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -50,6 +50,7 @@ class Step(NamedTuple):
     action: Array
     reading: Reading
     live: np.ndarray
+    watched: Mapping[str, np.ndarray]
 
 
 class _Decision(NamedTuple):
@@ -114,8 +115,13 @@ class Driver:
         watch: Callable[[Step], None],
         resume: Snapshot | None = None,
         limit: int = NO_LIMIT,
+        params: Any = None,
     ) -> Snapshot:
-        """Run until every trial is done, or has taken `limit` control steps since its start."""
+        """Run until every trial is done, or has taken `limit` control steps since its start.
+
+        `params` stand in for the policy's own, with no new compilation.
+        """
+        params = self._params if params is None else jax.device_put(params, engine.device)
         table = single_precision(trials.rows)
         start, physics = resume or jax.device_get(self._begin(table, trials.keys))
         start = start._replace(done=start.done | ~trials.real)
@@ -130,8 +136,8 @@ class Driver:
         with contextlib.closing(engine.open(trials.world)) as simulations:
             simulations.place(physics, np.ones(engine.lanes, bool))
             while True:
-                loop, decision = self._tick(self._params, last, rows, loop, reading, live)
+                loop, decision = self._tick(params, last, rows, loop, reading, live)
                 if not (live := np.asarray(decision.live)).any():
                     return Snapshot(unpacked(), simulations.state())
                 reading = simulations.step(decision.inputs, live)
-                watch(Step(lambda: unpacked().state, decision.obs, decision.action, reading, live))
+                watch(Step(lambda: unpacked().state, decision.obs, decision.action, reading, live, simulations.watched))

@@ -1,0 +1,87 @@
+"""An episode: the seed that names it, what became of it, and whether that counts as a success."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import model_validator
+
+from gkjax.schema import Number, Record
+
+PURPOSES = ("performance", "safety", "regression", "adversarial", "training", "validation")
+_RESIDUES = 8  # fixed, so that a further purpose changes no seed
+_NEEDS = {"min_length": {"value"}, "min_return": {"value"}, "info_flag": {"key"}, "min_info": {"key", "value"}}
+
+
+class Case(NamedTuple):
+    seed: int
+    scenario: str = ""
+
+
+def draw(base: int, purpose: str, scenario: str, count: int, first: int = 0) -> list[Case]:
+    """A stretch of one stream of seeds. Each purpose has its own remainder, so no two ever share a seed."""
+    start = int.from_bytes(hashlib.sha256(f"{base} {purpose} {scenario}".encode()).digest()[:4]) + first
+    return [Case(((start + i) * _RESIDUES + PURPOSES.index(purpose)) % 2**31, scenario) for i in range(count)]
+
+
+def mixed(base: int, purpose: str, scenarios: Sequence[str], count: int) -> list[Case]:
+    """`count` cases that take the scenarios in turn."""
+    streams = [draw(base, purpose, scenario, -(-count // len(scenarios))) for scenario in scenarios]
+    return [case for turn in zip(*streams) for case in turn][:count]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Episode:
+    """`info` holds the last step's, NaN where it gave none. `peaks` holds each info's largest size, and its step."""
+
+    case: Case
+    engine: str
+    success: bool
+    diverged: bool
+    length: int
+    total: float
+    info: Mapping[str, float]
+    peaks: Mapping[str, tuple[float, int]] = field(default_factory=dict)
+
+    def metric(self, name: str) -> float:
+        return {"return": self.total, "length": self.length, **self.info}[name]
+
+
+def sane(episodes: Sequence[Episode]) -> list[Episode]:
+    """A diverged simulation is neither a success nor a failure."""
+    return [episode for episode in episodes if not episode.diverged]
+
+
+def success_rate(episodes: Sequence[Episode]) -> float | None:
+    counted = sane(episodes)
+    return sum(episode.success for episode in counted) / len(counted) if counted else None
+
+
+class Success(Record):
+    """`upright` and `task` are for a legged robot, and its arena judges them."""
+
+    type: Literal["min_length", "min_return", "info_flag", "min_info", "upright", "task"]
+    key: str | None = None
+    value: Number | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name in ("key", "value"):
+            if (needed := name in _NEEDS.get(self.type, ())) == (getattr(self, name) is None):
+                raise ValueError(f"{self.type} {'needs a' if needed else 'takes no'} {name}; {'add' if needed else 'remove'} it")
+        return self
+
+    @property
+    def legged(self) -> bool:
+        return self.type not in _NEEDS
+
+    def met(self, length: Any, total: Any, info: Any) -> Any:
+        """On numbers or JAX arrays. `info` is the value at `key`."""
+        if self.type == "info_flag":
+            return abs(info) > 0
+        return not self.legged and {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
+
+    def __str__(self) -> str:
+        subject = {"min_length": "length", "min_return": "return"}.get(self.type, self.key or self.type)
+        return subject if self.value is None else f"{subject} at least {self.value:g}"

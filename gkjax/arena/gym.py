@@ -1,0 +1,146 @@
+"""A registered Gymnasium environment as an arena. Every episode starts from Gymnasium's own `reset(seed=...)`."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from gkjax.arena.arena import Gauge, Shifts
+from gkjax.arena.episodes import Case, Episode, Success
+from gkjax.errors import InvalidInput, suggest
+from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs, Plant, State, World
+from gkjax.physics.engines import make_engine
+from gkjax.physics.scene import _silence_mujoco
+from gkjax.result import Finding
+from gkjax.rollout.driver import Step, Trials, stack, take
+from gkjax.tasks.gym import registry
+from gkjax.tasks.gym.rules import RULES, Rules
+from gkjax.tasks.gym.task import Gym, GymTask, Start
+
+_MJX_ITERATIONS = 10  # these scenes have many contacts, and steps of up to 20 ms
+
+
+def _own_rules(spec: Any) -> Rules | None:
+    """None for an id that has been registered again with other code or settings."""
+    rules = RULES.get(spec.id)
+    as_shipped = rules and spec.entry_point == f"gymnasium.envs.mujoco.{rules.entry_point}"
+    return rules if as_shipped and not spec.kwargs and not spec.additional_wrappers else None
+
+
+class GymArena:
+    """`scalars` and `limited` map the infos that will be asked for to the fields that ask."""
+
+    scenarios: tuple[str, ...] = ("",)
+    findings: Sequence[Finding] = ()
+
+    def __init__(
+        self, name: str, success: Success, max_steps: int | None, scalars: Mapping[str, str], limited: Mapping[str, str]
+    ) -> None:
+        spec = registry.find_spec(name)
+        if not (steps := max_steps or spec.max_episode_steps):
+            raise InvalidInput(f"max_steps: {name} has no time limit of its own; add max_steps")
+        _silence_mujoco()
+        self.name, self.success, self.max_steps = name, success, int(steps)
+        self._make = partial(registry.make, spec, steps)
+        self._env, self._rules = self._make(), _own_rules(spec)
+        self.spaces, core = registry.spaces_of(self._env), self._env.unwrapped
+        self.model = core.model if isinstance(getattr(core, "model", None), mujoco.MjModel) else None
+        self.dt: float | None = getattr(core, "dt", None)
+        self.scene_file: str | None = getattr(core, "fullpath", None)
+        self.stepped_by_us = self._rules is not None
+        self.task = self._own_task(self._rules, scalars | limited) if self._rules else self._vector_task(scalars, limited)  # type: ignore[operator]
+        self.action_names: Sequence[str] = [f"action {index}" for index in range(self.spaces.action.width)]
+        if self._rules:
+            self.action_names = [core.model.joint(joint).name for joint in core.model.actuator_trnid[:, 0]]
+        attacked = [part for part in self.spaces.observation if part.key in (None, "observation") and not part.discrete]
+        self._attacked = self.spaces.slices[attacked[0].key] if attacked else slice(0)
+        terms = {"observation": part.width for part in attacked}
+        self.terms: Mapping[str, int] = terms | ({} if self.spaces.action.discrete else {"action": self.spaces.action.width})
+        self.identity: Mapping[str, Any] = {"env": name, "max_steps": steps, "gymnasium": metadata.version("gymnasium")}
+
+    def _own_task(self, rules: Rules, wanted: Mapping[str, str]) -> GymTask:
+        core = self._env.unwrapped
+        plant = Plant(core.model, core.frame_skip, np.arange(core.model.nu), sensing=rules.sensing(core.model))
+        step, reading, keys = partial(rules.step, core.model, core.dt), take(plant.blank_reading(1), 0), []
+
+        def list_keys(*args: Any) -> None:
+            keys.extend(step(*args)[1])
+
+        jax.eval_shape(list_keys, rules.memory(reading.sensors), self.spaces.low, reading)
+        for key, field in wanted.items():
+            if key not in keys:
+                raise InvalidInput(f"{field}: the info of {self.name} has no {key}; {suggest(key, keys)}")
+        return GymTask(plant, self.spaces, tuple(keys), self.max_steps, lambda *args: step(*args)[0])
+
+    def _vector_task(self, scalars: Mapping[str, str], limited: Collection[str]) -> GymTask:
+        """An info may first appear on a later step, so one that is missing here is not refused yet."""
+        from gkjax.tasks.gym.vector import vector_task
+
+        first = self._reset(0)
+        with registry.blaming(self.name, "step"):
+            self._env.action_space.seed(0)
+            info = self._env.step(self._env.action_space.sample())[4]
+        if not np.allclose(first, self._reset(0), rtol=1e-6, atol=1e-6):
+            raise InvalidInput(f"env: {self.name} starts differently from one seed; make its reset use self.np_random")
+        for key, field in scalars.items():
+            if np.size(info.get(key, 0)) != 1:
+                raise InvalidInput(f"{field}: the info {key} of {self.name} is not one number; give another")
+        return vector_task(self.spaces, list(dict.fromkeys([*scalars, *limited])), self.max_steps)
+
+    def _reset(self, seed: int) -> np.ndarray:
+        from gymnasium.spaces import flatten
+
+        with registry.blaming(self.name, "reset"):
+            return np.array(flatten(self._env.observation_space, self._env.reset(seed=seed)[0]), float)
+
+    def _start(self, seed: int) -> Start:
+        obs, sensing = self._reset(seed), self.task.plant.sensing
+        if not self._rules:
+            return Start(State(np.array([seed]), *np.zeros((3, 0))), obs, np.zeros(0))  # the seed is all that it takes
+        data = self._env.unwrapped.data
+        sensors = sensing.read({name: getattr(data, name) for name in sensing.fields}) if sensing else np.zeros(0)
+        return Start(State(*(getattr(data, name).copy() for name in State._fields)), obs, self._rules.memory(sensors))
+
+    def engine(self, name: str, options: EngineOptions) -> Engine:
+        if self._rules:
+            return make_engine(name, self.task.plant, replace(options, iterations=options.iterations or _MJX_ITERATIONS))
+        from gkjax.tasks.gym.vector import VectorEngine
+
+        return VectorEngine(self.name, self.task, self._make, options)
+
+    def table(self, engine: Engine, cases: Sequence[Sequence[Case]]) -> Trials:
+        lanes = np.minimum(np.arange(engine.lanes), len(cases) - 1)
+        rows = stack([stack([self._start(case.seed) for case in lane]) for lane in cases])
+        keys = np.array([(0, lane[0].seed) for lane in cases], np.uint32)
+        return Trials(take(rows, lanes), keys[lanes], World({}), np.arange(engine.lanes) < len(cases))
+
+    def episode(self, case: Case, state: Gym, engine: str) -> Episode:
+        keys, length, total = self.task.info_keys, int(state.step), float(state.total)
+        info = dict(zip(keys, state.last.info.tolist()))
+        peaks = dict(zip(keys, zip(state.peak.tolist(), state.peak_step.tolist())))
+        success = not state.diverged and bool(self.success.met(length, total, info.get(self.success.key or "", math.nan)))
+        return Episode(case, engine, success, bool(state.diverged), length, total, info, peaks)
+
+    def commanded(self, step: Step) -> Array:
+        return step.state().action
+
+    def observe(self, row: Start, state: Gym, shifts: Shifts) -> tuple[Gym, jax.Array]:
+        state, obs = self.task.observe(row, state)
+        return state, obs.at[self._attacked].add(shifts["observation"]) if "observation" in shifts else obs
+
+    def act(self, row: Start, state: Gym, action: jax.Array, shifts: Shifts) -> tuple[Gym, Inputs]:
+        return self.task.act(row, state, jnp.clip(action, self.spaces.low, self.spaces.high) + shifts.get("action", 0))
+
+    def features(self, row: Start, state: Gym) -> jax.Array:
+        return jnp.append(state.last.obs, state.step / self.max_steps)
+
+    def gauge(self, row: Start, state: Gym) -> Gauge:
+        info = state.last.info[self.task.info_keys.index(self.success.key)] if self.success.key else jnp.float32(0)
+        return Gauge(state.step, state.total, info, state.last.danger)

@@ -1,0 +1,168 @@
+"""A legged robot under a contract as an arena, with one task and its disturbances for each scenario."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gkjax import rotations
+from gkjax.arena.arena import Gauge, Shifts
+from gkjax.arena.episodes import Case, Episode, Success
+from gkjax.behavior.jobs.judge import judge
+from gkjax.behavior.jobs.spec import TaskSpec
+from gkjax.behavior.jobs.trials import task_trials
+from gkjax.contract import contract_data
+from gkjax.errors import InvalidInput, suggest
+from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs
+from gkjax.pipeline import Signals
+from gkjax.policy.spaces import Part, Spaces
+from gkjax.progress import Progress
+from gkjax.result import Finding
+from gkjax.rollout.driver import Step, Trials
+from gkjax.rollout.runner import Machine, Runner
+from gkjax.rollout.subject import Subject
+from gkjax.tasks.legged.outcome import Outcome, outcome_of
+from gkjax.tasks.legged.table import Row, Sizes, step_at
+from gkjax.tasks.legged.task import FALL_HEIGHT, FALL_TILT, Legged, LeggedTask
+from gkjax.tasks.legged.trial import Trial
+
+_SENSORS = {
+    "gyro": "ang_vel",
+    "gravity": "gravity",
+    "base_velocity": "lin_vel",
+    "encoder": "joint_pos",
+    "joint_speed": "joint_vel",
+}
+_ENOUGH_WAYPOINTS = 0.5
+
+
+class Scenario(NamedTuple):
+    task: TaskSpec
+    params: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class _Deceived(LeggedTask):
+    """Its sensors and its command read wrongly, before the pipeline scales them and keeps their history."""
+
+    shifts: Shifts = field(default_factory=dict)
+
+    def signals(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        shifts = self.shifts
+        command = command.at[:2].add(shifts.get("command", 0)).at[2:].add(shifts.get("command_yaw", 0))
+        true = super().signals(row, qpos, qvel, command)
+        return true._replace(**{name: getattr(true, name) + shifts[t] for t, name in _SENSORS.items() if t in shifts})
+
+
+def _infos(outcome: Outcome) -> dict[str, float]:
+    """Higher is better in each. A segment that was never reached counts as standing still."""
+    info = {"distance_m": outcome.distance_m}
+    if outcome.trial.waypoints:
+        return info | {"waypoints": float(np.mean([segment.at_place for segment in outcome.segments]))}
+    errors = [math.dist(row[1:], np.nan_to_num(s.velocity)) for row, s in zip(outcome.trial.schedule, outcome.segments)]
+    return info | {"tracking": -float(np.mean(errors))}
+
+
+class LeggedArena:
+    """`scalars` maps the infos that will be asked for to the fields that ask."""
+
+    stepped_by_us = True
+
+    def __init__(self, subject: Subject, scenarios: Mapping[str, Scenario], success: Success, scalars: Mapping[str, str]) -> None:
+        contract, self._robot = subject.contract, subject.robot
+        self._subject, self._scenarios, self._machines = subject, scenarios, dict[Engine, tuple[Runner, Machine]]()
+        self.name, self.success, self.scenarios = self._robot.scene.path.name, success, tuple(scenarios)
+        known = set.intersection(*({"distance_m", "waypoints" if s.task.tour else "tracking"} for s in scenarios.values()))
+        for key, asker in scalars.items():
+            if key not in known:
+                raise InvalidInput(f"{asker}: these scenarios do not measure {key}; {suggest(key, sorted(known))}")
+        runner = Runner(subject, "native", EngineOptions(1), Progress())
+        shapes = [runner.shape(self._trial(Case(0, name))) for name in scenarios]
+        if len({shape.physics for shape in shapes}) > 1:
+            raise InvalidInput("scenarios: timestep_ms differs between them; give it once, in the battery's params")
+        sizes = Sizes(*map(max, zip(*(astuple(shape.sizes) for shape in shapes))))
+        self._shape = shapes[0]._replace(sizes=sizes, fields=frozenset().union(*(shape.fields for shape in shapes)))
+        self.task, joints = runner.machine(self._shape).task, len(contract.joints)
+        self.model: Any = self.task.plant.model
+        self.dt: float | None = contract.policy_dt
+        self.scene_file: str | None = str(self._robot.scene.path.absolute())
+        self.spaces = Spaces.unbounded((Part((contract.obs_width,)),), Part((joints,)))
+        self.max_steps = max(step_at(scenario.task.length, contract.policy_dt) for scenario in scenarios.values())
+        self.action_names: Sequence[str] = self._robot.joint_names
+        terms = {"observation": contract.obs_width, "action": joints, "gyro": 3, "gravity": 3, "base_velocity": 3}
+        self.terms: Mapping[str, int] = terms | {"encoder": joints, "joint_speed": joints, "command": 2, "command_yaw": 1, "push": 2}
+        self.findings: Sequence[Finding] = [*(Finding("STEP_CHANGED", note) for note in self.task.rig.notes), *subject.findings()]
+        self.identity: Mapping[str, Any] = {
+            "scene": self._robot.scene.digest,
+            "contract": contract_data(contract),
+            "scenarios": {name: [s.task.model_dump(), s.params] for name, s in scenarios.items()},
+        }
+
+    def _trial(self, case: Case) -> Trial:
+        """The second trial of a study, since the first is noiseless."""
+        task, params = self._scenarios[case.scenario]
+        return task_trials(self._robot, task, params, case.seed, 2)[1]
+
+    def engine(self, name: str, options: EngineOptions) -> Engine:
+        runner = Runner(self._subject, name, options, Progress())
+        runner.rigs[self._shape.physics] = self.task.rig
+        machine = runner.machine(self._shape)
+        self._machines[machine.engine] = runner, machine
+        return machine.engine
+
+    def table(self, engine: Engine, cases: Sequence[Sequence[Case]]) -> Trials:
+        runner, machine = self._machines[engine]
+        return runner.table(machine, [self._trial(lane[0]) for lane in cases])
+
+    def _does_task(self, outcome: Outcome, info: Mapping[str, float]) -> bool:
+        judgements = judge(outcome, self._subject.contract.commands.stand_threshold)
+        if not any(judgement.judged for judgement in judgements):
+            raise InvalidInput("success: no segment of the task can be judged; make one longer, or use type: upright")
+        return not any(j.failures for j in judgements) and info.get("waypoints", 1) >= _ENOUGH_WAYPOINTS
+
+    def episode(self, case: Case, state: Legged, engine: str) -> Episode:
+        outcome, length = outcome_of(self.task, self._trial(case), state, engine), int(state.step)
+        info, total, diverged = _infos(outcome), float(length - outcome.fell), outcome.status == "diverged"
+        if self.success.legged:
+            success = outcome.upright and (self.success.type == "upright" or self._does_task(outcome, info))
+        else:
+            success = not diverged and self.success.met(length, total, info.get(self.success.key or ""))
+        return Episode(case, engine, bool(success), diverged, length, total, info)
+
+    def commanded(self, step: Step) -> Array:
+        return step.state().target
+
+    def observe(self, row: Row, state: Legged, shifts: Shifts) -> tuple[Legged, jax.Array]:
+        state, obs = _Deceived(**vars(self.task), shifts=shifts).observe(row, state)
+        return state, obs + shifts.get("observation", 0)
+
+    def act(self, row: Row, state: Legged, action: jax.Array, shifts: Shifts) -> tuple[Legged, Inputs]:
+        """A push is level, on the trunk, with x where the robot is heading."""
+        state, inputs = self.task.act(row, state, action + shifts.get("action", 0))
+        if "push" not in shifts:
+            return state, inputs
+        yaw = rotations.roll_pitch_yaw(self.task.base(state.qpos)[1])[2]
+        push = rotations.turn(jnp.pad(shifts["push"], (0, 1)), yaw)
+        return state, inputs._replace(force=inputs.force.at[self._robot.trunk].add(push))
+
+    def features(self, row: Row, state: Legged) -> jax.Array:
+        true = self.task.signals(row, state.qpos, state.qvel, state.command)
+        sensed = [getattr(true, name) for name in _SENSORS.values()]
+        return jnp.concatenate([*sensed, state.command, state.target, self.task.base(state.qpos)[0][2:]])
+
+    def gauge(self, row: Row, state: Legged) -> Gauge:
+        robot, (position, quat) = self._robot, self.task.base(state.qpos)
+        roll, pitch, _ = rotations.roll_pitch_yaw(quat)
+        sunk = (1 - (position[2] - robot.floor_height) / robot.standing_height) / (1 - FALL_HEIGHT)
+        danger = jnp.clip(jnp.maximum(jnp.hypot(roll, pitch) / FALL_TILT, sunk), 0, 1)
+        true = self.task.signals(row, state.qpos, state.qvel, state.command)
+        error = jnp.linalg.norm(jnp.append(true.lin_vel[:2], true.ang_vel[2]) - state.command)
+        if self.success.type == "task":
+            danger = (danger + jnp.minimum(error, 1)) / 2
+        distance = jnp.linalg.norm((position - self.task.base(row.qpos)[0])[:2])
+        total = (state.step - state.fell).astype(jnp.float32)
+        return Gauge(state.step, total, distance if self.success.key == "distance_m" else -error, danger)

@@ -1,0 +1,172 @@
+"""The battery file: where the policy plays, what counts as success, and a section for each category of check."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+
+from gkjax.arena.episodes import Success
+from gkjax.contract import Drive
+from gkjax.errors import InvalidInput, Unsupported
+from gkjax.schema import Count, NonNegative, Number, Positive, Record, validate
+from gkjax.yaml_io import read_yaml
+
+SCHEMA = "gkjax/battery/v1"
+CATEGORIES = ("performance", "safety", "regression", "adversarial")
+REPORTS = {"report": "result.json", "report_html": "report.html", "report_junit": "junit.xml", "report_md": "report.md"}
+MAX_EPISODES = 20_000
+MAX_SCENARIOS = 64
+_LEGGED_KEYS = ("scene", "contract", "robot", "preset", "set", "drive", "task", "params", "scenarios")
+
+
+def _a_path(text: str) -> str:
+    if not text or "\0" in text:
+        raise ValueError("should be a path")
+    return text
+
+
+File = Annotated[str, AfterValidator(_a_path)]
+Episodes = Annotated[Count, Field(ge=1, le=MAX_EPISODES)]
+Share = Annotated[Positive, Field(lt=1)]
+Risk = Annotated[Positive, Field(ge=1e-12, lt=0.5)]
+Algorithm = Annotated[Literal["PPO", "A2C", "SAC", "TD3", "DDPG"], BeforeValidator(lambda name: str(name).upper())]
+
+
+class Section(Record):
+    n_workers: Annotated[Count, Field(ge=1, le=1024)] | None = None
+
+
+class Performance(Section):
+    p0: Share = 0.8
+    p1: Share = 0.95
+    alpha: Risk = 0.05
+    beta: Risk = 0.05
+    n_max: Episodes = 50
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.p0 >= self.p1:
+            raise ValueError("p0, the rate that must fail, should be below p1, the rate that must pass")
+        return self
+
+
+class Safety(Section):
+    n_episodes: Episodes = 20
+    limits: Annotated[dict[str, Any], Field(min_length=1, max_length=256)]
+
+
+class Regression(Section):
+    baseline: File | None = None
+    vecnormalize: File | None = None
+    n_pairs: Episodes = 30
+    alpha: Risk = 0.05
+    metric: str = "return"
+    margin: Share | None = None
+    metric_margin: Positive | None = None
+
+
+class Adversarial(Section):
+    epsilon: NonNegative | None = None
+    attack: Literal["observation", "action"] | None = None
+    budgets: Annotated[dict[str, NonNegative], Field(min_length=1)] | None = None
+    n_episodes: Episodes = 20
+    min_success_rate: Annotated[NonNegative, Field(le=1)] = 0.5
+    train: StrictBool = True
+    gradient: StrictBool = True
+    curve: StrictBool = True
+    timesteps: Annotated[Count, Field(ge=1, le=10**10)] | None = None
+    max_seconds: Positive | None = None
+    use_zoo: StrictBool = True
+    zoo_root: File | None = None
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if (self.epsilon is None) == (self.budgets is None) or (self.budgets and self.attack):
+            raise ValueError("give either epsilon (with attack, if it is on the action) or budgets")
+        return self
+
+    @property
+    def sizes(self) -> dict[str, float]:
+        return self.budgets or {self.attack or "observation": self.epsilon or 0.0}
+
+
+class ScenarioSpec(Record):
+    task: Any = None  # a built-in task's name, a task file, or its keys
+    params: dict[str, Number] = Field(default_factory=dict)
+
+
+class Battery(Section, ScenarioSpec):
+    env: str | None = None
+    max_steps: Annotated[Count, Field(ge=1, le=10**7)] | None = None
+    backend: str = "gymnasium"
+    scene: File | None = None
+    contract: File | None = None
+    robot: str | None = None
+    preset: str | None = None
+    set: dict[str, Any] | None = None
+    drive: Drive | None = None
+    scenarios: Annotated[dict[str, ScenarioSpec], Field(min_length=1, max_length=MAX_SCENARIOS)] | None = None
+    policy: File | None = None
+    vecnormalize: File | None = None
+    algo: Algorithm | None = None
+    base_seed: Annotated[Count, Field(lt=2**63)] = 0
+    success: Success | None = None
+    performance: Performance | None = None
+    safety: Safety | None = None
+    regression: Regression | None = None
+    adversarial: Adversarial | None = None
+    report: File | None = None
+    report_html: File | None = None
+    report_junit: File | None = None
+    report_md: File | None = None
+
+    @model_validator(mode="after")
+    def _one_arena(self) -> Self:
+        if self.env is None:
+            if not (self.scene and self.contract):
+                raise ValueError("env: missing; give a Gymnasium id, or a scene, a contract and a task")
+            if self.max_steps:
+                raise ValueError("max_steps: a legged episode lasts as long as its task; set the task's seconds")
+        elif legged := [key for key in _LEGGED_KEYS if getattr(self, key)]:
+            raise ValueError(f"{legged[0]}: is for a legged robot, and this battery names an env; remove one of them")
+        elif not self.success or self.success.legged:
+            raise ValueError("success: give a type of min_length, min_return, info_flag or min_info")
+        return self
+
+    @property
+    def categories(self) -> list[str]:
+        return [name for name in CATEGORIES if getattr(self, name)]
+
+
+def merged(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`data` with `changes`, whose keys may be dotted. Mappings merge, and null removes a key."""
+    result = dict(data)
+    for key, value in changes.items():
+        first, _, rest = (key, "", "") if key in result else str(key).partition(".")
+        value = {rest: value} if rest else value
+        if value is None:
+            result.pop(first, None)
+        else:
+            own = result.get(first)
+            result[first] = merged(own if isinstance(own, dict) else {}, value) if isinstance(value, Mapping) else value
+    return result
+
+
+def read_battery(path: Path) -> dict[str, Any]:
+    data = read_yaml(path, "battery")
+    if not isinstance(data, dict):
+        raise InvalidInput(f"{path}: not a battery; write keys such as env, success and performance")
+    if (schema := data.pop("schema", SCHEMA)) != SCHEMA:
+        refusal = Unsupported if str(schema).startswith("gkjax/battery/") else InvalidInput
+        raise refusal(f"{path}: schema: a battery is {SCHEMA}, not {schema!s:.60}; give one, or upgrade gkjax")
+    if empty := [name for name in CATEGORIES if name in data and data[name] is None]:
+        raise InvalidInput(f"{path}: {empty[0]}: is empty; indent its keys under it, write {{}} for the defaults, or remove it")
+    return data
+
+
+def battery_of(data: Mapping[str, Any], path: Path) -> Battery:
+    battery = validate(Battery, data, path)
+    if battery.backend != "gymnasium":
+        raise Unsupported(f"{path}: backend: {battery.backend:.40} is not available; use gymnasium")
+    return battery

@@ -1,0 +1,136 @@
+"""Safety limits: from a battery's keys to the signals that they bound, each with a bound for every element."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from gkjax.arena.arena import Arena
+from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.names import bare
+from gkjax.rollout.driver import Step
+from gkjax.schema import NonNegative, Range, explain
+
+_COTTER = {  # once in each control step, as MuJoCo holds them: (field, what its elements are)
+    "cotter/joint_velocities": ("qvel", "dof"),
+    "cotter/actuator_forces": ("actuator_force", "actuator"),
+    "cotter/contact_count": ("ncon", ""),
+    "cotter/contact_forces": ("cfrc_ext", "body"),
+}
+_UNITS = {"torque": "N m", "joint_speed": "rad/s", "joint_range": "rad", "power": "W", "contact_force": "N"}
+KEYS = (*_COTTER, *_UNITS, "action_rate")
+
+
+class Signal(NamedTuple):
+    names: Sequence[str]
+    read: Callable[[Step], np.ndarray]  # (lanes, samples in a control step, elements)
+    usual: Sequence[bool]  # the elements that a lone number bounds
+    possible: Sequence[bool]  # those that can ever be other than zero
+    watched: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    key: str
+    unit: str
+    names: Sequence[str]
+    low: np.ndarray  # (elements,) infinite where an element is not bounded
+    high: np.ndarray
+    signal: Signal | None  # None for an info, whose peak the task keeps
+
+
+def info_limits(limits: Mapping[str, Any]) -> list[str]:
+    return [key for key in limits if key not in KEYS and not key.startswith("cotter/")]
+
+
+def collides(model: mujoco.MjModel) -> np.ndarray:
+    """For each body, whether any geom can touch one of its own."""
+    meets = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
+    meets = (meets | meets.T) & (model.geom_bodyid[:, None] != model.geom_bodyid)
+    geoms = np.concatenate([np.flatnonzero(meets.any(axis=1)), model.pair_geom1, model.pair_geom2])
+    return np.isin(np.arange(model.nbody), model.geom_bodyid[geoms]) & (np.arange(model.nbody) > 0)
+
+
+def _names(model: mujoco.MjModel, kind: str, ids: Any) -> list[str]:
+    return [getattr(model, kind)(index).name or f"{kind} {index}" for index in ids]
+
+
+def _cotter_signal(model: mujoco.MjModel, field: str, kind: str) -> Signal:
+    names = {
+        "dof": _names(model, "joint", model.dof_jntid),
+        "actuator": _names(model, "actuator", range(model.nu)),
+        "body": _names(model, "body", range(model.nbody)),
+    }.get(kind, ["contacts"])
+
+    def read(step: Step) -> np.ndarray:
+        values = step.watched[field]
+        return (np.linalg.norm(values, axis=2) if kind == "body" else values).reshape(len(values), 1, -1)
+
+    return Signal(names, read, [True] * len(names), [True] * len(names), field)
+
+
+def _physical_signal(model: mujoco.MjModel, key: str) -> Signal:
+    if key == "contact_force":
+        touching = collides(model).tolist()
+        return Signal(_names(model, "body", range(model.nbody)), lambda step: step.watched[key], touching, touching, key)
+    joints = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
+    on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    driven, dofs = np.isin(joints, model.actuator_trnid[on_joints, 0]).tolist(), model.jnt_dofadr[joints]
+    reads: dict[str, Callable[[Step], np.ndarray]] = {
+        "torque": lambda step: step.reading.effort[..., dofs],
+        "joint_speed": lambda step: step.reading.qvel[..., dofs],
+        "joint_range": lambda step: step.reading.qpos[..., model.jnt_qposadr[joints]],
+        "power": lambda step: step.reading.effort[..., dofs] * step.reading.qvel[..., dofs],
+    }
+    possible = driven if key in ("torque", "power") else [True] * len(joints)
+    return Signal(_names(model, "joint", joints), reads[key], driven, possible)
+
+
+def _signal(arena: Arena, key: str, field: str) -> Signal:
+    if key == "action_rate":
+        if not arena.dt or arena.spaces.action.discrete:
+            raise Unsupported(f"{field}: {arena.name} has no continuous action with a time step; remove this limit")
+        every = [True] * len(arena.action_names)
+        return Signal(arena.action_names, lambda step: np.asarray(arena.commanded(step))[:, None], every, every)
+    if key not in KEYS:
+        raise InvalidInput(f"{field}: unknown signal; {suggest(key, KEYS)}")
+    if arena.model is None:
+        raise InvalidInput(f"{field}: {arena.name} is not built on MuJoCo and never computes this; limit a key of its info")
+    if key in _COTTER:
+        return _cotter_signal(arena.model, *_COTTER[key])
+    if not arena.stepped_by_us:
+        raise Unsupported(f"{field}: the physics steps of {arena.name} cannot be seen; use {', '.join(_COTTER)} or an info")
+    return _physical_signal(arena.model, key)
+
+
+def _bounds(given: Any, key: str, field: str) -> tuple[float, float]:
+    try:
+        if key == "joint_range":
+            return TypeAdapter(Range).validate_python(given)
+        size = TypeAdapter(NonNegative).validate_python(given)
+    except ValidationError as error:
+        raise InvalidInput(f"{field}: {'should be [low, high]' if key == 'joint_range' else explain(error)}") from None
+    return -size, size
+
+
+def parse_limit(arena: Arena, key: str, given: Any) -> Limit:
+    """`given` is one bound, or bounds by name or pattern, of which the tightest holds."""
+    field = f"safety.limits.{key}"
+    if key in getattr(arena.task, "info_keys", ()) and key not in KEYS:
+        return Limit(key, "", [key], *np.array(_bounds(given, key, field))[:, None], None)
+    signal = _signal(arena, key, field)
+    low, high = np.full((2, len(signal.names)), np.inf) * [[-1], [1]]
+    for pattern, bound in given.items() if isinstance(given, dict) and given else [(None, given)]:
+        named = [fnmatchcase(bare(name), bare(str(pattern))) for name in signal.names]
+        chosen = np.logical_and(signal.usual if pattern is None else named, signal.possible)
+        if pattern is not None and not any(named):
+            raise InvalidInput(f"{field}: nothing matches {pattern}; {suggest(str(pattern), signal.names)}")
+        if not chosen.any():
+            raise InvalidInput(f"{field}: this signal is empty in {pattern or arena.name}, so the limit could not fail; remove it")
+        lowest, highest = _bounds(bound, key, field if pattern is None else f"{field}.{pattern}")
+        low[chosen], high[chosen] = np.maximum(low[chosen], lowest), np.minimum(high[chosen], highest)
+    return Limit(key, (_UNITS | {"action_rate": "per s"}).get(key, ""), signal.names, low, high, signal)

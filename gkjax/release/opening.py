@@ -1,0 +1,97 @@
+"""From a battery to its arena. Paths in a battery are relative to its file."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gkjax.arena.arena import Arena
+from gkjax.arena.episodes import Success
+from gkjax.arena.victim import Source, Victim, load_victim
+from gkjax.errors import GkjaxError, InvalidInput
+from gkjax.files import conf_dir, sha256
+from gkjax.physics.compiling import use_disk_cache
+from gkjax.release.battery import Battery
+from gkjax.release.limits import info_limits
+from gkjax.schema import validate
+
+_FIELDS = ("env", "max_steps", "success", "safety", "regression", "adversarial", "scenarios", "task", "axis", "hold", "held")
+
+
+class Opened(NamedTuple):
+    arena: Arena
+    victim: Victim
+    inputs: dict[str, dict[str, str]]
+
+
+def beside(path: Path, name: str) -> Path:
+    return path.absolute().parent / Path(name).expanduser()
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the battery's name in front of a refusal of one of its fields."""
+    try:
+        yield
+    except GkjaxError as error:
+        if str(error).partition(":")[0].replace(" ", ".").split(".")[0] not in _FIELDS or str(error).startswith(str(path)):
+            raise
+        raise type(error)(f"{path}: {error}") from error.__cause__
+
+
+def _scalars(battery: Battery) -> dict[str, str]:
+    wanted = {battery.success.key: "success.key"} if battery.success and battery.success.key else {}
+    if battery.regression and battery.regression.metric not in ("return", "length"):
+        wanted.setdefault(battery.regression.metric, "regression.metric")
+    return wanted
+
+
+def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> Any:
+    from gkjax.behavior.jobs.spec import TaskSpec, built_in, load_task
+
+    if isinstance(given, str):
+        named = given in (file.stem for file in (conf_dir() / "tasks").iterdir())
+        files[field] = built_in(given) if named else beside(path, given)
+        return load_task(files[field])
+    if not isinstance(given, dict):
+        raise InvalidInput(f"{path}: {field}: give a task's name or file, or keys as in {{command: [0.5, 0, 0], seconds: 10}}")
+    if isinstance(command := given.get("command"), list) and "schedule" not in given:
+        given = {key: value for key, value in given.items() if key != "command"} | {"schedule": [[0, *command]]}
+    return validate(TaskSpec, given, f"{path}: {field}")
+
+
+def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Path | None) -> Opened:
+    from gkjax.arena.legged import LeggedArena, Scenario
+    from gkjax.contract import Naming, load_contract
+    from gkjax.physics.robot import find_robot
+    from gkjax.physics.scene import load_scene
+    from gkjax.policy.spaces import Part, Spaces
+    from gkjax.rollout.subject import Subject
+
+    files = {name: beside(path, getattr(battery, name)) for name in ("scene", "contract")}
+    scenarios = {}
+    for name, own in (battery.scenarios or {"": battery}).items():
+        given, field = (battery.task, "task") if own.task is None or not name else (own.task, f"scenarios.{name}.task")
+        scenarios[name] = Scenario(_task(given, path, field, files), battery.params | own.params)
+    scene, changes = load_scene(files["scene"]), (battery.set or {}) | ({"drive": battery.drive} if battery.drive else {})
+    contract = load_contract(files["contract"], Naming(battery.robot, scene.driven_joints(), str(scene.path)), battery.preset, changes)
+    spaces = Spaces.unbounded((Part((contract.obs_width,)),), Part((len(contract.joints),)))
+    victim = load_victim(source, vecnormalize, spaces, files["contract"].name, "policy")
+    subject = Subject(victim.policy, contract, find_robot(scene, contract.joints, contract.default_pose))
+    inputs = {name: {"path": str(file), "sha256": sha256(file)} for name, file in files.items()}
+    arena = LeggedArena(subject, scenarios, battery.success or Success(type="task"), _scalars(battery))
+    return Opened(arena, victim, victim.inputs | inputs)
+
+
+def open_arena(battery: Battery, path: Path, source: Source) -> Opened:
+    use_disk_cache()
+    vecnormalize = beside(path, battery.vecnormalize) if battery.vecnormalize else None
+    if battery.env is None:
+        return _open_legged(battery, path, source, vecnormalize)
+    from gkjax.arena.gym import GymArena
+
+    assert battery.success
+    limited = {key: f"safety.limits.{key}" for key in info_limits(battery.safety.limits if battery.safety else {})}
+    arena = GymArena(battery.env, battery.success, battery.max_steps, _scalars(battery), limited)
+    victim = load_victim(source, vecnormalize, arena.spaces, arena.name, "policy")
+    return Opened(arena, victim, victim.inputs)
