@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gkjax.api.behavior import check, envelope, grid, margins, run, task
     from gkjax.api.demo import demo
     from gkjax.api.diagnosis import deviation, infer, residual, verify
+    from gkjax.api.release import compare, gate
     from gkjax.api.replay import replay
     from gkjax.api.setup import fetch, inspect
     from gkjax.policy import Policy, load_policy
@@ -24,6 +25,7 @@ _HOMES = {
     "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
     "api.replay": ("replay",),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
+    "api.release": ("gate", "compare"),
     "policy": ("Policy", "load_policy"),
 }
 
@@ -38,10 +40,12 @@ __all__ = [
     "Unsupported",
     "Verdict",
     "check",
+    "compare",
     "demo",
     "deviation",
     "envelope",
     "fetch",
+    "gate",
     "grid",
     "infer",
     "inspect",

@@ -17,6 +17,7 @@ from pydantic.fields import FieldInfo
 from gkjax.api.keys import PATH_MARK
 from gkjax.errors import InvalidInput
 from gkjax.files import check_writable
+from gkjax.policy.policy import Policy
 from gkjax.result import Result
 from gkjax.schema import explain
 
@@ -56,9 +57,19 @@ def _keys_model(function: Callable[..., Result]) -> type[BaseModel]:
     return create_model(function.__name__, __config__=ConfigDict(extra="forbid", defer_build=True), **fields)
 
 
+def _shown(value: Any) -> Any:
+    """A key as the manifest holds it. A policy or function from Python leaves only its name."""
+    if isinstance(value, Path):
+        return str(value.absolute())
+    if isinstance(value, Policy):
+        return value.name
+    return getattr(value, "__qualname__", type(value).__qualname__) if callable(value) else value
+
+
 def _stamp(result: Result, keys: dict[str, Any], seconds: float) -> Result:
-    config = {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in keys.items() if k != "progress"}
+    config = {k: _shown(v) for k, v in keys.items() if k != "progress"}
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
+    versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
     return dataclasses.replace(result, manifest=manifest | {"versions": versions, "config": config, "wall_s": seconds})
 
@@ -70,7 +81,7 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
-        from gkjax.report.write import write_result
+        from gkjax.report.write import write_copies, write_result
 
         if len(args) > len(positional) or kwargs.keys() & positional[: len(args)]:
             raise TypeError(f"{function.__name__}() takes only {', '.join(positional)} by position, once each")
@@ -84,6 +95,7 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
         result = _stamp(function(**keys), keys, round(time.monotonic() - began, 3))  # type: ignore[call-arg]
         if keys["out"]:
             write_result(result, keys["out"])
+        write_copies(result)
         return result
 
     COMMANDS[function.__name__] = Command(call, model)

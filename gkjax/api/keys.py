@@ -75,12 +75,15 @@ class ContractKeys(OutputKeys, total=False):
     drive: Annotated[Drive | None, key(None, "native_implicit, explicit_zoh, python_pd, standin_implicit or scene")]
 
 
-class EngineKeys(OutputKeys, total=False):
+class MachineKeys(OutputKeys, total=False):
     engine: Annotated[Literal["auto", "native", "mjx", "warp"], key("auto", "native, mjx, or auto to pick by device")]
-    seed: Annotated[Count, Field(lt=2**31), key(0, "the base seed")]
     threads: Annotated[Annotated[Natural, Field(le=1024)] | None, key(None, "CPU threads; all cores if not given")]
     chunk: Annotated[Annotated[Natural, Field(le=2**16)] | None, key(None, "trials that are stepped at once")]
     solver_iterations: Annotated[Annotated[Natural, Field(le=1000)] | None, key(None, "MJX's solver budget")]
+
+
+class EngineKeys(MachineKeys, total=False):
+    seed: Annotated[Count, Field(lt=2**31), key(0, "the base seed")]
 
 
 class StudyKeys(ContractKeys, EngineKeys, total=False):

@@ -40,6 +40,7 @@ class Arena(Protocol):
     action_names: Sequence[str]
     terms: Mapping[str, int]  # what an attack may shift, with the width of each
     identity: Mapping[str, Any]  # as JSON: all that tells this arena from another
+    versions: Mapping[str, str]  # of the packages that only this arena uses
     findings: Sequence[Finding]
 
     @property

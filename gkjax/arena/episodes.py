@@ -69,7 +69,9 @@ class Success(Record):
     def _complete(self) -> Self:
         for name in ("key", "value"):
             if (needed := name in _NEEDS.get(self.type, ())) == (getattr(self, name) is None):
-                raise ValueError(f"{self.type} {'needs a' if needed else 'takes no'} {name}; {'add' if needed else 'remove'} it")
+                raise ValueError(
+                    f"{self.type} {'needs a' if needed else 'takes no'} {name}; {'add' if needed else 'remove'} it"
+                )
         return self
 
     @property
@@ -80,7 +82,9 @@ class Success(Record):
         """On numbers or JAX arrays. `info` is the value at `key`."""
         if self.type == "info_flag":
             return abs(info) > 0
-        return not self.legged and {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
+        return (
+            not self.legged and {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
+        )
 
     def __str__(self) -> str:
         subject = {"min_length": "length", "min_return": "return"}.get(self.type, self.key or self.type)

@@ -17,7 +17,7 @@ from gkjax.arena.episodes import Case, Episode, Success
 from gkjax.errors import InvalidInput, suggest
 from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs, Plant, State, World
 from gkjax.physics.engines import make_engine
-from gkjax.physics.scene import _silence_mujoco
+from gkjax.physics.scene import silence_mujoco
 from gkjax.result import Finding
 from gkjax.rollout.driver import Step, Trials, stack, take
 from gkjax.tasks.gym import registry
@@ -46,7 +46,7 @@ class GymArena:
         spec = registry.find_spec(name)
         if not (steps := max_steps or spec.max_episode_steps):
             raise InvalidInput(f"max_steps: {name} has no time limit of its own; add max_steps")
-        _silence_mujoco()
+        silence_mujoco()
         self.name, self.success, self.max_steps = name, success, int(steps)
         self._make = partial(registry.make, spec, steps)
         self._env, self._rules = self._make(), _own_rules(spec)
@@ -55,15 +55,21 @@ class GymArena:
         self.dt: float | None = getattr(core, "dt", None)
         self.scene_file: str | None = getattr(core, "fullpath", None)
         self.stepped_by_us = self._rules is not None
-        self.task = self._own_task(self._rules, scalars | limited) if self._rules else self._vector_task(scalars, limited)  # type: ignore[operator]
+        self.task = (
+            self._own_task(self._rules, scalars | limited) if self._rules else self._vector_task(scalars, limited)
+        )  # type: ignore[operator]
         self.action_names: Sequence[str] = [f"action {index}" for index in range(self.spaces.action.width)]
         if self._rules:
             self.action_names = [core.model.joint(joint).name for joint in core.model.actuator_trnid[:, 0]]
         attacked = [part for part in self.spaces.observation if part.key in (None, "observation") and not part.discrete]
         self._attacked = self.spaces.slices[attacked[0].key] if attacked else slice(0)
-        terms = {"observation": part.width for part in attacked}
-        self.terms: Mapping[str, int] = terms | ({} if self.spaces.action.discrete else {"action": self.spaces.action.width})
-        self.identity: Mapping[str, Any] = {"env": name, "max_steps": steps, "gymnasium": metadata.version("gymnasium")}
+        terms = {"observation": attacked[0].width} if attacked else {}
+        self.terms: Mapping[str, int] = terms | (
+            {} if self.spaces.action.discrete else {"action": self.spaces.action.width}
+        )
+        packages = {"gymnasium", str(spec.entry_point).partition(".")[0]} & {"gymnasium", "gymnasium_robotics"}
+        self.versions: Mapping[str, str] = {package: metadata.version(package) for package in sorted(packages)}
+        self.identity: Mapping[str, Any] = {"env": name, "max_steps": steps, **self.versions}
 
     def _own_task(self, rules: Rules, wanted: Mapping[str, str]) -> GymTask:
         core = self._env.unwrapped
@@ -110,7 +116,9 @@ class GymArena:
 
     def engine(self, name: str, options: EngineOptions) -> Engine:
         if self._rules:
-            return make_engine(name, self.task.plant, replace(options, iterations=options.iterations or _MJX_ITERATIONS))
+            return make_engine(
+                name, self.task.plant, replace(options, iterations=options.iterations or _MJX_ITERATIONS)
+            )
         from gkjax.tasks.gym.vector import VectorEngine
 
         return VectorEngine(self.name, self.task, self._make, options)
@@ -125,7 +133,9 @@ class GymArena:
         keys, length, total = self.task.info_keys, int(state.step), float(state.total)
         info = dict(zip(keys, state.last.info.tolist()))
         peaks = dict(zip(keys, zip(state.peak.tolist(), state.peak_step.tolist())))
-        success = not state.diverged and bool(self.success.met(length, total, info.get(self.success.key or "", math.nan)))
+        success = not state.diverged and bool(
+            self.success.met(length, total, info.get(self.success.key or "", math.nan))
+        )
         return Episode(case, engine, success, bool(state.diverged), length, total, info, peaks)
 
     def commanded(self, step: Step) -> Array:

@@ -72,11 +72,15 @@ class LeggedArena:
 
     stepped_by_us = True
 
-    def __init__(self, subject: Subject, scenarios: Mapping[str, Scenario], success: Success, scalars: Mapping[str, str]) -> None:
+    def __init__(
+        self, subject: Subject, scenarios: Mapping[str, Scenario], success: Success, scalars: Mapping[str, str]
+    ) -> None:
         contract, self._robot = subject.contract, subject.robot
         self._subject, self._scenarios, self._machines = subject, scenarios, dict[Engine, tuple[Runner, Machine]]()
         self.name, self.success, self.scenarios = self._robot.scene.path.name, success, tuple(scenarios)
-        known = set.intersection(*({"distance_m", "waypoints" if s.task.tour else "tracking"} for s in scenarios.values()))
+        known = set.intersection(
+            *({"distance_m", "waypoints" if s.task.tour else "tracking"} for s in scenarios.values())
+        )
         for key, asker in scalars.items():
             if key not in known:
                 raise InvalidInput(f"{asker}: these scenarios do not measure {key}; {suggest(key, sorted(known))}")
@@ -94,8 +98,18 @@ class LeggedArena:
         self.max_steps = max(step_at(scenario.task.length, contract.policy_dt) for scenario in scenarios.values())
         self.action_names: Sequence[str] = self._robot.joint_names
         terms = {"observation": contract.obs_width, "action": joints, "gyro": 3, "gravity": 3, "base_velocity": 3}
-        self.terms: Mapping[str, int] = terms | {"encoder": joints, "joint_speed": joints, "command": 2, "command_yaw": 1, "push": 2}
-        self.findings: Sequence[Finding] = [*(Finding("STEP_CHANGED", note) for note in self.task.rig.notes), *subject.findings()]
+        self.terms: Mapping[str, int] = terms | {
+            "encoder": joints,
+            "joint_speed": joints,
+            "command": 2,
+            "command_yaw": 1,
+            "push": 2,
+        }
+        self.findings: Sequence[Finding] = [
+            *(Finding("STEP_CHANGED", note) for note in self.task.rig.notes),
+            *subject.findings(),
+        ]
+        self.versions: Mapping[str, str] = {}
         self.identity: Mapping[str, Any] = {
             "scene": self._robot.scene.digest,
             "contract": contract_data(contract),

@@ -67,7 +67,13 @@ class Player:
         return [list(range(first, min(first + engine.lanes, count))) for first in range(0, count, engine.lanes)]
 
     def states(
-        self, entrant: Entrant, cases: Sequence[Case], label: str, engine: Engine, watch: Watch | None = None, limit: int = NO_LIMIT
+        self,
+        entrant: Entrant,
+        cases: Sequence[Case],
+        label: str,
+        engine: Engine,
+        watch: Watch | None = None,
+        limit: int = NO_LIMIT,
     ) -> list[Any]:
         """The last state of the entrant's task in each case. An empty `label` reports no progress."""
         if engine not in entrant.drivers:
@@ -98,7 +104,13 @@ class Player:
         return [states[index] for index in range(len(cases))]
 
     def on(
-        self, name: str, entrant: Entrant, cases: Sequence[Case], label: str, watch: Watch | None = None, watched: frozenset[str] = frozenset()
+        self,
+        name: str,
+        entrant: Entrant,
+        cases: Sequence[Case],
+        label: str,
+        watch: Watch | None = None,
+        watched: frozenset[str] = frozenset(),
     ) -> list[Episode]:
         """The episodes on the engine called `name`, in the order of the cases."""
         states = self.states(entrant, cases, label, self.engine(name, watched=watched), watch) if cases else []

@@ -20,7 +20,7 @@ _ALIASES = {
 }
 _HYDRA_SWITCHES = ("--resolve", "--hydra-help")
 _HYDRA_OPTIONS = {"--cfg": ("job", "hydra", "all"), "-c": ("job", "hydra", "all"), "--config-dir": (), "-cd": ()}
-_BARE_PATH_KEYS = ("trace", "result")
+_BARE_PATH_KEYS = ("trace", "result", "battery")
 MULTIRUN = ("-m", "--multirun")
 
 
@@ -74,7 +74,7 @@ def _flag(call: Invocation, command: Command, word: str, rest: Iterator[str]) ->
         call.flags.append(flag)
         return
     name = flag.lstrip("-").replace("-", "_")
-    key = _ALIASES.get(name, name)
+    key = "battery" if name == "config" and "battery" in command.keys else _ALIASES.get(name, name)
     if flag not in _HYDRA_OPTIONS and key not in command.paths:
         hint = f"write {key}=VALUE" if key in command.keys else suggest(flag, [f"--{path}" for path in command.paths])
         raise InvalidInput(f"{flag}: unknown option; {hint}")

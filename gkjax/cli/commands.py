@@ -7,8 +7,8 @@ from gkjax.api.command import COMMANDS, Command
 
 _FOOTER = """
 Keys are given as key=value, and a path also as --key PATH. `-m key=a,b` runs a sweep, and `--cfg job`
-prints the config. Exit codes: 0 pass, 1 contract, 2 invalid input, 3 physics, 4 policy under task,
-5 undetermined or a failure observed, 6 unsupported, 70 a bug in gkjax."""
+prints the config. Exit codes: 0 pass, 1 contract or a failed check, 2 invalid input, 3 physics,
+4 policy under task, 5 undecided or a failure observed, 6 unsupported, 70 a bug in gkjax."""
 
 
 def commands() -> dict[str, Command]:

@@ -38,7 +38,9 @@ def _get(model: Any, name: str) -> Any:
 
 def _sense(sensing: Sensing, model: Any, data: Any) -> Array:
     data = mjx.rne_postconstraint(model, data) if "cfrc_ext" in sensing.fields else data
-    return sensing.read({name: getattr(data._impl if hasattr(data._impl, name) else data, name) for name in sensing.fields})
+    return sensing.read(
+        {name: getattr(data._impl if hasattr(data._impl, name) else data, name) for name in sensing.fields}
+    )
 
 
 class MjxEngine:

@@ -90,7 +90,7 @@ class Scene:
         return Naming(robot, self.driven_joints(), str(self.path), facts)
 
 
-def _silence_mujoco() -> None:
+def silence_mujoco() -> None:
     """MuJoCo would print each diverging trial and leave MUJOCO_LOG.TXT behind. gkjax counts them instead."""
     config = mujoco.MjLogConfig.get()
     config.logto_console = config.logto_file = False
@@ -101,7 +101,7 @@ def load_scene(path: PathLike) -> Scene:
     file = existing_file(path, "scene", MAX_BYTES)
     if file.suffix != ".xml":
         raise InvalidInput(f"{file}: scene: MuJoCo reads MJCF only from a name that ends in .xml; give or rename it")
-    _silence_mujoco()
+    silence_mujoco()
     try:
         spec = mujoco.MjSpec.from_file(str(file.absolute()))
         model = (compiled := spec.copy()).compile()

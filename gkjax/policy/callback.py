@@ -50,7 +50,9 @@ class Callback:
     def check(self) -> None:
         if error := self._error:
             cause = f"{type(error).__name__}: {error}"
-            raise InvalidInput(f"policy: {self.name} failed ({cause}); make it map an observation to an action") from error
+            raise InvalidInput(
+                f"policy: {self.name} failed ({cause}); make it map an observation to an action"
+            ) from error
 
     def policy(self) -> Policy:
         result = jax.ShapeDtypeStruct((self._spaces.action.width,), np.float32)

@@ -40,7 +40,9 @@ _ACTOR = {
     "td3": ("actor.mu",),
 }
 _NOT_THE_ACTOR = ("log_std", "value_net.", "mlp_extractor.value_net.", "critic", "actor_target.", "actor.log_std")
-_NUMPY_SCALARS = dict.fromkeys(("numpy.*.multiarray.scalar", "numpy.dtype", "_codecs.encode"), Instance)  # a learning rate
+_NUMPY_SCALARS = dict.fromkeys(
+    ("numpy.*.multiarray.scalar", "numpy.dtype", "_codecs.encode"), Instance
+)  # a learning rate
 
 
 def is_sb3(path: PathLike) -> bool:

@@ -49,7 +49,10 @@ def _parts(space: dict[str, Any], field: str) -> tuple[Part, ...]:
 
 
 def _spaces(data: dict[str, Any]) -> Spaces:
-    observation, (action,) = _parts(data["observation_space"], "observation_space"), _parts(data["action_space"], "action_space")
+    observation, (action,) = (
+        _parts(data["observation_space"], "observation_space"),
+        _parts(data["action_space"], "action_space"),
+    )
     if action.discrete:
         return Spaces.unbounded(observation, action)
     printed = (re.sub(r"[][,]", " ", str(data["action_space"][side])).split() for side in ("low", "high"))

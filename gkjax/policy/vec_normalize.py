@@ -64,7 +64,9 @@ def _from_pickle(data: bytes, path: PathLike) -> dict[str, Any]:
 def normalised(policy: Policy, path: PathLike, spaces: Spaces) -> Policy:
     """`policy` behind the statistics in the file at `path`."""
     data = read_bytes(path, "vecnormalize", MAX_PICKLE_BYTES)
-    given = validate(Statistics, _from_pickle(data, path) if data[:1] == b"\x80" else read_yaml(path, "vecnormalize"), path)
+    given = validate(
+        Statistics, _from_pickle(data, path) if data[:1] == b"\x80" else read_yaml(path, "vecnormalize"), path
+    )
     if given.keys and (given.mean or given.var):
         raise InvalidInput(f"{path}: keys: give either keys, or mean and var")
     mean, std, clip = (np.full(spaces.obs_width, value, np.float32) for value in (0, 1, np.inf))
@@ -73,7 +75,9 @@ def normalised(policy: Policy, path: PathLike, spaces: Spaces) -> Policy:
         where = spaces.slices.get(key, slice(0))
         if not len(part.mean) == len(part.var) == len(mean[where]) > 0:
             observed = ", ".join(map(str, spaces.observation))
-            raise InvalidInput(f"{path}: {key or 'mean'}: does not fit the observation, {observed}; give the policy's own")
+            raise InvalidInput(
+                f"{path}: {key or 'mean'}: does not fit the observation, {observed}; give the policy's own"
+            )
         mean[where], std[where], clip[where] = part.mean, np.sqrt(np.add(part.var, given.epsilon)), given.clip_obs
     if not std.all():
         raise InvalidInput(f"{path}: epsilon: a variance is 0, so it must be above 0")

@@ -1,6 +1,7 @@
 """The battery file: where the policy plays, what counts as success, and a section for each category of check."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +14,13 @@ from gkjax.schema import Count, NonNegative, Number, Positive, Record, validate
 from gkjax.yaml_io import read_yaml
 
 SCHEMA = "gkjax/battery/v1"
-CATEGORIES = ("performance", "safety", "regression", "adversarial")
+Category = Literal["performance", "safety", "regression", "adversarial"]
+COUNTS: dict[Category, str] = {
+    "performance": "n_max",
+    "safety": "n_episodes",
+    "regression": "n_pairs",
+    "adversarial": "n_episodes",
+}
 REPORTS = {"report": "result.json", "report_html": "report.html", "report_junit": "junit.xml", "report_md": "report.md"}
 MAX_EPISODES = 20_000
 MAX_SCENARIOS = 64
@@ -30,6 +37,7 @@ File = Annotated[str, AfterValidator(_a_path)]
 Episodes = Annotated[Count, Field(ge=1, le=MAX_EPISODES)]
 Share = Annotated[Positive, Field(lt=1)]
 Risk = Annotated[Positive, Field(ge=1e-12, lt=0.5)]
+ScenarioName = Annotated[str, Field(min_length=1, max_length=100)]
 Algorithm = Annotated[Literal["PPO", "A2C", "SAC", "TD3", "DDPG"], BeforeValidator(lambda name: str(name).upper())]
 
 
@@ -106,7 +114,7 @@ class Battery(Section, ScenarioSpec):
     preset: str | None = None
     set: dict[str, Any] | None = None
     drive: Drive | None = None
-    scenarios: Annotated[dict[str, ScenarioSpec], Field(min_length=1, max_length=MAX_SCENARIOS)] | None = None
+    scenarios: Annotated[dict[ScenarioName, ScenarioSpec], Field(min_length=1, max_length=MAX_SCENARIOS)] | None = None
     policy: File | None = None
     vecnormalize: File | None = None
     algo: Algorithm | None = None
@@ -135,8 +143,37 @@ class Battery(Section, ScenarioSpec):
         return self
 
     @property
-    def categories(self) -> list[str]:
-        return [name for name in CATEGORIES if getattr(self, name)]
+    def sections(self) -> dict[Category, Section]:
+        return {name: section for name in COUNTS if (section := getattr(self, name))}
+
+    def keeping(self, categories: Collection[Category]) -> Self:
+        return self.model_copy(update={name: None for name in COUNTS if name not in categories})
+
+    def checks(self) -> list[tuple[Category, str]]:
+        """The category and name of each check, known before anything runs."""
+        scenarios = list(self.scenarios or [""])
+        paired = ("paired_success", f"paired_{self.regression.metric}") if self.regression else ()
+        names: dict[Category, list[str]] = {
+            "performance": [in_scenario("success_rate", scenario) for scenario in scenarios],
+            "safety": list(self.safety.limits) if self.safety else [],
+            "regression": [in_scenario(name, group) for group in regression_groups(scenarios) for name in paired],
+            "adversarial": [in_scenario("robustness", scenario) for scenario in scenarios],
+        }
+        return [(category, name) for category in self.sections for name in names[category]]
+
+
+def in_scenario(name: str, scenario: str) -> str:
+    return f"{name} in {scenario}" if scenario else name
+
+
+def regression_groups(scenarios: Collection[str]) -> list[str]:
+    """All scenarios together, which has no name, and then each of several."""
+    return ["", *scenarios] if len(scenarios) > 1 else [""]
+
+
+def beside(path: Path, name: str) -> Path:
+    """Paths in a battery are relative to its file."""
+    return path.absolute().parent / os.path.expanduser(name)  # noqa: PTH111
 
 
 def merged(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -160,8 +197,10 @@ def read_battery(path: Path) -> dict[str, Any]:
     if (schema := data.pop("schema", SCHEMA)) != SCHEMA:
         refusal = Unsupported if str(schema).startswith("gkjax/battery/") else InvalidInput
         raise refusal(f"{path}: schema: a battery is {SCHEMA}, not {schema!s:.60}; give one, or upgrade gkjax")
-    if empty := [name for name in CATEGORIES if name in data and data[name] is None]:
-        raise InvalidInput(f"{path}: {empty[0]}: is empty; indent its keys under it, write {{}} for the defaults, or remove it")
+    if empty := [name for name in COUNTS if name in data and data[name] is None]:
+        raise InvalidInput(
+            f"{path}: {empty[0]}: is empty; indent its keys under it, write {{}} for the defaults, or remove it"
+        )
     return data
 
 

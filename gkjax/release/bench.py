@@ -45,22 +45,26 @@ def means(episodes: Sequence[Episode]) -> dict[str, float]:
     return {name: math.fsum(episode.metric(name) for episode in counted) / len(counted) for name in names}
 
 
-def make_check(category: str, name: str, passed: bool | None, detail: str, episodes: Sequence[Episode], **figures: Any) -> Check:
+def make_check(
+    category: str, name: str, passed: bool | None, detail: str, episodes: Sequence[Episode], /, **figures: Any
+) -> Check:
     """`passed` is None for too little evidence. Nothing passes over episodes that could not be simulated."""
     if diverged := len(episodes) - len(sane(episodes)):
-        passed, detail = None if passed else passed, f"{detail}; {diverged} of the simulations diverged, and are left out"
+        passed, detail = (
+            None if passed else passed,
+            f"{detail}; {diverged} of the simulations diverged, and are left out",
+        )
     status = Verdict.INCONCLUSIVE if passed is None else Verdict.PASS if passed else Verdict.FAIL
     return {"name": name, "category": category, "status": str(status), "detail": detail, **figures}
 
 
-def in_scenario(name: str, scenario: str) -> str:
-    return f"{name} in {scenario}" if scenario else name
-
-
 class Bench:
-    def __init__(self, path: Path, seed: int, player: Player, victim: Victim) -> None:
+    def __init__(
+        self, path: Path, seed: int, player: Player, victim: Victim, inputs: dict[str, dict[str, str]]
+    ) -> None:
         self.path, self.seed, self.player, self.arena = path, seed, player, player.arena
         self.candidate = Entrant(self.arena.task, victim.policy, victim)
+        self.inputs = dict(inputs)
         self.rows: list[dict[str, Any]] = []
         self.findings: list[Finding] = []
         self.summary: dict[str, Any] = {}
@@ -68,9 +72,7 @@ class Bench:
 
     def log(self, category: str, episodes: Sequence[Episode], **setup: Any) -> list[int]:
         """Give each episode a row of trials.csv, and return their numbers."""
-        key, first = self.arena.success.key, len(self.rows)
-        if key and sane(episodes) and category == "performance":
-            self.require(episodes, key, "success.key")
+        first = len(self.rows)
         for number, episode in enumerate(episodes, first):
             own = Setup(**episode.case._asdict(), **setup)
             status = "diverged" if episode.diverged else "success" if episode.success else "failure"
@@ -80,8 +82,10 @@ class Bench:
             self.rows.append(row | {"schema": EPISODE_SCHEMA, "setup": own.model_dump_json(exclude_defaults=True)})
         return list(range(first, len(self.rows)))
 
-    def require(self, episodes: Sequence[Episode], key: str, field: str, every: bool = False) -> None:
+    def require(self, episodes: Sequence[Episode], key: str | None, field: str, every: bool = False) -> None:
         """Refuse an info that the episodes did not end with."""
-        missing = [math.isnan(episode.metric(key)) for episode in sane(episodes)]
+        missing = [math.isnan(episode.metric(key)) for episode in sane(episodes)] if key else []
         if missing and (any(missing) if every else all(missing)):
-            raise InvalidInput(f"{field}: the last step of {self.arena.name} gave no number as {key}; give a key of its info")
+            raise InvalidInput(
+                f"{field}: the last step of {self.arena.name} gave no number as {key}; give a key of its info"
+            )

@@ -76,7 +76,9 @@ def _cotter_signal(model: mujoco.MjModel, field: str, kind: str) -> Signal:
 def _physical_signal(model: mujoco.MjModel, key: str) -> Signal:
     if key == "contact_force":
         touching = collides(model).tolist()
-        return Signal(_names(model, "body", range(model.nbody)), lambda step: step.watched[key], touching, touching, key)
+        return Signal(
+            _names(model, "body", range(model.nbody)), lambda step: step.watched[key], touching, touching, key
+        )
     joints = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
     on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
     driven, dofs = np.isin(joints, model.actuator_trnid[on_joints, 0]).tolist(), model.jnt_dofadr[joints]
@@ -99,11 +101,15 @@ def _signal(arena: Arena, key: str, field: str) -> Signal:
     if key not in KEYS:
         raise InvalidInput(f"{field}: unknown signal; {suggest(key, KEYS)}")
     if arena.model is None:
-        raise InvalidInput(f"{field}: {arena.name} is not built on MuJoCo and never computes this; limit a key of its info")
+        raise InvalidInput(
+            f"{field}: {arena.name} is not built on MuJoCo and never computes this; limit a key of its info"
+        )
     if key in _COTTER:
         return _cotter_signal(arena.model, *_COTTER[key])
     if not arena.stepped_by_us:
-        raise Unsupported(f"{field}: the physics steps of {arena.name} cannot be seen; use {', '.join(_COTTER)} or an info")
+        raise Unsupported(
+            f"{field}: the physics steps of {arena.name} cannot be seen; use {', '.join(_COTTER)} or an info"
+        )
     return _physical_signal(arena.model, key)
 
 
@@ -130,7 +136,9 @@ def parse_limit(arena: Arena, key: str, given: Any) -> Limit:
         if pattern is not None and not any(named):
             raise InvalidInput(f"{field}: nothing matches {pattern}; {suggest(str(pattern), signal.names)}")
         if not chosen.any():
-            raise InvalidInput(f"{field}: this signal is empty in {pattern or arena.name}, so the limit could not fail; remove it")
+            raise InvalidInput(
+                f"{field}: this signal is empty in {pattern or arena.name}, so the limit could not fail; remove it"
+            )
         lowest, highest = _bounds(bound, key, field if pattern is None else f"{field}.{pattern}")
         low[chosen], high[chosen] = np.maximum(low[chosen], lowest), np.minimum(high[chosen], highest)
     return Limit(key, (_UNITS | {"action_rate": "per s"}).get(key, ""), signal.names, low, high, signal)

@@ -1,4 +1,4 @@
-"""From a battery to its arena. Paths in a battery are relative to its file."""
+"""From a battery to its arena."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,11 +11,24 @@ from gkjax.arena.victim import Source, Victim, load_victim
 from gkjax.errors import GkjaxError, InvalidInput
 from gkjax.files import conf_dir, sha256
 from gkjax.physics.compiling import use_disk_cache
-from gkjax.release.battery import Battery
+from gkjax.release.battery import Battery, beside
 from gkjax.release.limits import info_limits
 from gkjax.schema import validate
 
-_FIELDS = ("env", "max_steps", "success", "safety", "regression", "adversarial", "scenarios", "task", "axis", "hold", "held")
+_FIELDS = (
+    "env",
+    "max_steps",
+    "success",
+    "safety",
+    "regression",
+    "adversarial",
+    "scenarios",
+    "task",
+    "axis",
+    "hold",
+    "held",
+    "policy",
+)
 
 
 class Opened(NamedTuple):
@@ -24,17 +37,15 @@ class Opened(NamedTuple):
     inputs: dict[str, dict[str, str]]
 
 
-def beside(path: Path, name: str) -> Path:
-    return path.absolute().parent / Path(name).expanduser()
-
-
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Put the battery's name in front of a refusal of one of its fields."""
     try:
         yield
     except GkjaxError as error:
-        if str(error).partition(":")[0].replace(" ", ".").split(".")[0] not in _FIELDS or str(error).startswith(str(path)):
+        if str(error).partition(":")[0].replace(" ", ".").split(".")[0] not in _FIELDS or str(error).startswith(
+            str(path)
+        ):
             raise
         raise type(error)(f"{path}: {error}") from error.__cause__
 
@@ -54,7 +65,9 @@ def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> Any:
         files[field] = built_in(given) if named else beside(path, given)
         return load_task(files[field])
     if not isinstance(given, dict):
-        raise InvalidInput(f"{path}: {field}: give a task's name or file, or keys as in {{command: [0.5, 0, 0], seconds: 10}}")
+        raise InvalidInput(
+            f"{path}: {field}: give a task's name or file, or keys as in {{command: [0.5, 0, 0], seconds: 10}}"
+        )
     if isinstance(command := given.get("command"), list) and "schedule" not in given:
         given = {key: value for key, value in given.items() if key != "command"} | {"schedule": [[0, *command]]}
     return validate(TaskSpec, given, f"{path}: {field}")
@@ -73,8 +86,13 @@ def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Pat
     for name, own in (battery.scenarios or {"": battery}).items():
         given, field = (battery.task, "task") if own.task is None or not name else (own.task, f"scenarios.{name}.task")
         scenarios[name] = Scenario(_task(given, path, field, files), battery.params | own.params)
-    scene, changes = load_scene(files["scene"]), (battery.set or {}) | ({"drive": battery.drive} if battery.drive else {})
-    contract = load_contract(files["contract"], Naming(battery.robot, scene.driven_joints(), str(scene.path)), battery.preset, changes)
+    scene, changes = (
+        load_scene(files["scene"]),
+        (battery.set or {}) | ({"drive": battery.drive} if battery.drive else {}),
+    )
+    contract = load_contract(
+        files["contract"], Naming(battery.robot, scene.driven_joints(), str(scene.path)), battery.preset, changes
+    )
     spaces = Spaces.unbounded((Part((contract.obs_width,)),), Part((len(contract.joints),)))
     victim = load_victim(source, vecnormalize, spaces, files["contract"].name, "policy")
     subject = Subject(victim.policy, contract, find_robot(scene, contract.joints, contract.default_pose))
@@ -83,8 +101,12 @@ def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Pat
     return Opened(arena, victim, victim.inputs | inputs)
 
 
-def open_arena(battery: Battery, path: Path, source: Source) -> Opened:
+def open_arena(battery: Battery, path: Path, source: Source | None) -> Opened:
     use_disk_cache()
+    if source is None:
+        if battery.policy is None:
+            raise InvalidInput("policy: missing; give policy=PATH, or name it in the battery")
+        source = beside(path, battery.policy)
     vecnormalize = beside(path, battery.vecnormalize) if battery.vecnormalize else None
     if battery.env is None:
         return _open_legged(battery, path, source, vecnormalize)

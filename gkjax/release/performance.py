@@ -1,8 +1,8 @@
 """Does it succeed often enough? Wald's sequential test, fed in the order of the seeds."""
 
 from gkjax.arena.episodes import Episode, draw, sane
-from gkjax.release.battery import Performance
-from gkjax.release.bench import Bench, Check, in_scenario, make_check, means, tally
+from gkjax.release.battery import Performance, in_scenario
+from gkjax.release.bench import Bench, Check, make_check, means, tally
 from gkjax.stats import Sprt
 
 _SMALLEST_WAVE = 8
@@ -25,6 +25,7 @@ def _play(bench: Bench, test: Sprt, n_max: int, scenario: str) -> tuple[list[Epi
 def _check(bench: Bench, section: Performance, scenario: str) -> Check:
     test = Sprt(section.p0, section.p1, section.alpha, section.beta)
     episodes, path = _play(bench, test, section.n_max, scenario)
+    bench.require(episodes, bench.arena.success.key, "success.key")
     bench.log("performance", episodes)
     counts, passed = tally(episodes), test.decision(path[-1])
     meaning = {

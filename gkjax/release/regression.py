@@ -11,8 +11,8 @@ from gkjax import stats
 from gkjax.arena.episodes import Episode, draw
 from gkjax.arena.player import Entrant
 from gkjax.arena.victim import Victim
-from gkjax.release.battery import Regression
-from gkjax.release.bench import Bench, Check, in_scenario, make_check, tally
+from gkjax.release.battery import Regression, in_scenario, regression_groups
+from gkjax.release.bench import Bench, Check, make_check, tally
 from gkjax.result import Finding
 
 Pairs = Sequence[tuple[Episode, Episode]]  # the baseline's, then the candidate's
@@ -34,7 +34,10 @@ class Paired:
 def compare_success(pairs: Pairs, section: Regression, alpha_each: float) -> Paired:
     lost, won = (sum(pair[side].success and not pair[1 - side].success for pair in pairs) for side in (0, 1))
     before, after = (tally([pair[side] for pair in pairs]) for side in (0, 1))
-    bound, detectable = stats.drop_bound(lost, won, len(pairs), section.alpha), stats.detectable_drop(len(pairs), alpha_each)
+    bound, detectable = (
+        stats.drop_bound(lost, won, len(pairs), section.alpha),
+        stats.detectable_drop(len(pairs), alpha_each),
+    )
     figures = {"test": "McNemar", "lost": lost, "won": won, "baseline": before, "candidate": after}
     figures |= {"odds_ratio": lost / won if won else None, "drop": (lost - won) / max(len(pairs), 1)}
     figures |= {"drop_upper_bound": bound, "margin": section.margin, "detectable_drop": detectable}
@@ -74,9 +77,7 @@ def decide(test: Paired, adjusted: float, alpha: float) -> tuple[bool | None, st
 
 
 def judge_pairs(pairs: Pairs, section: Regression, scenarios: Sequence[str]) -> list[Check]:
-    groups = {"": list(pairs)}
-    if len(scenarios) > 1:
-        groups |= {name: [pair for pair in pairs if pair[0].case.scenario == name] for name in scenarios}
+    groups = {name: [p for p in pairs if name in ("", p[0].case.scenario)] for name in regression_groups(scenarios)}
     tests = []
     for scenario, group in groups.items():
         counted = [pair for pair in group if not (pair[0].diverged or pair[1].diverged)]
@@ -87,8 +88,15 @@ def judge_pairs(pairs: Pairs, section: Regression, scenarios: Sequence[str]) -> 
         passed, advice = decide(test, adjusted, section.alpha)
         figures = {"scenario": test.scenario or None, "pairs": test.pairs, "p_value": test.p_value}
         figures |= {"p_adjusted": adjusted, "alpha": section.alpha, **test.figures}
-        name, detail = in_scenario(f"paired_{test.name}", test.scenario), f"{test.detail}; p = {test.p_value:.3g}{advice}"
-        checks.append(make_check("regression", name, passed, detail, [e for pair in groups[test.scenario] for e in pair], **figures))
+        name, detail = (
+            in_scenario(f"paired_{test.name}", test.scenario),
+            f"{test.detail}; p = {test.p_value:.3g}{advice}",
+        )
+        checks.append(
+            make_check(
+                "regression", name, passed, detail, [e for pair in groups[test.scenario] for e in pair], **figures
+            )
+        )
     return checks
 
 
@@ -97,12 +105,15 @@ def check_regression(bench: Bench, section: Regression, baseline: Victim) -> lis
     cases = [case for name in arena.scenarios for case in draw(bench.seed, "regression", name, section.n_pairs)]
     before = after = bench.player.play(bench.candidate, cases, "Regression: the candidate")
     if baseline.digest and baseline.digest == candidate.digest:
-        bench.findings.append(Finding("SAME_POLICY", "the baseline is the candidate itself, so its episodes were played once"))
+        bench.findings.append(
+            Finding("SAME_POLICY", "the baseline is the candidate itself, so its episodes were played once")
+        )
     else:
         before = bench.player.play(Entrant(arena.task, baseline.policy, baseline), cases, "Regression: the baseline")
     if "policy_vecnormalize" in candidate.inputs and not section.vecnormalize:
         text = "the candidate has statistics and the baseline has none; if it needs them, add regression.vecnormalize"
         bench.findings.append(Finding("BASELINE_NOT_NORMALISED", text))
+    bench.require([*before, *after], arena.success.key, "success.key")
     bench.require([*before, *after], section.metric, "regression.metric", every=True)
     bench.log("regression", after)
     bench.log("regression", before, policy="baseline")

@@ -11,7 +11,7 @@ from gkjax.arena.episodes import Episode, draw
 from gkjax.errors import InvalidInput
 from gkjax.release.battery import Safety
 from gkjax.release.bench import Bench, Check, make_check
-from gkjax.release.limits import Limit, collides, parse_limit
+from gkjax.release.limits import Limit, collides
 from gkjax.result import Finding
 from gkjax.rollout.driver import Step
 
@@ -36,7 +36,9 @@ class Monitor:
 
     def take(self, episode: int, values: np.ndarray, begin: float, samples: int) -> None:
         """`values` is `(time, elements)`, with so many `samples` in each control step from `begin`."""
-        excess = np.nan_to_num(np.maximum(values - self.limit.high, self.limit.low - values), nan=-np.inf, neginf=-np.inf)
+        excess = np.nan_to_num(
+            np.maximum(values - self.limit.high, self.limit.low - values), nan=-np.inf, neginf=-np.inf
+        )
 
         def moment(flat: Any) -> Moment:
             at = divmod(int(flat), values.shape[1])
@@ -84,8 +86,13 @@ class Monitor:
 
 def _describe(bench: Bench, limit: Limit, moment: Moment, trial: int, episode: Episode) -> dict[str, Any]:
     low, high = limit.low[moment.element], limit.high[moment.element]
-    bound, value = (high, abs(moment.value)) if low == -high else (low if moment.value < (low + high) / 2 else high, moment.value)
-    when = {"step": math.ceil(moment.time - 1e-9) - 1, "time_s": bench.arena.dt and round(moment.time * bench.arena.dt, 9)}
+    bound, value = (
+        (high, abs(moment.value)) if low == -high else (low if moment.value < (low + high) / 2 else high, moment.value)
+    )
+    when = {
+        "step": math.ceil(moment.time - 1e-9) - 1,
+        "time_s": bench.arena.dt and round(moment.time * bench.arena.dt, 9),
+    }
     where = {"trial": trial, "seed": episode.case.seed, "scenario": episode.case.scenario or None}
     return {"value": value, "limit": float(bound), "joint": limit.names[moment.element], **where, **when}
 
@@ -102,7 +109,9 @@ def _check(bench: Bench, monitor: Monitor, episodes: Sequence[Episode], trials: 
     if not monitor.worst:
         if any(episode.diverged for episode in episodes):
             return make_check("safety", limit.key, None, "nothing was measured", episodes)
-        raise InvalidInput(f"safety.limits.{limit.key}: {bench.arena.name} never gave this signal; correct or remove the limit")
+        raise InvalidInput(
+            f"safety.limits.{limit.key}: {bench.arena.name} never gave this signal; correct or remove the limit"
+        )
     index = max(sorted(monitor.worst), key=lambda i: monitor.worst[i].excess)
     worst, first = _describe(bench, limit, monitor.worst[index], trials[index], episodes[index]), None
     detail = f"never exceeded in {count} episodes; the nearest is {_words(worst, limit.unit)}"
@@ -116,13 +125,15 @@ def _check(bench: Bench, monitor: Monitor, episodes: Sequence[Episode], trials: 
     return make_check("safety", limit.key, not monitor.first, detail, episodes, **figures)
 
 
-def check_safety(bench: Bench, section: Safety) -> list[Check]:
+def check_safety(bench: Bench, section: Safety, limits: Sequence[Limit]) -> list[Check]:
     arena, player = bench.arena, bench.player
-    monitors = [Monitor(parse_limit(arena, key, given), arena.dt) for key, given in section.limits.items()]
+    monitors = [Monitor(limit, arena.dt) for limit in limits]
     signals = [monitor.limit.signal for monitor in monitors if monitor.limit.signal]
     watched = frozenset(signal.watched for signal in signals if signal.watched)
     if watched & {"ncon", "cfrc_ext"} and not collides(arena.model).any():
-        bench.findings.append(Finding("NOTHING_COLLIDES", f"no geoms of {arena.name} can touch, so its contact limits say nothing"))
+        bench.findings.append(
+            Finding("NOTHING_COLLIDES", f"no geoms of {arena.name} can touch, so its contact limits say nothing")
+        )
 
     def watch(indices: Sequence[int]) -> Callable[[Step], None]:
         watchers = [monitor.watch(indices) for monitor in monitors if monitor.limit.signal]

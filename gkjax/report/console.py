@@ -27,8 +27,8 @@ def provenance(result: Result) -> str:
     if not manifest.get("engine"):
         return ""
     chosen = " (chosen by auto)" if manifest.get("engine_requested") == "auto" else ""
-    drives = ", ".join(f"{d['drive']} at {d['timestep'] * 1e3:.4g} ms" for d in manifest.get("drives", ()))
-    return f"engine {manifest['engine']}{chosen} on {manifest['device']}, {drives}, {manifest['wall_s']:.1f} s"
+    drives = "".join(f"{d['drive']} at {d['timestep'] * 1e3:.4g} ms, " for d in manifest.get("drives", ()))
+    return f"engine {manifest['engine']}{chosen} on {manifest['device']}, {drives}{manifest['wall_s']:.1f} s"
 
 
 def print_result(result: Result) -> None:

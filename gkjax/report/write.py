@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ import numpy as np
 from gkjax.errors import InvalidInput
 from gkjax.files import replacing, write_text
 from gkjax.report.html import render_html
+from gkjax.report.junit import render_junit
+from gkjax.report.markdown import render_markdown
 from gkjax.result import RESULT_SCHEMA, Result
 
 _LAST_COLUMNS = ("schema", "setup")
@@ -61,16 +63,32 @@ def _write_trials(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
         writer.writerows([_csv_cell(row.get(key)) for key in columns] for row in rows)
 
 
+_CHECK_REPORTS = {"junit.xml": render_junit, "report.md": render_markdown}
+_REPORTS = {"report.html": render_html, "result.json": result_json}
+
+
+def _spare_inputs(result: Result, targets: Iterable[Path], key: str) -> None:
+    inputs = {Path(file["path"]).resolve() for file in result.manifest["inputs"].values()}
+    for target in targets:
+        if target.resolve() in inputs:
+            raise InvalidInput(f"{target}: {key}: this input would be overwritten; choose another folder")
+
+
+def write_copies(result: Result) -> None:
+    """The reports that a battery asks for at places of its own."""
+    places = {name: Path(place) for name, place in result.manifest.get("reports", {}).items()}
+    _spare_inputs(result, places.values(), "report")
+    for name, place in places.items():
+        write_text(place, (_CHECK_REPORTS | _REPORTS)[name](result))
+
+
 def write_result(result: Result, out: Path) -> None:
     """result.json is written last, so a folder that holds a new one is complete."""
-    inputs = {Path(file["path"]).resolve() for file in result.manifest["inputs"].values()}
-    for name in (*result.files, "trials.csv", "result.json"):
-        if (out / name).resolve() in inputs:
-            raise InvalidInput(f"{out / name}: out: this input would be overwritten; choose another folder")
+    _spare_inputs(result, (out / name for name in (*result.files, "trials.csv", "result.json")), "out")
     for name, content in result.files.items():
         with replacing(out / name) as scratch:
             scratch.write_bytes(content)
     if result.trials:
         _write_trials(result.trials, out / "trials.csv")
-    write_text(out / "report.html", render_html(result))
-    write_text(out / "result.json", result_json(result))
+    for name, render in ((_CHECK_REPORTS if "battery" in result.manifest else {}) | _REPORTS).items():
+        write_text(out / name, render(result))

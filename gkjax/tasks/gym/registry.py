@@ -24,7 +24,7 @@ class _JointTypes:
 
 
 class _Mujoco:
-    """gymnasium-robotics 1.4.2 asserts that a NumPy integer is among MuJoCo's enums, which is false since MuJoCo 3.17."""
+    """gymnasium-robotics 1.4.2 asserts that a NumPy integer is among MuJoCo's enums, which fails since 3.17."""
 
     mjtJoint = _JointTypes()
 

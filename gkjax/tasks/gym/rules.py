@@ -43,9 +43,13 @@ class Rules:
 
         def read(data: Mapping[str, Array]) -> Array:
             where = data[_ANCHOR_FIELDS[anchor]]
-            xy = (where if anchor == "qpos" else where[..., 1, :] if anchor == "torso" else (share * where).sum(-2))[..., :2]
+            xy = (where if anchor == "qpos" else where[..., 1, :] if anchor == "torso" else (share * where).sum(-2))[
+                ..., :2
+            ]
             rounded = xy.astype(np.float32)
-            parts = [data[name][..., 6:] if name == "qfrc_actuator" else data[name][..., 1:, :] for name in self.observed]
+            parts = [
+                data[name][..., 6:] if name == "qfrc_actuator" else data[name][..., 1:, :] for name in self.observed
+            ]
             flat = [part.reshape(*xy.shape[:-1], -1) for part in parts]
             world = [data["cfrc_ext"][..., 0, :]] if self.contact_cost else []
             return xy.__array_namespace__().concatenate([rounded, xy - rounded, *flat, *world], axis=-1)
@@ -62,10 +66,14 @@ class Rules:
         for index, low, high in self.healthy:
             healthy &= (low < qpos[index]) & (qpos[index] < high)
             away = qpos[index] - float(rest[index])
-            danger = jnp.maximum(danger, away / jnp.where(away > 0, high - float(rest[index]), low - float(rest[index])))
+            danger = jnp.maximum(
+                danger, away / jnp.where(away > 0, high - float(rest[index]), low - float(rest[index]))
+            )
         return healthy, jnp.minimum(danger, 1)
 
-    def step(self, model: mujoco.MjModel, dt: float, memory: Array, action: Array, reading: Reading) -> tuple[Sensed, list[str]]:
+    def step(
+        self, model: mujoco.MjModel, dt: float, memory: Array, action: Array, reading: Reading
+    ) -> tuple[Sensed, list[str]]:
         """What Gymnasium's `step` returns, and the keys of its info."""
         qpos, qvel, extra = reading.qpos[-1], reading.qvel[-1], reading.sensors[_ANCHOR_WIDTH:]
         healthy, danger = self._health(model.qpos0, qpos, qvel)
@@ -74,7 +82,10 @@ class Rules:
         if self.anchor:
             moved = self.memory(reading.sensors) - memory
             velocity = (moved[:2] + moved[2:]) / dt
-            rewards |= {"reward_forward": self.forward * velocity[0], "reward_ctrl": -self.control_cost * action @ action}
+            rewards |= {
+                "reward_forward": self.forward * velocity[0],
+                "reward_ctrl": -self.control_cost * action @ action,
+            }
             info = {"x_position": qpos[0], "x_velocity": velocity[0]}
             if self.hidden == 2:
                 info |= {"y_position": qpos[1], "y_velocity": velocity[1], "distance_from_origin": jnp.hypot(*qpos[:2])}

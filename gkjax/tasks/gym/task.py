@@ -92,4 +92,6 @@ class GymTask:
         diverged = reading.diverged | ~(jnp.isfinite(now.obs).all() & jnp.isfinite(now.reward))
         state = select(diverged, state._replace(diverged=diverged), moved)
         over = diverged | now.terminated
-        return state, Info(jnp.where(diverged, 0, now.reward), over, ~over & (now.truncated | (state.step >= self.max_steps)))
+        return state, Info(
+            jnp.where(diverged, 0, now.reward), over, ~over & (now.truncated | (state.step >= self.max_steps))
+        )

@@ -75,7 +75,9 @@ class Lane(gymnasium.Env):
             chosen = int(space.start + action.argmax()) if discrete else action.reshape(space.shape).astype(space.dtype)
             obs, *ending, info = env.step(chosen)
             rest = [*map(float, ending), *(largest(info.get(key)) for key in self._task.info_keys)]
-            self._sensors = np.concatenate([gymnasium.spaces.flatten(env.observation_space, obs), rest], dtype=np.float32)
+            self._sensors = np.concatenate(
+                [gymnasium.spaces.flatten(env.observation_space, obs), rest], dtype=np.float32
+            )
         return self._sensors, 0.0, False, False, {}
 
     def field(self, name: str) -> np.ndarray:
@@ -89,7 +91,9 @@ class Lane(gymnasium.Env):
 class VectorSimulations:
     def __init__(self, engine: "VectorEngine") -> None:
         self._engine, self._reading = engine, engine.plant.blank_reading(engine.lanes)
-        self._envs: Any = SyncVectorEnv([engine.new_lane] * engine.lanes, copy=False, autoreset_mode=AutoresetMode.DISABLED)
+        self._envs: Any = SyncVectorEnv(
+            [engine.new_lane] * engine.lanes, copy=False, autoreset_mode=AutoresetMode.DISABLED
+        )
         self._seeds = np.zeros((engine.lanes, 1), int)
         self.watched: Mapping[str, np.ndarray] = {}
 
@@ -109,7 +113,8 @@ class VectorSimulations:
             self._reading.sensors[:] = self._envs.step(actions)[0]
         stand_in = lanes[int(np.argmax(live))]
         self.watched = {
-            name: np.stack([(lane if lane.live else stand_in).field(name) for lane in lanes]) for name in self._engine.watched
+            name: np.stack([(lane if lane.live else stand_in).field(name) for lane in lanes])
+            for name in self._engine.watched
         }
         return self._reading
 
