@@ -16,7 +16,10 @@ from typing import Any, NamedTuple
 from gkjax.cores import reserve_spare_thread, usable_cores
 from gkjax.files import cache_dir, data_dir
 
-GAITKEEPER = "gaitkeeper[sim]==0.5.4"
+PEERS = {
+    "gaitkeeper": ("gaitkeeper[sim]==0.5.4", f"mujoco=={metadata.version('mujoco')}"),
+    "cotter": ("cotterbot==0.3.0", "torch==2.13.0"),  # it asks for an older MuJoCo
+}
 G1 = {
     "policy": data_dir() / "g1_rl_lab/policy.onnx",
     "contract": data_dir() / "g1_rl_lab/deploy.yaml",
@@ -32,33 +35,32 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-def measure(command: Sequence[Any]) -> Cost:
-    """The whole process, start-up included. Exit codes of verdicts are fine, and others are errors."""
+def measure(command: Sequence[Any], verdicts: Sequence[int] = (0, 3, 4, 5)) -> Cost:
+    """The whole process, start-up included. Any exit code but the `verdicts` is an error."""
     began = time.monotonic()
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen([str(word) for word in command], stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
-        if (code := os.waitstatus_to_exitcode(status)) not in (0, 3, 4, 5):
+        if (code := os.waitstatus_to_exitcode(status)) not in verdicts:
             output.seek(0)
             sys.exit(f"{command[0]} exited {code}: {output.read().decode()[-500:]}")
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return Cost(time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak)
 
 
-def gkjax(*words: Any) -> tuple[Cost, dict[str, Any]]:
+def gkjax(*words: Any, **expected: Any) -> tuple[Cost, dict[str, Any]]:
     """A gkjax command's cost and its result.json."""
     with tempfile.TemporaryDirectory() as out:
-        cost = measure([sys.executable, "-m", "gkjax", *words, f"out={out}"])
+        cost = measure([sys.executable, "-m", "gkjax", *words, f"out={out}"], **expected)
         return cost, json.loads(Path(out, "result.json").read_text())
 
 
-def peer_program() -> Path:
-    """gaitkeeper, in an environment of its own that is made on first use."""
-    folder = cache_dir() / "peers" / "gaitkeeper"
-    if not (program := folder / "bin/gaitkeeper").exists():
+def peer_program(name: str = "gaitkeeper") -> Path:
+    """A peer, in an environment of its own that is made on first use."""
+    folder = cache_dir() / "peers" / name
+    if not (program := folder / "bin" / name).exists():
         venv.create(folder, with_pip=True)
-        same_mujoco = f"mujoco=={metadata.version('mujoco')}"
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", GAITKEEPER, same_mujoco], check=True)
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
     return program
 
 

@@ -26,7 +26,7 @@ Baseline = Annotated[AnyPolicy, Field(description="the policy to compare with; e
 Changes = Annotated[dict[str, Any] | None, Field(description="changes to that section, as SECTION.KEY=VALUE")]
 Categories = Annotated[list[Category], BeforeValidator(listed), Field(min_length=1)]
 
-_FILES = ("vecnormalize", "scene", "contract")
+_FILES = ("vecnormalize", "scene", "contract", *REPORTS)
 _VALUES = ("env", "robot", "preset", "drive")
 
 
@@ -37,6 +37,10 @@ class BatteryKeys(ContractKeys, MachineKeys, total=False):
     env: Annotated[str | None, key(None, "a Gymnasium id, in place of the battery's")]
     scene: Annotated[PathKey | None, key(None, "an MJCF scene, in place of the battery's")]
     contract: Annotated[PathKey | None, key(None, "a contract, in place of the battery's")]
+    report: Annotated[PathKey | None, key(None, "a further place for the JSON report")]
+    report_html: Annotated[PathKey | None, key(None, "a further place for the HTML report")]
+    report_junit: Annotated[PathKey | None, key(None, "a further place for the JUnit report")]
+    report_md: Annotated[PathKey | None, key(None, "a further place for the Markdown report")]
 
 
 def _edited(path: Path, sections: dict[Category, Any], given: dict[str, Any]) -> Battery:

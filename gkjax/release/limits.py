@@ -59,10 +59,16 @@ def _names(model: mujoco.MjModel, kind: str, ids: Any) -> list[str]:
     return [getattr(model, kind)(index).name or f"{kind} {index}" for index in ids]
 
 
+def _actuator_name(model: mujoco.MjModel, index: int) -> str:
+    on_joint = model.actuator_trntype[index] <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    joint = model.joint(model.actuator_trnid[index, 0]).name if on_joint else ""
+    return model.actuator(index).name or joint or f"actuator {index}"
+
+
 def _cotter_signal(model: mujoco.MjModel, field: str, kind: str) -> Signal:
     names = {
         "dof": _names(model, "joint", model.dof_jntid),
-        "actuator": _names(model, "actuator", range(model.nu)),
+        "actuator": [_actuator_name(model, index) for index in range(model.nu)],
         "body": _names(model, "body", range(model.nbody)),
     }.get(kind, ["contacts"])
 

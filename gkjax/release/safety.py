@@ -115,6 +115,8 @@ def _check(bench: Bench, monitor: Monitor, episodes: Sequence[Episode], trials: 
     index = max(sorted(monitor.worst), key=lambda i: monitor.worst[i].excess)
     worst, first = _describe(bench, limit, monitor.worst[index], trials[index], episodes[index]), None
     detail = f"never exceeded in {count} episodes; the nearest is {_words(worst, limit.unit)}"
+    if not worst["value"] and limit.key != "joint_range":
+        detail = f"0 at every step of {count} episodes"
     if monitor.first:
         index = min(monitor.first)
         first = _describe(bench, limit, monitor.first[index], trials[index], episodes[index])

@@ -1,0 +1,49 @@
+"""Our Gymnasium tasks against Gymnasium itself, on both engines, and the Ant's whole episodes on each.
+
+python -m benchmarks.gym_agreement [steps|ant]
+"""
+
+import sys
+import tempfile
+
+from benchmarks.batteries import BATTERIES, POLICIES, written
+from benchmarks.measure import print_machine, print_row
+
+STEPS, EPISODES = 256, 96
+
+
+def steps() -> None:
+    from gkjax.tasks.gym.rules import RULES
+    from tests.release.agreement import differences
+
+    print_row("Environment", "native: obs", "reward", "termination", "MJX: qpos", "qvel")
+    for name in RULES:
+        native, mjx = (differences(name, engine, STEPS)[0] for engine in ("native", "mjx"))
+        print_row(name, native["obs"], native["reward"], native["terminated"], mjx["qpos"], mjx["qvel"])
+
+
+def ant() -> None:
+    """Each engine by itself, with none of MJX's episodes confirmed natively."""
+    from gkjax.arena.episodes import draw
+    from gkjax.arena.player import Entrant, Player
+    from gkjax.physics.engine import EngineOptions
+    from gkjax.progress import Progress
+    from gkjax.release.battery import battery_of, read_battery
+    from gkjax.release.bench import means, tally
+    from gkjax.release.opening import open_arena
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = written(BATTERIES["ant"], folder)
+        arena, victim, _ = open_arena(battery_of(read_battery(path), path), path, POLICIES["ant"])
+    player, entrant = Player(arena, "mjx", EngineOptions(2), Progress()), Entrant(arena.task, victim.policy, victim)
+    print_row("Engine", "episodes", "success", "95% interval", "", "mean distance, m")
+    for engine in ("native", "mjx"):
+        episodes = player.on(engine, entrant, draw(0, "performance", "", EPISODES), "")
+        counts = tally(episodes)
+        figures = counts["success_rate"], *counts["success_rate_ci95"], means(episodes)["x_position"]
+        print_row(engine, counts["episodes"], *figures)
+
+
+if __name__ == "__main__":
+    print_machine()
+    {"steps": steps, "ant": ant}[sys.argv[1] if len(sys.argv) > 1 else "steps"]()
