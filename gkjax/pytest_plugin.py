@@ -35,7 +35,7 @@ class BatteryFile(pytest.File):
         self._results: dict[str, gkjax.Result | gkjax.GkjaxError] = {}
         try:
             data = read_battery(self.path)
-            compared = {"regression": {}} if self.config.getoption("gkjax_baseline") else {}
+            compared: dict[str, Any] = {"regression": {}} if self.config.getoption("gkjax_baseline") else {}
             checks = battery_of(compared | data, self.path).checks()
         except gkjax.GkjaxError as error:
             raise self.CollectError(f"{error.verdict}: {error}") from None

@@ -54,7 +54,11 @@ def main() -> None:
     expected = {}
     for name, (algorithm, seen, done, options) in MODELS.items():
         seen.seed(0)
-        env = VecNormalize(DummyVecEnv([lambda s=seen, d=done: Noise(s, d)]), clip_obs=1.5, norm_obs_keys=["goal"] if seen is DICT else None)
+        env = VecNormalize(
+            DummyVecEnv([lambda s=seen, d=done: Noise(s, d)]),
+            clip_obs=1.5,
+            norm_obs_keys=["goal"] if seen is DICT else None,
+        )
         kind = "MultiInputPolicy" if seen is DICT else "MlpPolicy"
         model = algorithm(kind, env, policy_kwargs={"net_arch": [5, 4], **options}, seed=0)
         for weight in model.policy.parameters():

@@ -55,9 +55,8 @@ class GymArena:
         self.dt: float | None = getattr(core, "dt", None)
         self.scene_file: str | None = getattr(core, "fullpath", None)
         self.stepped_by_us = self._rules is not None
-        self.task = (
-            self._own_task(self._rules, scalars | limited) if self._rules else self._vector_task(scalars, limited)
-        )  # type: ignore[operator]
+        wanted = {**scalars, **limited}
+        self.task = self._own_task(self._rules, wanted) if self._rules else self._vector_task(scalars, limited)
         self.action_names: Sequence[str] = [f"action {index}" for index in range(self.spaces.action.width)]
         if self._rules:
             self.action_names = [core.model.joint(joint).name for joint in core.model.actuator_trnid[:, 0]]
@@ -109,7 +108,9 @@ class GymArena:
     def _start(self, seed: int) -> Start:
         obs, sensing = self._reset(seed), self.task.plant.sensing
         if not self._rules:
-            return Start(State(np.array([seed]), *np.zeros((3, 0))), obs, np.zeros(0))  # the seed is all that it takes
+            from gkjax.tasks.gym.vector import seed_state
+
+            return Start(seed_state(seed), obs, np.zeros(0))
         data = self._env.unwrapped.data
         sensors = sensing.read({name: getattr(data, name) for name in sensing.fields}) if sensing else np.zeros(0)
         return Start(State(*(getattr(data, name).copy() for name in State._fields)), obs, self._rules.memory(sensors))

@@ -15,7 +15,7 @@ from gkjax.arena.episodes import Case, Episode, Success
 from gkjax.behavior.jobs.judge import judge
 from gkjax.behavior.jobs.spec import TaskSpec
 from gkjax.behavior.jobs.trials import task_trials
-from gkjax.contract import contract_data
+from gkjax.contract import Contract, contract_data
 from gkjax.errors import InvalidInput, suggest
 from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs
 from gkjax.pipeline import Signals
@@ -51,11 +51,15 @@ class _Deceived(LeggedTask):
 
     shifts: Shifts = field(default_factory=dict)
 
-    def signals(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+    def _sensed(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
         shifts = self.shifts
         command = command.at[:2].add(shifts.get("command", 0)).at[2:].add(shifts.get("command_yaw", 0))
-        true = super().signals(row, qpos, qvel, command)
+        true = super()._sensed(row, qpos, qvel, command)
         return true._replace(**{name: getattr(true, name) + shifts[t] for t, name in _SENSORS.items() if t in shifts})
+
+
+def spaces_of(contract: Contract) -> Spaces:
+    return Spaces.unbounded((Part((contract.obs_width,)),), Part((len(contract.action_joints),)))
 
 
 def _infos(outcome: Outcome) -> dict[str, float]:
@@ -94,10 +98,16 @@ class LeggedArena:
         self.model: Any = self.task.plant.model
         self.dt: float | None = contract.policy_dt
         self.scene_file: str | None = str(self._robot.scene.path.absolute())
-        self.spaces = Spaces.unbounded((Part((contract.obs_width,)),), Part((joints,)))
+        self.spaces = spaces_of(contract)
         self.max_steps = max(step_at(scenario.task.length, contract.policy_dt) for scenario in scenarios.values())
         self.action_names: Sequence[str] = self._robot.joint_names
-        terms = {"observation": contract.obs_width, "action": joints, "gyro": 3, "gravity": 3, "base_velocity": 3}
+        terms = {
+            "observation": contract.obs_width,
+            "action": self.spaces.action.width,
+            "gyro": 3,
+            "gravity": 3,
+            "base_velocity": 3,
+        }
         self.terms: Mapping[str, int] = terms | {
             "encoder": joints,
             "joint_speed": joints,

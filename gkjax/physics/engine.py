@@ -89,7 +89,9 @@ class World(NamedTuple):
 class Simulations(Protocol):
     """Simulations in progress. Every argument and result has one row for each."""
 
-    watched: Mapping[str, np.ndarray]  # the options' `watched`, after the last step
+    @property
+    def watched(self) -> Mapping[str, np.ndarray]:
+        """The options' `watched`, after the last step."""
 
     def place(self, state: State, mask: np.ndarray) -> None:
         """Restart the simulations in `mask` from `state`."""

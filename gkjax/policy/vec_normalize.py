@@ -9,7 +9,7 @@ import numpy as np
 
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike, read_bytes
-from gkjax.policy.pickles import Instance, unpickle
+from gkjax.policy.pickles import Instance, StandIn, unpickle
 from gkjax.policy.policy import Carry, Policy
 from gkjax.policy.spaces import Spaces
 from gkjax.policy.torch_archive import MAX_PICKLE_BYTES
@@ -23,7 +23,7 @@ _NAMES = (
     *("numpy.dtype", "numpy.ndarray", "numpy.*.multiarray.scalar", "numpy.*.multiarray._reconstruct"),
     "numpy.*.numeric._frombuffer",
 )
-_STAND_INS = dict.fromkeys(_NAMES, Instance) | {"collections.OrderedDict": lambda _, args: {}}
+_STAND_INS: dict[str, StandIn] = dict.fromkeys(_NAMES, Instance) | {"collections.OrderedDict": lambda _, args: {}}
 
 
 class Moments(Record):
@@ -51,7 +51,7 @@ def _from_pickle(data: bytes, path: PathLike) -> dict[str, Any]:
         return {name: _numbers(running.state[name]) for name in ("mean", "var")}
 
     try:
-        state = unpickle(data, path, _STAND_INS).state  # type: ignore[arg-type]
+        state = unpickle(data, path, _STAND_INS).state
         if not state["norm_obs"]:
             raise InvalidInput(f"{path}: norm_obs: this VecNormalize left observations alone; remove vecnormalize")
         running = state["obs_rms"]

@@ -133,7 +133,8 @@ def parse_limit(arena: Arena, key: str, given: Any) -> Limit:
     """`given` is one bound, or bounds by name or pattern, of which the tightest holds."""
     field = f"safety.limits.{key}"
     if key in getattr(arena.task, "info_keys", ()) and key not in KEYS:
-        return Limit(key, "", [key], *np.array(_bounds(given, key, field))[:, None], None)
+        low, high = np.array(_bounds(given, key, field))[:, None]
+        return Limit(key, "", [key], low, high, None)
     signal = _signal(arena, key, field)
     low, high = np.full((2, len(signal.names)), np.inf) * [[-1], [1]]
     for pattern, bound in given.items() if isinstance(given, dict) and given else [(None, given)]:

@@ -74,11 +74,10 @@ def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> Any:
 
 
 def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Path | None) -> Opened:
-    from gkjax.arena.legged import LeggedArena, Scenario
-    from gkjax.contract import Naming, load_contract
-    from gkjax.physics.robot import find_robot
+    from gkjax.arena.legged import LeggedArena, Scenario, spaces_of
+    from gkjax.contract import load_contract
+    from gkjax.physics.robot import robot_of
     from gkjax.physics.scene import load_scene
-    from gkjax.policy.spaces import Part, Spaces
     from gkjax.rollout.subject import Subject
 
     files = {name: beside(path, getattr(battery, name)) for name in ("scene", "contract")}
@@ -86,16 +85,14 @@ def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Pat
     for name, own in (battery.scenarios or {"": battery}).items():
         given, field = (battery.task, "task") if own.task is None or not name else (own.task, f"scenarios.{name}.task")
         scenarios[name] = Scenario(_task(given, path, field, files), battery.params | own.params)
-    scene, changes = (
-        load_scene(files["scene"]),
-        (battery.set or {}) | ({"drive": battery.drive} if battery.drive else {}),
-    )
+    scene, drive = load_scene(files["scene"]), {"drive": battery.drive} if battery.drive else {}
     contract = load_contract(
-        files["contract"], Naming(battery.robot, scene.driven_joints(), str(scene.path)), battery.preset, changes
+        files["contract"], scene.naming(battery.robot), battery.preset, (battery.set or {}) | drive
     )
-    spaces = Spaces.unbounded((Part((contract.obs_width,)),), Part((len(contract.joints),)))
+    spaces = spaces_of(contract)
     victim = load_victim(source, vecnormalize, spaces, files["contract"].name, "policy")
-    subject = Subject(victim.policy, contract, find_robot(scene, contract.joints, contract.default_pose))
+    subject = Subject(victim.policy, contract, robot_of(scene, contract))
+    subject.check(contract, files["contract"])
     inputs = {name: {"path": str(file), "sha256": sha256(file)} for name, file in files.items()}
     arena = LeggedArena(subject, scenarios, battery.success or Success(type="task"), _scalars(battery))
     return Opened(arena, victim, victim.inputs | inputs)

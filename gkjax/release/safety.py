@@ -59,7 +59,7 @@ class Monitor:
             if block:
                 values, counted = (np.stack(part, axis=1) for part in zip(*block))
                 values[~counted] = np.nan
-                for lane in np.flatnonzero(counted.any(axis=1)):
+                for lane in np.flatnonzero(counted.any(axis=1)).tolist():
                     self.take(episodes[lane], values[lane].reshape(-1, values.shape[-1]), done, values.shape[2])
                 done += len(block)
                 block.clear()

@@ -75,9 +75,8 @@ class Lane(gymnasium.Env):
             chosen = int(space.start + action.argmax()) if discrete else action.reshape(space.shape).astype(space.dtype)
             obs, *ending, info = env.step(chosen)
             rest = [*map(float, ending), *(largest(info.get(key)) for key in self._task.info_keys)]
-            self._sensors = np.concatenate(
-                [gymnasium.spaces.flatten(env.observation_space, obs), rest], dtype=np.float32
-            )
+            flat: Any = gymnasium.spaces.flatten(env.observation_space, obs)
+            self._sensors = np.concatenate([flat, rest], dtype=np.float32)
         return self._sensors, 0.0, False, False, {}
 
     def field(self, name: str) -> np.ndarray:
