@@ -5,7 +5,7 @@ from gkjax.policy.policy import Policy
 
 
 def load_policy(path: PathLike) -> Policy:
-    """The ONNX policy at `path` as a JAX function, checked against onnxruntime. Runs no code from the file.
+    """The ONNX or TorchScript policy at `path` as a JAX function, checked against onnxruntime. Runs none of its code.
 
     Raises `InvalidInput` for a damaged or oversized file and `Unsupported` for one it cannot represent.
     """

@@ -1,4 +1,4 @@
-"""Reading an ONNX file and its external weights into one checked, self-contained model."""
+"""Reading an ONNX file and its external weights, or a TorchScript archive, into one checked, self-contained model."""
 
 import io
 import zipfile
@@ -14,6 +14,7 @@ from onnx import TensorProto, numpy_helper
 from gkjax.errors import GkjaxError, InvalidInput, Unsupported
 from gkjax.files import MIB, PathLike, existing_file, read_bytes
 from gkjax.policy.limits import MAX_FILE_BYTES, MAX_NODES, bounded
+from gkjax.policy.torchscript import translate
 
 DTYPES: dict[int, np.dtype] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
@@ -63,7 +64,7 @@ def _parse(content: bytes) -> onnx.ModelProto:
     if not content:
         raise InvalidInput(f"the file is empty; {DAMAGED}")
     if content.startswith(b"PK\x03\x04"):
-        raise _archive_refusal(content)
+        return _from_archive(content)
     if content.startswith(b"version https://git-lfs"):
         raise InvalidInput("a Git LFS pointer, not the policy itself; run `git lfs pull`")
     try:
@@ -92,28 +93,25 @@ def _texts(model: onnx.ModelProto) -> Iterator[str | bytes]:
         yield from (entry.key, entry.value)
 
 
-def _archive_refusal(content: bytes) -> GkjaxError:
-    """Tells PyTorch's archives apart by their member names. No member is opened."""
+def _from_archive(content: bytes) -> onnx.ModelProto:
+    """Tells PyTorch's archives apart by their member names. Of them, TorchScript is translated."""
     try:
         names = {name.rpartition("/")[2] for name in zipfile.ZipFile(io.BytesIO(content)).namelist()}
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        return InvalidInput(f"a damaged zip archive, not an ONNX model; {DAMAGED}")
+        raise InvalidInput(f"a damaged zip archive, not an ONNX model; {DAMAGED}") from None
     if "policy.pth" in names:
-        return Unsupported(
+        raise Unsupported(
             "a Stable-Baselines3 archive, and gkjax reads ONNX; wrap model.policy in a module that returns "
             'the deterministic action and export it with torch.onnx.export(module, obs, "policy.onnx")'
         )
     if "constants.pkl" in names:
-        return Unsupported(
-            "a TorchScript archive, and gkjax reads ONNX; export it with "
-            'torch.onnx.export(torch.jit.load(path), obs, "policy.onnx", dynamo=False)'
-        )
+        return translate(content)
     if "data.pkl" in names:
-        return Unsupported(
-            "a PyTorch checkpoint, and gkjax reads ONNX; load it into its network and export that with "
+        raise Unsupported(
+            "a PyTorch checkpoint, which holds no network; load it into its network and export that with "
             'torch.onnx.export(module, obs, "policy.onnx")'
         )
-    return InvalidInput("a zip archive, not an ONNX model; unpack it and give the .onnx file")
+    raise InvalidInput("a zip archive, not an ONNX model; unpack it and give the .onnx file")
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorProto]]:

@@ -115,7 +115,7 @@ def test_damaged_file(tmp_path, message, content):
 
 @pytest.mark.parametrize(
     ("kind", "member"),
-    [("Stable-Baselines3", "policy.pth"), ("TorchScript", "m/constants.pkl"), ("checkpoint", "m/data.pkl")],
+    [("Stable-Baselines3", "policy.pth"), ("checkpoint", "m/data.pkl")],
 )
 def test_pytorch_archive_is_recognised_by_content(tmp_path, kind, member):
     with zipfile.ZipFile(tmp_path / "policy.onnx", "w") as archive:
@@ -126,7 +126,6 @@ def test_pytorch_archive_is_recognised_by_content(tmp_path, kind, member):
 
 
 def test_real_pytorch_archives(data):
-    assert "TorchScript" in refusal(data / "h1_rl_gym/motion.pt", Unsupported)
     assert "Stable-Baselines3" in refusal(data / "gym_policies/victim_ant.zip", Unsupported)
 
 

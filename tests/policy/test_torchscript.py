@@ -1,0 +1,74 @@
+"""TorchScript policies, against the actions that PyTorch gave for them."""
+
+import contextlib
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gkjax import GkjaxError, InvalidInput, Unsupported, load_policy
+from gkjax.policy.onnx_file import read_model
+from gkjax.policy.reference import run_onnxruntime
+from tests.policy.models import rollout
+from tests.support import SAMPLES
+
+FOLDER = SAMPLES / "torchscript"
+VALUES = dict(np.load(FOLDER / "values.npz"))
+
+
+def rewritten(name, folder, change):
+    with zipfile.ZipFile(FOLDER / f"{name}.pt") as old, zipfile.ZipFile(path := folder / "policy.pt", "w") as new:
+        for member in old.namelist():
+            new.writestr(member, change(member, old.read(member)))
+    return path
+
+
+@pytest.mark.parametrize("name", ["mlp", "lstm", "gru", "mixed", "residual", "traced"])
+def test_actions_are_pytorchs(name):
+    actions = rollout(load_policy(FOLDER / f"{name}.pt"), VALUES["obs"][None])[0]
+    np.testing.assert_allclose(actions, VALUES[name], rtol=0, atol=1e-5)
+
+
+def test_a_loop_is_refused_with_the_way_out():
+    with pytest.raises(Unsupported, match=r"looping.pt: a TorchScript.*torch\.onnx\.export"):
+        load_policy(FOLDER / "looping.pt")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "cause"),
+    [
+        (b"torch.linear(", b"torch.bilinear(", Unsupported, "uses torch.bilinear"),
+        (b"return torch.linear(", b"open('ran', 'w')\n    return torch.linear(", Unsupported, "calls open"),
+        (b"return torch.linear(", b"return (self).forward(input, ) or (", Unsupported, "its code has"),
+        (b"return torch.linear(input, weight, bias)", b"return (self).forward(input, )", Unsupported, "Recursion"),
+        (b"collections\nOrderedDict", b"os\ngetcwd", InvalidInput, "allow-list"),
+    ],
+)
+def test_code_is_never_run(tmp_path, monkeypatch, old, new, error, cause):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(error, match=cause):
+        load_policy(rewritten("mlp", tmp_path, lambda _, content: content.replace(old, new)))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_text_decides_and_not_the_class_name(tmp_path):
+    path = rewritten("mlp", tmp_path, lambda _, content: content.replace(b"torch.sub(", b"torch.add("))
+    assert np.abs(run_onnxruntime(path, VALUES["obs"]) - VALUES["mlp"]).max() > 1e-2
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(["lstm", "gru", "mixed"]), st.integers(0, 2**32))
+def test_a_mutated_archive_gives_a_model_or_a_refusal(tmp_path_factory, name, seed):
+    rng = np.random.default_rng(seed)
+
+    def mutate(member, content):
+        if not member.endswith((".py", "data.pkl")) or rng.random() > 0.15:
+            return content
+        words = content.split(b" " if member.endswith(".py") else b"q")
+        words[rng.integers(len(words))] = words[rng.integers(len(words))]
+        return (b" " if member.endswith(".py") else b"q").join(words)
+
+    with contextlib.suppress(GkjaxError):
+        assert read_model(rewritten(name, tmp_path_factory.getbasetemp(), mutate))[0].graph.output
