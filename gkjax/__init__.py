@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gkjax.api.demo import demo
     from gkjax.api.diagnosis import deviation, infer, residual, verify
     from gkjax.api.release import compare, gate
+    from gkjax.api.repair import doctor, repair
     from gkjax.api.replay import replay
     from gkjax.api.setup import fetch, inspect
     from gkjax.policy import Policy, load_policy
@@ -24,6 +25,7 @@ _HOMES = {
     "api.setup": ("fetch", "inspect"),
     "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
     "api.replay": ("replay",),
+    "api.repair": ("repair", "doctor"),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
     "api.release": ("gate", "compare"),
     "policy": ("Policy", "load_policy"),
@@ -43,6 +45,7 @@ __all__ = [
     "compare",
     "demo",
     "deviation",
+    "doctor",
     "envelope",
     "fetch",
     "gate",
@@ -51,6 +54,7 @@ __all__ = [
     "inspect",
     "load_policy",
     "margins",
+    "repair",
     "replay",
     "residual",
     "run",
