@@ -1,0 +1,1 @@
+"""`repair`: the edit of a contract that makes a robot walk, found with no trace."""

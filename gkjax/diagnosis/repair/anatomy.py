@@ -1,0 +1,110 @@
+"""What the scene says about a robot's joints: the orders that tools list them in, their chains and their twins."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gkjax.behavior.checks.symmetry import mirror_pairs
+from gkjax.names import bare
+from gkjax.physics.robot import Robot, ancestors
+
+Order = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """All by joint name."""
+
+    orders: dict[str, Order]  # the first is the actuators'
+    chains: dict[str, frozenset[str]]
+    twins: tuple[tuple[str, str, float], ...]  # left, right, and the sign that mirrors an angle
+    opposites: dict[str, str]  # on four legs, the same joint at the other end
+    rest: dict[str, float]
+    ranges: dict[str, tuple[float, float]]  # of the joints that have one
+    keyframes: dict[str, dict[str, float]]
+    trunk: str | None  # where it is not the floating base
+
+
+def _walk(robot: Robot, rank: Callable[[int], object], breadth_first: bool) -> Order:
+    """The joints as a tool that walks the tree meets them. Each joint is a level, as in a URDF."""
+    model, ids = robot.scene.model, robot.joints.tolist()
+    children: dict[int | None, list[int]] = {}
+    for joint in ids:
+        above = ancestors(model, model.jnt_bodyid[joint])
+        parent = max((other for other in ids if other < joint and model.jnt_bodyid[other] in above), default=None)
+        children.setdefault(parent, []).append(joint)
+    waiting: deque[int | None] = deque([None])
+    met = []
+    while waiting:
+        met.append(joint := waiting.popleft())
+        below = sorted(children.get(joint, ()), key=rank)  # type: ignore[arg-type]
+        waiting.extend(below) if breadth_first else waiting.extendleft(reversed(below))
+    return tuple(robot.joint_names[ids.index(joint)] for joint in met[1:])
+
+
+def _orders(robot: Robot) -> dict[str, Order]:
+    model, names = robot.scene.model, dict(zip(robot.joints.tolist(), robot.joint_names))
+    driven = [model.joint(name).id for name in robot.scene.driven_joints()]
+
+    def by_name(joint: int) -> str:
+        return bare(names[joint])
+
+    found = {
+        "the scene's actuator order": tuple(names[j] for j in dict.fromkeys([*driven, *sorted(names)]) if j in names),
+        "the scene's joint order": tuple(names[joint] for joint in sorted(names)),
+        "breadth-first order": _walk(robot, by_name, breadth_first=True),
+        "breadth-first order with the scene's branches": _walk(robot, int, breadth_first=True),
+        "depth-first order by name": _walk(robot, by_name, breadth_first=False),
+        "alphabetical order": tuple(sorted(robot.joint_names, key=bare)),
+    }
+    return {next(name for name in found if found[name] == order): order for order in found.values()}
+
+
+def _legs(robot: Robot) -> list[list[str]]:
+    """Each leg's joints, from the hip down."""
+    model = robot.scene.model
+    chains = [set(ancestors(model, foot)) for foot in robot.feet]
+    shared = set.intersection(*chains) if len(chains) > 1 else set()
+    joints = sorted(zip(robot.joints, robot.joint_names))
+    return [[name for joint, name in joints if model.jnt_bodyid[joint] in chain - shared] for chain in chains]
+
+
+def _chains(robot: Robot) -> dict[str, frozenset[str]]:
+    legs = _legs(robot)
+    on_legs, arms = frozenset(name for leg in legs for name in leg), frozenset(robot.arms)
+    chains = {
+        "the legs": on_legs,
+        "the ankles": frozenset(name for leg in legs for name in leg[4:]),
+        "the waist": frozenset(robot.joint_names) - on_legs - arms,
+        "the arms": arms,
+    }
+    return {name: joints for name, joints in chains.items() if 0 < len(joints) < len(robot.joint_names)}
+
+
+def _opposites(robot: Robot, twins: tuple[tuple[str, str, float], ...]) -> dict[str, str]:
+    legs, lefts = _legs(robot), {left for left, _, _ in twins}
+    sides = [[leg for leg in legs if leg and (leg[-1] in lefts) == side] for side in (True, False)]
+    if any(len(side) != 2 or len(side[0]) != len(side[1]) for side in sides):
+        return {}
+    return {a: b for front, rear in sides for a, b in (*zip(front, rear), *zip(rear, front))}
+
+
+def anatomy(robot: Robot) -> Anatomy:
+    model, names = robot.scene.model, robot.joint_names
+    twins = tuple((names[left], names[right], sign) for left, right, sign in mirror_pairs(robot))
+
+    def by_name(qpos: np.ndarray) -> dict[str, float]:
+        return dict(zip(names, qpos[robot.qpos_index].tolist()))
+
+    return Anatomy(
+        orders=_orders(robot),
+        chains=_chains(robot),
+        twins=twins,
+        opposites=_opposites(robot, twins),
+        rest=by_name(model.qpos0),
+        ranges={n: tuple(model.jnt_range[j].tolist()) for n, j in zip(names, robot.joints) if model.jnt_limited[j]},
+        keyframes={model.key(i).name or str(i): by_name(qpos) for i, qpos in enumerate(model.key_qpos)},
+        trunk=(model.body(robot.trunk).name or None) if model.body_weldid[robot.trunk] != robot.base else None,
+    )
