@@ -42,6 +42,11 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_sequence(_TAG + "seq", data, flow_style=flat)
 
 
+class _RowDumper(_Dumper):
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> yaml.SequenceNode:
+        return super().represent_sequence(tag, sequence, flow_style=True)
+
+
 def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=mark)
 
@@ -100,7 +105,10 @@ def _check_extent(data: bytes) -> None:
 
 def read_yaml(path: PathLike, what: str) -> Any:
     """The plain data in a YAML or JSON file. `what` is the key that named the file."""
-    data = read_bytes(path, what, MAX_BYTES)
+    return parse_yaml(read_bytes(path, what, MAX_BYTES), path, what)
+
+
+def parse_yaml(data: bytes, path: PathLike, what: str) -> Any:
     try:
         _check_extent(data)
         return yaml.load(data, _Loader)
@@ -117,3 +125,9 @@ def read_yaml(path: PathLike, what: str) -> Any:
 
 def dump_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def dump_row(data: Any) -> str:
+    """One value on one line."""
+    text: str = yaml.dump([data], Dumper=_RowDumper, sort_keys=False, allow_unicode=True, width=MAX_BYTES)
+    return text.strip()[1:-1]

@@ -11,7 +11,7 @@ from gkjax.errors import InvalidInput, Unsupported, suggest
 from gkjax.schema import Count, NonNegative, Number, Record, validate
 
 SCHEMA = "gaitkeeper/contract/v3"
-_ACTION, _GROUP = "control.actions.joint_pos", "policy_io.observation_groups.policy"
+ACTION, GROUP = "control.actions.joint_pos", "policy_io.observation_groups.policy"
 _COMMAND = "policy_io.commands.base_velocity"
 
 # Fields that are copied as they are, and where the file keeps them.
@@ -24,12 +24,12 @@ PLACES = {
     "kd": "control.actuators.kd",
     "effort_limit": "model.effort_limit",
     "velocity_limit": "model.velocity_limit",
-    "action.scale": f"{_ACTION}.scale",
-    "action.offset": f"{_ACTION}.offset",
-    "action.delay_steps": f"{_ACTION}.delay_steps",
-    "history.layout": f"{_GROUP}.history.layout",
-    "history.order": f"{_GROUP}.history.order",
-    "history.fill": f"{_GROUP}.history.init",
+    "action.scale": f"{ACTION}.scale",
+    "action.offset": f"{ACTION}.offset",
+    "action.delay_steps": f"{ACTION}.delay_steps",
+    "history.layout": f"{GROUP}.history.layout",
+    "history.order": f"{GROUP}.history.order",
+    "history.fill": f"{GROUP}.history.init",
     "commands.limits": f"{_COMMAND}.limit",
     "commands.trained": f"{_COMMAND}.trained",
     "training.simulator": "source.framework.name",
@@ -40,8 +40,8 @@ PLACES = {
 }
 _REQUIRED = ("joints", "policy_dt", "default_pose", "kp", "kd", "action.scale", "action.offset")
 _ONLY = {  # what gkjax has no field for, with the values that need none
-    f"{_ACTION}.kind": ("joint_position",),
-    f"{_ACTION}.filter": ("none",),
+    f"{ACTION}.kind": ("joint_position",),
+    f"{ACTION}.filter": ("none",),
     "control.ownership.owned": ("all",),
     "timing.target_hold": ("zoh",),
     "policy_io.imu.frame": ("body",),
@@ -87,7 +87,7 @@ def recognises(data: dict[str, Any]) -> bool:
 
 
 def _group(data: Any, origin: object) -> _Group:
-    return validate(_Group, lookup(data, _GROUP) or {}, f"{origin}: {_GROUP}")
+    return validate(_Group, lookup(data, GROUP) or {}, f"{origin}: {GROUP}")
 
 
 def stated_noise(data: Any, origin: object) -> dict[str, float]:
@@ -99,7 +99,7 @@ def stated_noise(data: Any, origin: object) -> dict[str, float]:
 def _terms(group: _Group, origin: object) -> dict[str, Any]:
     terms: dict[str, Any] = {}
     for term in group.terms:
-        where, params = f"{origin}: {_GROUP}.terms: {term.id}", term.params or {}
+        where, params = f"{origin}: {GROUP}.terms: {term.id}", term.params or {}
         if term.id not in TERM_WIDTHS:
             raise Unsupported(f"{where}: gkjax has no such term; {suggest(term.id, TERM_WIDTHS)}")
         if term.id in terms:
@@ -126,19 +126,19 @@ def _check_supported(data: dict[str, Any], origin: object) -> None:
     for path, allowed in _ONLY.items():
         if (value := lookup(data, path)) not in (None, *allowed):
             raise Unsupported(f"{origin}: {path}: only {allowed[0]} is supported, not {value!s:.60}")
-    if lookup(data, f"{_ACTION}.joints") not in (None, lookup(data, PLACES["joints"])):
-        raise Unsupported(f"{origin}: {_ACTION}.joints: actions in another order than the observations' joints")
+    if lookup(data, f"{ACTION}.joints") not in (None, lookup(data, PLACES["joints"])):
+        raise Unsupported(f"{origin}: {ACTION}.joints: actions in another order than the observations' joints")
     bias = lookup(data, "control.actuators.encoder_bias")
     if isinstance(bias, dict) and any(bias.values()):
         raise Unsupported(f"{origin}: control.actuators.encoder_bias: not supported; record with the bias event off")
 
 
 def _clip(data: dict[str, Any], origin: object) -> dict[str, Any]:
-    clip, stage = lookup(data, f"{_ACTION}.clip"), lookup(data, f"{_ACTION}.clip_stage")
+    clip, stage = lookup(data, f"{ACTION}.clip"), lookup(data, f"{ACTION}.clip_stage")
     if clip is None:
         return {"clip": None, "raw_clip": None}
     if stage not in ("raw", "processed"):
-        raise Unsupported(f"{origin}: {_ACTION}.clip_stage: raw and processed are supported, not {stage}")
+        raise Unsupported(f"{origin}: {ACTION}.clip_stage: raw and processed are supported, not {stage}")
     return {"raw_clip" if stage == "raw" else "clip": clip}
 
 
@@ -166,4 +166,4 @@ def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
             sources[field] = _source(data, path)
     if lookup(plain, "history.layout") == "time_major":
         plain["history"]["layout"] = "frame_major"
-    return build_contract(plain, origin, _source(data, f"{_GROUP}.terms"), sources)
+    return build_contract(plain, origin, _source(data, f"{GROUP}.terms"), sources)
