@@ -1,6 +1,7 @@
 """Writing a changed contract back into the user's own file format, with its comments and its order."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gkjax.contract.compare import differing
@@ -82,7 +83,7 @@ class Rewriter:
     """A file that cannot be edited, such as a training config or an ONNX file, becomes a gkjax contract."""
 
     def __init__(self, path: PathLike, naming: Naming) -> None:
-        self.named, self._document = _OF_THE_MOTORS, None
+        self.name, self.named, self._document = Path(path).name, _OF_THE_MOTORS, None
         try:
             data = parse_yaml(raw := read_bytes(path, "contract", MAX_BYTES), path, "contract")
             if reader := next((reader for reader in _WRITERS if reader.recognises(data)), None):

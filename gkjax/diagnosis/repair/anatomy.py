@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from gkjax.behavior.checks.symmetry import mirror_pairs
@@ -24,7 +25,7 @@ class Anatomy:
     rest: dict[str, float]
     ranges: dict[str, tuple[float, float]]  # of the joints that have one
     keyframes: dict[str, dict[str, float]]
-    trunk: str | None  # where it is not the floating base
+    imu_places: tuple[str, ...]  # where an IMU would read otherwise than on the floating base
 
 
 def _walk(robot: Robot, rank: Callable[[int], object], breadth_first: bool) -> Order:
@@ -91,6 +92,15 @@ def _opposites(robot: Robot, twins: tuple[tuple[str, str, float], ...]) -> dict[
     return {a: b for front, rear in sides for a, b in (*zip(front, rear), *zip(rear, front))}
 
 
+def _imu_places(robot: Robot) -> tuple[str, ...]:
+    """The trunk, and the sites of the scene's gyros that are turned against their body."""
+    model = robot.scene.model
+    gyros = model.sensor_objid[model.sensor_type == int(mujoco.mjtSensor.mjSENS_GYRO)]
+    turned = [site for site in gyros if model.site_bodyid[site] in robot.bodies and abs(model.site_quat[site, 0]) < 0.999]
+    trunk = [model.body(robot.trunk).name] * bool(model.body_weldid[robot.trunk] != robot.base)
+    return tuple(filter(None, [*trunk, *(model.site(site).name for site in turned)]))
+
+
 def anatomy(robot: Robot) -> Anatomy:
     model, names = robot.scene.model, robot.joint_names
     twins = tuple((names[left], names[right], sign) for left, right, sign in mirror_pairs(robot))
@@ -106,5 +116,5 @@ def anatomy(robot: Robot) -> Anatomy:
         rest=by_name(model.qpos0),
         ranges={n: tuple(model.jnt_range[j].tolist()) for n, j in zip(names, robot.joints) if model.jnt_limited[j]},
         keyframes={model.key(i).name or str(i): by_name(qpos) for i, qpos in enumerate(model.key_qpos)},
-        trunk=(model.body(robot.trunk).name or None) if model.body_weldid[robot.trunk] != robot.base else None,
+        imu_places=_imu_places(robot),
     )

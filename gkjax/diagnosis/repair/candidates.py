@@ -23,6 +23,7 @@ class Candidate:
     changes: dict[str, Any]  # from the original contract
     cost: float  # nats, beside the original's 0
     parent: "Candidate | None" = None
+    params: dict[str, float] = field(default_factory=dict)  # changes to the scene, for a control
     marks: dict[Probe, Mark] = field(default_factory=dict)
 
     @property
@@ -32,6 +33,10 @@ class Candidate:
     @property
     def text(self) -> str:
         return "; ".join(edit.text for edit in self.edits)
+
+    def overrides(self, original: Contract) -> dict[str, Any]:
+        """For `override`, under which an offset that no file states would follow a new pose."""
+        return ({"action.offset": original.action.offset} if "default_pose" in self.changes else {}) | self.changes
 
     def loss(self, probes: Collection[Probe]) -> float:
         """Over those of `probes` that it has run."""

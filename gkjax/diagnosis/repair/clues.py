@@ -54,7 +54,8 @@ class Clues:
             usual, doubt = SPREADS[term.kind]
             expected = usual * np.abs(term.scale)
             if term.kind == "last_action":
-                expected = expected / np.maximum(np.abs(contract.action.scale), 1e-6)
+                sizes = [contract.action.scale[contract.joints.index(joint)] for joint in contract.action_joints]
+                expected = expected / np.maximum(np.abs(sizes), 1e-6)
             elif term.kind == "velocity_commands" and (ranges := contract.commands.trained or contract.commands.limits):
                 widths = np.ptp(ranges.rows, axis=1)
                 expected, doubt = np.where(widths > 0, 0.32 * widths * np.abs(term.scale), expected), 0.45

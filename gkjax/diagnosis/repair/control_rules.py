@@ -38,7 +38,8 @@ def torque_scale(contract: Contract, efforts: dict[str, float]) -> Iterator[Edit
     if min(contract.kp) > 0 and efforts.keys() >= set(contract.joints):
         scale = tuple(round(0.25 * efforts[joint] / kp, 3) for joint, kp in zip(contract.joints, contract.kp))
         text = "scale each joint's action by a quarter of its torque limit over kp"
-        yield Edit("action", text, COMMON + 1, {"action.scale": scale}, dial=True)
+        computed = any(kp != round(kp) for kp in contract.kp)  # as those frameworks' gains are
+        yield Edit("action", text, COMMON + 1 if computed else RARE + 1, {"action.scale": scale}, dial=True)
 
 
 def gains(contract: Contract, body: Anatomy) -> Iterator[Edit]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gkjax.contract import Contract
-
-TERM_ORDER = "term_order"
+from gkjax.contract.edit import TERM_ORDER
 
 # Costs are in nats: each one makes an edit e times less likely, before anything has run.
 COMMON, UNCOMMON, RARE = 3.0, 4.5, 6.0

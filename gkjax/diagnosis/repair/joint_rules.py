@@ -36,10 +36,16 @@ def _other_orders(contract: Contract, body: Anatomy) -> dict[str, tuple[Order, f
     }
 
 
+def _subsets(contract: Contract, order: Order) -> dict[str, Order]:
+    """Actions and terms on some of the joints keep their places in the list."""
+    fields = ["action.joints", *(f"terms.{name}.joints" for name in contract.terms)]
+    moved = dict(zip(contract.joints, order))
+    return {field: tuple(moved[joint] for joint in own) for field in fields if (own := value_of(contract, field))}
+
+
 def joint_orders(contract: Contract, body: Anatomy, named: Collection[str]) -> Iterator[Edit]:
     """The policy takes its joints in another order. `named` are the fields that the file ties to joint names."""
     readings = {
-        frozenset(named): 0.0,
         frozenset(PER_JOINT): 1.5,
         frozenset(PER_JOINT) - set(_POLICY_SIDE): 1.5,
         frozenset(PER_JOINT) - {*_POLICY_SIDE, *_GAINS}: 1.5,
@@ -47,7 +53,7 @@ def joint_orders(contract: Contract, body: Anatomy, named: Collection[str]) -> I
     for name, (order, cost) in _other_orders(contract, body).items():
         places = [contract.joints.index(joint) for joint in order]
         for moving, extra in readings.items():
-            values: dict[str, Any] = {"joints": order}
+            values: dict[str, Any] = {"joints": order} | _subsets(contract, order)
             for field in sorted(moving):
                 if (own := value_of(contract, field)) is not None:
                     values[field] = tuple(own[place] for place in places)

@@ -11,7 +11,7 @@ from gkjax.tasks.legged.trial import Trial, steady, stream, trial_seed
 
 FALL = 12.0  # nats, and more for an earlier one
 _SECONDS, _SETTLE_S = 4.0, 1.5
-_CONFIRM_S, _FIRST_FRESH_SEED = 8.0, 1000
+_CONFIRM_S, _FRESH, _NEAR, _SEEDS_IN_A_BATCH = 8.0, 12, 8, 1000
 _UNSTATED = ((0.0, 0.8), (-0.2, 0.2), (-0.4, 0.4))  # commands that nearly any walking policy was trained on
 _USEFUL = ((-0.4, 1.0), (-0.3, 0.3), (-0.5, 0.5))
 _STILL = 0.02  # rad/s of mean joint speed
@@ -36,14 +36,14 @@ class Probe(NamedTuple):
     seed: int
     seconds: float = _SECONDS
 
-    def trial(self, changes: Mapping[str, Any], params: Mapping[str, float] | None = None) -> Trial:
+    def trial(self, changes: Mapping[str, Any], params: Mapping[str, float]) -> Trial:
         return Trial(
             seed=self.seed,
             seconds=self.seconds,
             schedule=steady(self.command),
             settle=_SETTLE_S / self.seconds,
             changes=dict(changes),
-            params=dict(params or {}),
+            params=dict(params),
         )
 
 
@@ -51,6 +51,10 @@ class Mark(NamedTuple):
     loss: float  # nats: how unlike a working policy this was
     sound: bool  # upright, and within what working policies do
     dead_zone: bool = False
+    upright: bool = True
+
+
+IMPOSSIBLE = Mark(3 * FALL, False, upright=False)  # of a contract that this robot cannot run under
 
 
 def _reach(contract: Contract) -> np.ndarray:
@@ -77,15 +81,18 @@ def battery(contract: Contract, seed: int, second: bool = False) -> list[Probe]:
     return [Probe(command, trial_seed(seed, 10 * second + i)) for i, command in enumerate(unique)]
 
 
-def fresh(contract: Contract, seed: int, count: int) -> list[Probe]:
-    """Seeds and commands that the search never saw. Every fourth is the fastest walk."""
+def fresh(contract: Contract, seed: int, batch: int, like: Sequence[Probe] = ()) -> list[Probe]:
+    """Seeds and commands that no other batch has: walks, sidesteps, turns, and some near the commands of `like`."""
     (_, top), side, turn = _reach(contract)
     probes = []
-    for i in range(count):
-        rng = stream(own := trial_seed(seed, _FIRST_FRESH_SEED + i), "repair")
+    for i in range(_FRESH + _NEAR * bool(like)):
+        rng = stream(own := trial_seed(seed, _SEEDS_IN_A_BATCH * (1 + batch) + i), "repair")
         vx, size = top if i % 4 == 0 else rng.uniform(min(0.45, top), top), rng.uniform(0.7, 1)
         way = i // 4 % 2
-        probes.append(Probe(_command(vx, size * side[way] * (i % 4 == 1), size * turn[way] * (i % 4 == 2)), own, _CONFIRM_S))
+        command = np.array([vx, size * side[way] * (i % 4 == 1), size * turn[way] * (i % 4 == 2)])
+        if i >= _FRESH:
+            command = rng.uniform(0.92, 1) * np.array(like[i % len(like)].command)
+        probes.append(Probe(_command(*command), own, _CONFIRM_S))
     return probes
 
 
@@ -97,7 +104,7 @@ def _surprise(z: float) -> float:
 def mark(outcome: Outcome) -> Mark:
     trial = outcome.trial
     if not outcome.upright:
-        return Mark(FALL + 2 * float(np.log(trial.seconds / max(outcome.seconds, 0.1))), False)
+        return Mark(FALL + 2 * float(np.log(trial.seconds / max(outcome.seconds, 0.1))), False, upright=False)
     loss, sound, segment = 0.0, True, outcome.segments[0]
     for axis, (wanted, achieved) in enumerate(zip(trial.schedule[0][1:], segment.velocity)):
         if wanted:
@@ -110,7 +117,8 @@ def mark(outcome: Outcome) -> Mark:
     return Mark(min(loss, FALL - 1), bool(sound), any(trial.schedule[0][1:]) and segment.joint_speed < _STILL)
 
 
-def outside_dead_zone(probes: Sequence[Probe], marks: Sequence[Mark]) -> bool:
-    """Whether standing still on some probes is only a dead zone: the fastest walk is followed."""
-    fastest = max(range(len(probes)), key=lambda i: probes[i].command[0])
-    return marks[fastest].sound and marks[fastest].loss < 2
+def outside_dead_zone(marks: Mapping[Probe, Mark], probes: Sequence[Probe]) -> list[Probe]:
+    """A robot that follows the fastest walk and stands still at other commands has a dead zone, and no mistake."""
+    fastest = marks[max(probes, key=lambda probe: probe.command[0])]
+    follows = fastest.sound and fastest.loss < 2
+    return [probe for probe in probes if not (follows and marks[probe].dead_zone)]

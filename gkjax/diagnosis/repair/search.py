@@ -6,23 +6,26 @@ walks, only those that cost less than its score are left to try. That is what en
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from gkjax.behavior.searches import Notebook
 from gkjax.diagnosis.repair.candidates import Candidate, Rules
-from gkjax.diagnosis.repair.probes import FALL, Probe, mark
+from gkjax.diagnosis.repair.probes import FALL, Probe
+from gkjax.diagnosis.repair.track import Track
 
 _WAVE = 96  # candidates that take their first probe together
-_RUNGS = ((3, 16), (6, 6))  # so many probes, for so many of the best
+_RUNGS = ((3, 16), (99, 6))  # so many probes, for so many of the best
 _PARENTS = 6  # candidates that get another edit, in each round
+_BENEFIT_OF_THE_DOUBT = 6.0  # nats by which a contract that walks must be beaten
+_WIDE_OPEN = 2 * FALL  # a bound above which a round that finds nothing new does not end the search
 _EARNS_ITS_PLACE = 1.0  # nats of loss that each edit must save
 
 
 class Search:
-    def __init__(self, notebook: Notebook, rules: Rules, root: Candidate, probes: Sequence[Probe], depth: int) -> None:
-        self.notebook, self.rules, self.root, self.probes, self._depth = notebook, rules, root, probes, depth
+    def __init__(self, track: Track, rules: Rules, root: Candidate, probes: Sequence[Probe], depth: int) -> None:
+        self.track, self.rules, self.root, self.probes, self._depth = track, rules, root, probes, depth
         self.known: dict[object, Candidate] = {root.key: root}
         self.rejected: set[Candidate] = set()
+        self._ceiling = root.loss(probes) - _BENEFIT_OF_THE_DOUBT * root.is_sound(probes)
         self.rounds = 0
         self.exhausted = False
         self._expanded: set[Candidate] = set()
@@ -30,15 +33,6 @@ class Search:
     def score(self, candidate: Candidate) -> float:
         """It only grows as the candidate runs more probes."""
         return candidate.cost + candidate.loss(self.probes)
-
-    def run(self, wanted: Mapping[Candidate, Sequence[Probe]], stage: str, label: str = "") -> None:
-        pairs = [(c, probe) for c, probes in wanted.items() for probe in probes if probe not in c.marks]
-        outcomes = self.notebook.run([probe.trial(c.changes) for c, probe in pairs], stage, label=label)
-        for (candidate, probe), outcome in zip(pairs, outcomes):
-            candidate.marks[probe] = mark(outcome)
-
-    def _is_whole(self, candidate: Candidate) -> bool:
-        return all(probe in candidate.marks for probe in self.probes)
 
     def _is_needless(self, candidate: Candidate, walking: Sequence[Candidate]) -> bool:
         """Whether a part of its changes does as well."""
@@ -50,9 +44,10 @@ class Search:
         )
 
     def walking(self) -> list[Candidate]:
-        """Those that are sound on every probe, the best first. The original may be one."""
+        """Those that are sound on every probe and score better than the original, the best first."""
         sound = [c for c in self.known.values() if c.is_sound(self.probes) and c not in self.rejected]
-        return sorted((c for c in sound if not self._is_needless(c, sound)), key=self.score)
+        better = [c for c in sound if c.edits and self.score(c) < self._ceiling]
+        return sorted((c for c in better if not self._is_needless(c, sound)), key=self.score)
 
     def _guess(self, candidate: Candidate) -> float:
         """Its loss over all the probes, from those that it has run."""
@@ -60,7 +55,11 @@ class Search:
         return sum(own) / len(own) * len(self.probes)
 
     def closest(self) -> list[Candidate]:
-        return sorted((c for c in self.known.values() if c.edits and self._is_whole(c)), key=self.score)
+        """Of those that stayed upright at first, the best."""
+        hopeful = [c for c in self.known.values() if c.edits and c.marks and next(iter(c.marks.values())).upright]
+        best = sorted(hopeful, key=lambda c: c.cost + self._guess(c))[: _RUNGS[-1][1]]
+        self.track.run(dict.fromkeys(best, self.probes), "search", "Trying the closest")
+        return sorted((c for c in best if self.score(c) < self._ceiling), key=self.score)
 
     def _badness(self, candidate: Candidate) -> float:
         """In nats. A parent that lasts longer or tracks better is likelier to have one mistake fewer."""
@@ -89,27 +88,27 @@ class Search:
         badness = {parent: self._badness(parent) for parent in self._expanded}
         new = [c for c in self.known.values() if not c.marks and c.cost < bound]
         wave = sorted(new, key=lambda c: c.cost + badness[c.parent or self.root])[:_WAVE]
-        self.run({c: self._telling(c)[:1] for c in wave}, "search", f"{label}: {len(wave)} contracts")
-        busy = bool(wave) or (math.isinf(bound) and len(self._expanded) > before)
+        self.track.run({c: self._telling(c)[:1] for c in wave}, "search", f"{label}: {len(wave)} contracts")
+        busy = bool(wave) or (bound > _WIDE_OPEN and len(self._expanded) > before)
         for count, room in _RUNGS:
             hopeful = [
                 c
                 for c in self.known.values()
-                if 0 < len(c.marks) < min(count, len(self.probes))
+                if 0 < sum(probe in c.marks for probe in self.probes) < min(count, len(self.probes))
                 and (count == _RUNGS[0][0] or len(c.marks) > 1)
                 and all(own.sound for own in c.marks.values())
                 and self.score(c) < bound
                 and c.cost + self._guess(c) / 2 < bound
             ]
             best = sorted(hopeful, key=lambda c: c.cost + self._guess(c) / 2)[:room]
-            self.run({c: self._telling(c)[:count] for c in best}, "search", f"{label}: the best {len(best)}")
+            self.track.run({c: self._telling(c)[:count] for c in best}, "search", f"{label}: the best {len(best)}")
             busy |= bool(best)
         return busy
 
     def go_on(self, deadline: float) -> None:
         """Until nothing could beat the best that walks, or the monotonic clock passes `deadline`."""
         while not self.exhausted and time.monotonic() < deadline:
-            bound = min(map(self.score, self.walking()), default=math.inf)
+            bound = min(map(self.score, self.walking()), default=self._ceiling)
             self.exhausted = not self._round(bound)
 
     def reject(self, candidate: Candidate) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from gkjax.contract import Contract
-from gkjax.contract.model import Term
+from gkjax.contract.edit import TERM_ORDER
+from gkjax.contract.terms import Term
 from gkjax.diagnosis.repair import conventions
 from gkjax.diagnosis.repair.anatomy import Anatomy
-from gkjax.diagnosis.repair.edits import COMMON, RARE, TERM_ORDER, UNCOMMON, Edit, times
+from gkjax.diagnosis.repair.edits import COMMON, RARE, UNCOMMON, Edit, times
 
 _AXES = ("x", "y", "z")
 _HISTORY = {
@@ -17,6 +18,8 @@ _HISTORY = {
 
 def _scales(name: str, term: Term) -> Iterator[Edit]:
     field = f"terms.{name}.scale"
+    if term.kind == "constant":
+        return
     usual = [(value,) * term.width for value in conventions.TERM_SCALES.get(term.kind, {1.0: 0})]
     for scale in conventions.COMMAND_SCALES if term.kind == "velocity_commands" else usual:
         shown = f"{scale[0]:g}" if len(set(scale)) == 1 else "[" + ", ".join(f"{x:g}" for x in scale) + "]"
@@ -35,7 +38,16 @@ def _scales(name: str, term: Term) -> Iterator[Edit]:
 def _stages(name: str, term: Term) -> Iterator[Edit]:
     for key, value, noun in (("clip", None, "clip"), ("filter", 1.0, "filter"), ("delay_steps", 0, "delay")):
         yield Edit(name, f"remove the {noun} from {name}", COMMON, {f"terms.{name}.{key}": value})
+
+
+def _clock(name: str, term: Term) -> Iterator[Edit]:
     if term.period:
+        if len(term.columns) > 1:
+            yield Edit(name, "swap the clock's sine and cosine", COMMON, {f"terms.{name}.columns": term.columns[::-1]})
+        if len(term.phases) > 1:
+            yield Edit(name, "reverse the clock's phases", COMMON, {f"terms.{name}.phases": term.phases[::-1]})
+            text = "list the clock " + ("column by column" if term.interleaved else "phase by phase")
+            yield Edit(name, text, COMMON, {f"terms.{name}.interleaved": not term.interleaved})
         for period in dict.fromkeys([*conventions.CLOCK_PERIODS, *times([term.period] * 3, (0.5, 2, term.period**-2))]):
             yield Edit(name, f"run the clock at a period of {period:g} s", COMMON, {f"terms.{name}.period": period}, True)
         field = f"terms.{name}.zero_below"
@@ -47,6 +59,7 @@ def terms(contract: Contract) -> Iterator[Edit]:
     for name, term in contract.terms.items():
         yield from _scales(name, term)
         yield from _stages(name, term)
+        yield from _clock(name, term)
     if any(term.clip for term in contract.terms.values()):
         text = "clip the terms before scaling them" if contract.scale_first else "scale the terms before clipping them"
         yield Edit("terms", text, RARE, {"scale_first": not contract.scale_first})
@@ -85,4 +98,7 @@ def histories(contract: Contract) -> Iterator[Edit]:
 
 
 def imu_frames(contract: Contract, body: Anatomy) -> Iterator[Edit]:
-    yield from ()
+    """Any IMU but the base's compiles a program of its own."""
+    yield Edit("imu", "read the IMU on the floating base", COMMON, {"imu": None})
+    for place in body.imu_places:
+        yield Edit("imu", f"read the IMU on {place}", UNCOMMON, {"imu": place})
