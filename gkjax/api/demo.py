@@ -1,6 +1,8 @@
 """The first look."""
 
 import dataclasses
+import tempfile
+from pathlib import Path
 from typing import Annotated, Literal, Unpack
 
 from pydantic import Field
@@ -9,10 +11,13 @@ from gkjax import example as bundled
 from gkjax.api.behavior import envelope, run, task
 from gkjax.api.command import command
 from gkjax.api.keys import EngineKeys, StudyKeys
+from gkjax.api.repair import repair
 from gkjax.api.setup import fetch
+from gkjax.behavior.parts import joined
 from gkjax.errors import InvalidInput
-from gkjax.result import Result
+from gkjax.result import Result, Verdict
 
+_MISTAKE = ("joint_vel_rel: {scale: 0.05,", "joint_vel_rel: {scale: 1,")
 _G1_SETS = ["g1_rl_lab", "g1_unitree_mujoco"]
 
 
@@ -21,7 +26,17 @@ def _biped(keys: StudyKeys) -> list[Result]:
 
     files = (bundled.POLICY, bundled.CONTRACT, bundled.SCENE)
     keys = {**keys, "chunk": keys["chunk"] or LANES}  # one size for both studies, so that replay repeats any row
-    return [run(*files, seeds=128, **keys), envelope(*files, punch_n=(50, 100), **keys)]
+    return [run(*files, seeds=128, **keys), envelope(*files, punch_n=(50, 100), **keys), _planted(keys)]
+
+
+def _planted(keys: StudyKeys) -> Result:
+    """A copy of the contract with a common mistake in it, repaired. `repair` is told nothing of the mistake."""
+    with tempfile.TemporaryDirectory() as folder:
+        (faulty := Path(folder, "faulty.yaml")).write_text(bundled.CONTRACT.read_text().replace(*_MISTAKE))
+        result = repair(bundled.POLICY, faulty, bundled.SCENE, **keys)
+    text = f"With a mistake planted in its config (joint velocities left unscaled): {result.headline}"
+    verdict = Verdict.PASS if result.summary["status"] == "repaired" else result.verdict
+    return dataclasses.replace(result, verdict=verdict, headline=text, findings=[], trials=[], files={})
 
 
 def _g1(keys: StudyKeys, mirror: str | None) -> list[Result]:
@@ -42,13 +57,4 @@ def demo(
     if mirror and example != "g1":
         raise InvalidInput("mirror: only example=g1 downloads anything; remove it")
     shared: StudyKeys = {**keys, "out": None}
-    parts = _g1(shared, mirror) if example == "g1" else _biped(shared)
-    rows = [{"study": part.command, **row} for part in parts for row in part.trials]
-    return dataclasses.replace(
-        max(parts, key=lambda part: part.exit_code),
-        command="demo",
-        headline=" ".join(part.headline for part in parts),
-        summary={part.command: part.summary for part in parts},
-        findings=list(dict.fromkeys(finding for part in parts for finding in part.findings)),
-        trials=[{"trial": None, **row} | {"trial": number} for number, row in enumerate(rows)],
-    )
+    return joined("demo", _g1(shared, mirror) if example == "g1" else _biped(shared))

@@ -1,12 +1,15 @@
 """Commands that find and fix a mistake with no trace."""
 
-from typing import TYPE_CHECKING, Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import study
-from gkjax.api.keys import ContractKey, Natural, PolicyKey, SceneKey, StudyKeys
+from gkjax.api.keys import ContractKey, ContractKeys, Natural, PolicyKey, SceneKey, Seeds, StudyKeys
+from gkjax.api.setup import inspect
+from gkjax.contract.rewrite import Rewriter
+from gkjax.files import PathLike
 from gkjax.result import Result
 from gkjax.schema import Positive
 
@@ -14,6 +17,10 @@ if TYPE_CHECKING:
     from gkjax.rollout.lab import Lab
 
 Budget = Annotated[Positive, Field(description="seconds after which the search for a repair stops")]
+
+
+def _rewriter(lab: "Lab", contract: PathLike, keys: StudyKeys) -> Rewriter:
+    return Rewriter(contract, lab.robot.scene.naming(keys["robot"]))
 
 
 @command
@@ -27,11 +34,33 @@ def repair(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """Which edit of this config makes it walk? Writes repaired.yaml."""
-    from gkjax.contract.rewrite import Rewriter
     from gkjax.diagnosis.repair.study import LANES, run_repair
 
     def work(lab: "Lab") -> Result:
-        rewrite = Rewriter(contract, lab.robot.scene.naming(keys["robot"]))
-        return run_repair(lab, rewrite, seed=keys["seed"], budget_s=budget_s, max_edits=max_edits)
+        return run_repair(lab, _rewriter(lab, contract, keys), seed=keys["seed"], budget_s=budget_s, max_edits=max_edits)
+
+    return study(policy, contract, scene, keys, work, LANES)
+
+
+@command
+def doctor(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    seeds: Annotated[Seeds, Field(description="how many seeds the sweep uses")] = 32,
+    budget_s: Budget = 120.0,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """What is wrong with these three files, and what should I do next?"""
+    from gkjax.diagnosis.doctor.study import run_doctor
+    from gkjax.diagnosis.repair.study import LANES
+
+    shared: Any = {name: value for name, value in keys.items() if name in ContractKeys.__annotations__}
+    inspected = inspect(contract, policy=policy, scene=scene, **shared | {"out": None})
+
+    def work(lab: "Lab") -> Result:
+        rewrite = _rewriter(lab, contract, keys)
+        return run_doctor(lab, inspected, rewrite, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
 
     return study(policy, contract, scene, keys, work, LANES)

@@ -52,10 +52,12 @@ class Document:
     def _edited(self, wanted: Contract, ignored: set[str]) -> dict[str, Any]:
         """One field at a time, since a new joint order gives every list a new meaning."""
         data, tried = _unshared(self.data), set(ignored)
-        while wrong := [field for field in differing(now := self.read(data), wanted) if field not in tried]:
-            tried.add(wrong[0])
-            _WRITERS[self.reader].put(data, wrong[0], now, wanted)
-        return dict(data)
+        while True:
+            now = self.read(data)
+            if (field := next((field for field in differing(now, wanted) if field not in tried), None)) is None:
+                return dict(data)
+            tried.add(field)
+            _WRITERS[self.reader].put(data, field, now, wanted)
 
     def named(self) -> frozenset[str]:
         """The per-joint fields that stay with their joints when only the file's list of joints is reordered."""

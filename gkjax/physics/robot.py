@@ -76,6 +76,14 @@ class Robot:
         """m between the lowest foot and the floor at the start; negative when it starts inside."""
         return float(self.start[self.base_qpos + 2] - self.floor_height - self.standing_height)
 
+    def height_at(self, pose: np.ndarray) -> float:
+        """The standing height that another default pose would give. Feet folded up to the base give a low one."""
+        if self.keyframe is not None or np.array_equal(pose, self.start[self.qpos_index]):
+            return self.standing_height
+        data = _posed(self.scene.model, self.base, self.joints, pose.tolist(), None)
+        lowest = min(ground.lowest_point(self.scene.model, data, geom) for geom in self.soles)
+        return max(float(data.xpos[self.base, 2] - lowest), self.standing_height / 2)
+
     def standing(self, sink: float = 0.0) -> np.ndarray:
         """The start qpos, moved so that the lowest foot is `sink` m inside the floor."""
         qpos = self.start.copy()

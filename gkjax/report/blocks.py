@@ -1,8 +1,8 @@
-"""The parts that a view is made of. The console shows the tables, and the HTML report shows both kinds."""
+"""The parts that a view is made of. The console leaves out the plots."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    place: Literal["lead", "body", "detail"] = "body"  # a lead opens the report, and the console leaves out details
 
     def cells(self) -> list[list[str]]:
         return [[cell(value) for value in row] for row in self.rows]
@@ -24,7 +25,16 @@ class Plot:
     note: str = ""
 
 
-Block = Table | Plot
+@dataclass(frozen=True)
+class Listing:
+    """Lines that are shown as they are, such as a diff."""
+
+    title: str
+    text: str
+    note: str = ""
+
+
+Block = Table | Plot | Listing
 
 BLUE, RED, GREEN, AMBER, GREY = "#2563eb", "#dc2626", "#15803d", "#d97706", "#94a3b8"
 

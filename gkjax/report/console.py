@@ -6,10 +6,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from gkjax.report import views
-from gkjax.report.blocks import Table
+from gkjax.report.blocks import Listing, Table
 from gkjax.result import Result
 
 _PIPE_WIDTH = 140
+_DIFF_STYLES = {"-": "red", "+": "green"}
 
 
 def _table(table: Table) -> RichTable:
@@ -37,9 +38,12 @@ def print_result(result: Result) -> None:
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     for block in views.blocks(result):
-        if isinstance(block, Table):
+        if isinstance(block, Table) and block.place != "detail":
             console.print(Text(block.title, "bold"), _table(block), *([Text(block.note, "dim")] * bool(block.note)))
             console.print()
+        elif isinstance(block, Listing) and block.text:
+            lines = [Text(line, _DIFF_STYLES.get(line[:1], "")) for line in block.text.splitlines()]
+            console.print(Text(block.title, "bold"), *lines, "", sep="\n", soft_wrap=True)
     for finding in result.findings:
         console.print(Text.assemble((finding.code, "yellow"), ": ", finding.message), soft_wrap=True)
     if result.findings:

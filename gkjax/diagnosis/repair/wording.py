@@ -17,7 +17,7 @@ _NEXT = (
 )
 
 
-def _conduct(record: Summary) -> str:
+def conduct(record: Summary) -> str:
     trials, poor = record["trials"], record["trials"] - record["walks"]
     if record["falls"] or record["diverged"]:
         return f"{'falls' if record['falls'] else 'diverges'} in {record['falls'] or record['diverged']} of {trials} trials"
@@ -34,10 +34,10 @@ def headline(summary: Summary) -> str:
         edits = "; ".join(edit["text"] for edit in summary["edits"])
         now = f"walks in {after['walks']} of {after['trials']} fresh trials"
         now += f", at {after['speed_share']:.0%} of the commanded speed" if after["speed_share"] else ""
-        return f"Repaired: {edits}. As given, the robot {_conduct(before)}. With the repair it {now}."
+        return f"Repaired: {edits}. As given, the robot {conduct(before)}. With the repair it {now}."
     if scene := next((control for control in summary["scene_controls"] if control["walks"]), None):
         return f"No repair found. Look at the scene: {_SCENES[scene['name']].format(**scene)} this contract walks unchanged."
-    return f"No repair found among {summary['search']['contracts']} contracts. The robot {_conduct(before)}."
+    return f"No repair found among {summary['search']['contracts']} contracts. The robot {conduct(before)}."
 
 
 def _span(span: Summary) -> str:

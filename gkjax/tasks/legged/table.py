@@ -70,6 +70,7 @@ class Row(NamedTuple):
     pipeline: Arrays
     steps: Array  # ()
     qpos: Array  # (nq,) at the start
+    standing_height: Array  # () m, in this trial's default pose
     down: Array  # (3,) the direction of gravity
     torque_bounds: Array  # (2, joints)
     action_gain: Array  # () 0 for the zero-action baseline, else 1
@@ -163,6 +164,7 @@ def build_row(rig: Rig, contract: Contract, pipeline: Arrays, trial: Trial, size
         pipeline=pipeline,
         steps=max(1, step_at(trial.seconds, contract.policy_dt)),
         qpos=qpos,
+        standing_height=robot.height_at(pose),
         down=gravity / np.linalg.norm(gravity) if gravity.any() else np.array([0.0, 0, -1]),
         torque_bounds=bounds.T,
         action_gain=0.0 if trial.zero_action else 1.0,

@@ -59,7 +59,7 @@ class LeggedTask:
         robot, model = self.rig.robot, self.plant.model
         sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.rig.sensed, self.plant.substeps)
         places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index)
-        return (*sizes, *places, self.rig.timestep, robot.floor_height, robot.standing_height, self.layout)
+        return (*sizes, *places, self.rig.timestep, robot.floor_height, self.layout)
 
     def base(self, qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The base's position and quaternion."""
@@ -145,10 +145,10 @@ class LeggedTask:
         inputs = Inputs(ctrl, force, jnp.pad(kick, (first, plant.model.nv - first - 3)))
         return state._replace(memory=memory, target=target, lines=lines), inputs
 
-    def _fallen(self, qpos: jax.Array) -> jax.Array:
+    def _fallen(self, row: Row, qpos: jax.Array) -> jax.Array:
         robot, (position, quat) = self.rig.robot, self.base(qpos)
         roll, pitch, _ = rotations.roll_pitch_yaw(quat)
-        low = position[2] - robot.floor_height < FALL_HEIGHT * robot.standing_height
+        low = position[2] - robot.floor_height < FALL_HEIGHT * row.standing_height
         return low | (jnp.maximum(jnp.abs(roll), jnp.abs(pitch)) > FALL_TILT)
 
     def advance(self, row: Row, state: Legged, reading: Reading) -> tuple[Legged, Info]:
@@ -169,7 +169,7 @@ class LeggedTask:
             step=step + 1,
             qpos=qpos,
             qvel=qvel,
-            fell=self._fallen(qpos),
+            fell=self._fallen(row, qpos),
             lines=state.lines and faults.record(state.lines, reading.qpos, reading.qvel),
             tally=tally.add(state.tally, sample, row.torque_bounds, *where),
             sensors=reading.sensors[: self.rig.sensed] if self.rig.sensed else None,

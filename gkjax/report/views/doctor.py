@@ -1,0 +1,20 @@
+"""What is wrong and what to do next, and then every study."""
+
+import dataclasses
+
+from gkjax.report import views
+from gkjax.report.blocks import Block, Table
+from gkjax.result import Result
+
+
+def blocks(result: Result) -> list[Block]:
+    advice, steps = result.summary["advice"], result.summary["steps"]
+    rows = [["fix" if own["serious"] else "note", own["problem"], own["next"]] for own in advice]
+    parts: list[Block] = [Table("What is wrong, and what to do next", ("", "what", "next"), rows, place="lead")] * bool(rows)
+    parts.append(Table("Studies", ("study", "verdict", "answer"), [list(step.values()) for step in steps]))
+    order = sorted((step["study"] for step in steps), key=lambda name: (name != "repair", name == "inspect"))
+    for name in order:
+        for block in views.of_part(result, name):
+            titled = dataclasses.replace(block, title=f"{name}: {block.title}")
+            parts.append(dataclasses.replace(titled, place="detail") if isinstance(titled, Table) else titled)
+    return parts
