@@ -36,7 +36,7 @@ def _planted(keys: StudyKeys) -> Result:
         result = repair(bundled.POLICY, faulty, bundled.SCENE, **keys)
     text = f"With a mistake planted in its config (joint velocities left unscaled): {result.headline}"
     verdict = Verdict.PASS if result.summary["status"] == "repaired" else result.verdict
-    return dataclasses.replace(result, verdict=verdict, headline=text, findings=[], trials=[], files={})
+    return dataclasses.replace(result, verdict=verdict, headline=text, findings=[], trials=[])
 
 
 def _g1(keys: StudyKeys, mirror: str | None) -> list[Result]:

@@ -93,7 +93,9 @@ def fingerprints(lab: "Lab") -> dict[str, Any]:
 def from_lab(lab: "Lab", result: Result, inputs: dict[str, Any]) -> Result:
     """`result` with the lab's findings and manifest."""
     manifest = lab.manifest() | {"inputs": inputs, "contract": contract_data(lab.contract)}
-    return dataclasses.replace(result, findings=list(dict.fromkeys([*result.findings, *lab.findings()])), manifest=manifest)
+    return dataclasses.replace(
+        result, findings=list(dict.fromkeys([*result.findings, *lab.findings()])), manifest=manifest
+    )
 
 
 def study(

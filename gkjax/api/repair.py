@@ -37,7 +37,9 @@ def repair(
     from gkjax.diagnosis.repair.study import LANES, run_repair
 
     def work(lab: "Lab") -> Result:
-        return run_repair(lab, _rewriter(lab, contract, keys), seed=keys["seed"], budget_s=budget_s, max_edits=max_edits)
+        return run_repair(
+            lab, _rewriter(lab, contract, keys), seed=keys["seed"], budget_s=budget_s, max_edits=max_edits
+        )
 
     return study(policy, contract, scene, keys, work, LANES)
 

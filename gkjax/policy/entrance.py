@@ -29,7 +29,9 @@ def entrance(policy: Policy) -> Entrance:
     with jax.disable_jit():  # so that no operation hides inside a call
         traced = jax.make_jaxpr(policy.apply)(policy.params, policy.carry, np.zeros(width, np.float32))
     graph = traced.jaxpr
-    known = dict(zip([*graph.constvars, *graph.invars], [*traced.consts, *jax.tree.leaves((policy.params, policy.carry))]))
+    known = dict(
+        zip([*graph.constvars, *graph.invars], [*traced.consts, *jax.tree.leaves((policy.params, policy.carry))])
+    )
     makers = {out: eqn for eqn in graph.eqns for out in eqn.outvars}
 
     def constant(var: Any) -> np.ndarray:

@@ -33,7 +33,11 @@ def in_form(own: Any, values: Any, joints: tuple[str, ...] | None) -> Any:
     common, count = Counter(map(repr, values)).most_common(1)[0]
     if count == len(values):
         return values[0]
-    return by_pattern({"*": values[list(map(repr, values)).index(common)]}, dict(zip(joints, values))) if joints else values
+    return (
+        by_pattern({"*": values[list(map(repr, values)).index(common)]}, dict(zip(joints, values)))
+        if joints
+        else values
+    )
 
 
 def put(data: dict[str, Any], field: str, now: Contract, wanted: Contract) -> None:

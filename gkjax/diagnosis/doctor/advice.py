@@ -25,7 +25,7 @@ _OF_THE_POLICY = {
 _OF_A_CHECK = {
     "symmetry": "compare those fields with the training config (gkjax deviation)",
     "pd_margin": "use a smaller physics step or an implicit drive, or add armature to the scene",
-    "modes": "use a smaller physics step or an implicit drive, or add armature to the scene",
+    "linear_modes": "use a smaller physics step or an implicit drive, or add armature to the scene",
     "command_range": "keep commands inside what the policy follows",
     "torque_limits": "give the scene the torque limits of training, or run with limits=contract",
     "provenance": "state those fields with set=, or with a preset",
@@ -55,7 +55,9 @@ def _of_the_repair(repair: Result) -> Iterator[Advice]:
 def _of_the_walk(parts: Mapping[str, Result]) -> Iterator[Advice]:
     for name in ("run", "envelope", "margins"):
         if name in parts and parts[name].exit_code:
-            yield Advice("FAILS", True, parts[name].headline.removesuffix("."), f"no edit of the config helps; {_TRACE}")
+            yield Advice(
+                "FAILS", True, parts[name].headline.removesuffix("."), f"no edit of the config helps; {_TRACE}"
+            )
             break
     for finding in parts["envelope"].findings:
         if finding.code in _OF_THE_POLICY:

@@ -96,7 +96,9 @@ def _imu_places(robot: Robot) -> tuple[str, ...]:
     """The trunk, and the sites of the scene's gyros that are turned against their body."""
     model = robot.scene.model
     gyros = model.sensor_objid[model.sensor_type == int(mujoco.mjtSensor.mjSENS_GYRO)]
-    turned = [site for site in gyros if model.site_bodyid[site] in robot.bodies and abs(model.site_quat[site, 0]) < 0.999]
+    turned = [
+        site for site in gyros if model.site_bodyid[site] in robot.bodies and abs(model.site_quat[site, 0]) < 0.999
+    ]
     trunk = [model.body(robot.trunk).name] * bool(model.body_weldid[robot.trunk] != robot.base)
     return tuple(filter(None, [*trunk, *(model.site(site).name for site in turned)]))
 

@@ -61,7 +61,9 @@ class Clues:
                 expected, doubt = np.where(widths > 0, 0.32 * widths * np.abs(term.scale), expected), 0.45
             gaps = np.log(self._std[columns[name]] / np.maximum(expected, 1e-9))
             nats = min((gaps.mean() ** 2 + gaps.var() / 4) / doubt**2 / 2, _MOST)
-            text = f"the policy's normaliser saw {name} {np.exp(gaps.mean()):.2g} times as large as this contract makes it"
+            text = (
+                f"the policy's normaliser saw {name} {np.exp(gaps.mean()):.2g} times as large as this contract makes it"
+            )
             yield Oddity(f"terms.{name}.scale", float(nats), text if nats > _WORTH_TELLING else "")
             if term.kind == "projected_gravity" and abs(self._mean[columns[name][:, 2]].mean() + term.scale[2]) > 0.3:
                 text = f"the policy's normaliser did not see gravity where and as this contract puts {name}"

@@ -57,13 +57,11 @@ def confirm(search: Search, winner: Candidate, seed: int, attempt: int) -> Confi
     search.track.run({winner: probes, root: probes}, "confirmation", "Confirming on fresh seeds", native=True)
     gaps = np.array([root.marks[probe].loss - winner.marks[probe].loss for probe in probes])
 
-    def walks(candidate: Candidate) -> bool:
-        failed = [p for p in probes if not candidate.marks[p].sound and not _both_ignore(p)]
-        return len(failed) <= _ALLOWED * len(probes)
+    top = max(probe.command[0] for probe in probes)
+    dead = {p for p in probes if p.command[0] < top and root.marks[p].dead_zone and winner.marks[p].dead_zone}
 
-    def _both_ignore(probe: Probe) -> bool:
-        slow = probe.command[0] < max(other.command[0] for other in probes)
-        return slow and root.marks[probe].dead_zone and winner.marks[probe].dead_zone
+    def walks(candidate: Candidate) -> bool:
+        return sum(not candidate.marks[p].sound for p in probes if p not in dead) <= _ALLOWED * len(probes)
 
     return Confirmation(probes, int((gaps > _TIE).sum()), int((gaps < -_TIE).sum()), walks(winner), walks(root))
 

@@ -23,7 +23,12 @@ def actions(contract: Contract) -> Iterator[Edit]:
         yield Edit("action", text, COMMON + 0.1 + extra, {field: times(action.scale, factor)}, dial=True)
     yield Edit("action", "negate the action scale", COMMON, {field: times(action.scale, -1)})
     if min(action.scale) < 0:
-        yield Edit("action", "remove the minus signs from the action scale", COMMON - 0.1, {field: tuple(map(abs, action.scale))})
+        yield Edit(
+            "action",
+            "remove the minus signs from the action scale",
+            COMMON - 0.1,
+            {field: tuple(map(abs, action.scale))},
+        )
     yield Edit("action", "remove the clip on the targets", COMMON, {"action.clip": None})
     yield Edit("action", "remove the clip on the action", COMMON, {"action.raw_clip": None})
     yield Edit("action", "clip the action to [-1, 1]", UNCOMMON, {"action.raw_clip": (-1.0, 1.0)})

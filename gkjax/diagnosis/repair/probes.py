@@ -60,7 +60,7 @@ IMPOSSIBLE = Mark(3 * FALL, False, upright=False)  # of a contract that this rob
 def _reach(contract: Contract) -> np.ndarray:
     """(3, 2): the commands to use, inside all that the contract allows."""
     stated = [np.array(ranges.rows) for ranges in (contract.commands.limits, contract.commands.trained) if ranges]
-    spans = np.array([_USEFUL, *(stated or [_UNSTATED])])
+    spans = np.array([_USEFUL, *stated] if stated else [_USEFUL, _UNSTATED])
     return np.array([np.minimum(spans[..., 0].max(axis=0), 0), np.maximum(spans[..., 1].min(axis=0), 0)]).T
 
 

@@ -45,8 +45,8 @@ def _changes(search: Search, winner: Candidate) -> list[dict[str, Any]]:
 
 
 def _diff(file: Rewritten, name: str) -> str:
-    lines = (text.removeprefix("\ufeff").splitlines() for text in (file.before, file.after))
-    return "\n".join(difflib.unified_diff(*lines, name, REPAIRED, n=1, lineterm=""))
+    before, after = (text.removeprefix("\ufeff").splitlines() for text in (file.before, file.after))
+    return "\n".join(difflib.unified_diff(before, after, name, REPAIRED, n=1, lineterm=""))
 
 
 def _repaired(search: Search, ranked: list[Candidate], proof: Confirmation, rewrite: Rewriter) -> _Answer:
@@ -62,8 +62,15 @@ def _repaired(search: Search, ranked: list[Candidate], proof: Confirmation, rewr
         "changes": _changes(search, winner),
         "after": record(search.track, winner, proof.probes),
         "confirmation": {"wins": proof.wins, "losses": proof.losses, "p_value": proof.p_value},
-        "alternatives": [c.text for c in ranked[1:] if c.loss(search.probes) < limit and tuple(c.changes) not in fields],
-        "file": {"name": REPAIRED, "in_kind": file.in_kind, "unwritable": file.unwritable, "superseded": file.superseded},
+        "alternatives": [
+            c.text for c in ranked[1:] if c.loss(search.probes) < limit and tuple(c.changes) not in fields
+        ],
+        "file": {
+            "name": REPAIRED,
+            "in_kind": file.in_kind,
+            "unwritable": file.unwritable,
+            "superseded": file.superseded,
+        },
         "diff": _diff(file, rewrite.name),
     }
     return _Answer("repaired", proof.probes, summary, {REPAIRED: file.after.encode()})

@@ -25,7 +25,9 @@ def _scales(name: str, term: Term) -> Iterator[Edit]:
         shown = f"{scale[0]:g}" if len(set(scale)) == 1 else "[" + ", ".join(f"{x:g}" for x in scale) + "]"
         yield Edit(name, f"scale {name} by {shown}", COMMON, {field: scale}, dial=True)
     for factor in (0.5, 2.0):
-        yield Edit(name, f"multiply the scale of {name} by {factor:g}", UNCOMMON, {field: times(term.scale, factor)}, True)
+        yield Edit(
+            name, f"multiply the scale of {name} by {factor:g}", UNCOMMON, {field: times(term.scale, factor)}, True
+        )
     yield Edit(name, f"negate {name}", COMMON, {field: times(term.scale, -1)})
     if min(term.scale) < 0:
         yield Edit(name, f"remove the minus signs from {name}", COMMON - 0.1, {field: tuple(map(abs, term.scale))})
@@ -49,7 +51,9 @@ def _clock(name: str, term: Term) -> Iterator[Edit]:
             text = "list the clock " + ("column by column" if term.interleaved else "phase by phase")
             yield Edit(name, text, COMMON, {f"terms.{name}.interleaved": not term.interleaved})
         for period in dict.fromkeys([*conventions.CLOCK_PERIODS, *times([term.period] * 3, (0.5, 2, term.period**-2))]):
-            yield Edit(name, f"run the clock at a period of {period:g} s", COMMON, {f"terms.{name}.period": period}, True)
+            yield Edit(
+                name, f"run the clock at a period of {period:g} s", COMMON, {f"terms.{name}.period": period}, True
+            )
         field = f"terms.{name}.zero_below"
         yield Edit(name, "keep the clock running at every command", UNCOMMON, {field: None})
         yield Edit(name, "zero the clock for commands under 0.1", UNCOMMON, {field: 0.1})

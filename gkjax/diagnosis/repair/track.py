@@ -30,7 +30,9 @@ class Track:
 
     def run(self, wanted: Mapping[Candidate, Sequence[Probe]], stage: str, label: str, native: bool = False) -> None:
         """Fill in the candidates' marks."""
-        trials = {(c, p): self._trial(c, p) for c, probes in wanted.items() for p in probes if native or p not in c.marks}
+        trials = {
+            (c, p): self._trial(c, p) for c, probes in wanted.items() for p in probes if native or p not in c.marks
+        }
         possible = {pair: trial for pair, trial in trials.items() if self._can_run(trial)}
         outcomes = dict(zip(possible, self.notebook.run(list(possible.values()), stage, native=native, label=label)))
         for candidate, probe in trials:

@@ -19,8 +19,9 @@ _NEXT = (
 
 def conduct(record: Summary) -> str:
     trials, poor = record["trials"], record["trials"] - record["walks"]
-    if record["falls"] or record["diverged"]:
-        return f"{'falls' if record['falls'] else 'diverges'} in {record['falls'] or record['diverged']} of {trials} trials"
+    for key, verb in (("falls", "falls"), ("diverged", "diverges")):
+        if record[key]:
+            return f"{verb} in {record[key]} of {trials} trials"
     if poor:
         return f"does not follow its command in {poor} of {trials} trials"
     return f"walks at {record['speed_share']:.0%} of the commanded speed" if record["speed_share"] else "stays upright"
@@ -36,7 +37,8 @@ def headline(summary: Summary) -> str:
         now += f", at {after['speed_share']:.0%} of the commanded speed" if after["speed_share"] else ""
         return f"Repaired: {edits}. As given, the robot {conduct(before)}. With the repair it {now}."
     if scene := next((control for control in summary["scene_controls"] if control["walks"]), None):
-        return f"No repair found. Look at the scene: {_SCENES[scene['name']].format(**scene)} this contract walks unchanged."
+        cause = _SCENES[scene["name"]].format(**scene)
+        return f"No repair found. Look at the scene: {cause} this contract walks unchanged."
     return f"No repair found among {summary['search']['contracts']} contracts. The robot {conduct(before)}."
 
 
@@ -57,8 +59,12 @@ def _of_a_repair(summary: Summary) -> Iterator[Finding]:
         why = f"has no place for {', '.join(file['unwritable'])}" if file["unwritable"] else "cannot be edited"
         yield Finding("FORMAT_CHANGED", f"the given file {why}, so {file['name']} is a gkjax contract")
     if file["superseded"]:
-        yield Finding("OVERRIDE_REPAIRED", f"with {file['name']}, leave out your override of {', '.join(file['superseded'])}")
-    text = "the edit makes it walk in this scene, which does not prove that training used it; gkjax verify on a trace does"
+        yield Finding(
+            "OVERRIDE_REPAIRED", f"with {file['name']}, leave out your override of {', '.join(file['superseded'])}"
+        )
+    text = (
+        "the edit makes it walk in this scene, which does not prove that training used it; gkjax verify on a trace does"
+    )
     yield Finding("REPAIR_NOT_PROOF", text)
 
 
@@ -76,7 +82,9 @@ def findings(summary: Summary) -> list[Finding]:
     found = [Finding("CONTRACT_CLUE", text) for text in summary["clues"]]
     for control in summary["scene_controls"]:
         result = "walks unchanged" if control["walks"] else "still fails"
-        found.append(Finding("SCENE_SUSPECT", f"{_SCENES[control['name']].format(**control)} the given contract {result}"))
+        found.append(
+            Finding("SCENE_SUSPECT", f"{_SCENES[control['name']].format(**control)} the given contract {result}")
+        )
     if summary["status"] == "repaired":
         return [*found, *_of_a_repair(summary)]
     if summary["status"] == "not_found":

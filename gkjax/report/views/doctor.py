@@ -10,7 +10,8 @@ from gkjax.result import Result
 def blocks(result: Result) -> list[Block]:
     advice, steps = result.summary["advice"], result.summary["steps"]
     rows = [["fix" if own["serious"] else "note", own["problem"], own["next"]] for own in advice]
-    parts: list[Block] = [Table("What is wrong, and what to do next", ("", "what", "next"), rows, place="lead")] * bool(rows)
+    lead = Table("What is wrong, and what to do next", ("", "what", "next"), rows, place="lead")
+    parts: list[Block] = [lead] if rows else []
     parts.append(Table("Studies", ("study", "verdict", "answer"), [list(step.values()) for step in steps]))
     order = sorted((step["study"] for step in steps), key=lambda name: (name != "repair", name == "inspect"))
     for name in order:

@@ -16,7 +16,11 @@ def _value(value: Any) -> str:
     if not isinstance(items, list | tuple):
         return cell(items)
     numbers = not isinstance(items[0], str)
-    return cell(items[0]) if numbers and len(set(map(str, items))) == 1 else _some(items, 2 * _SHOWN if numbers else _SHOWN + 2)
+    return (
+        cell(items[0])
+        if numbers and len(set(map(str, items))) == 1
+        else _some(items, 2 * _SHOWN if numbers else _SHOWN + 2)
+    )
 
 
 def _some(items: Any, shown: int = _SHOWN) -> str:
@@ -48,13 +52,15 @@ def blocks(result: Result) -> list[Block]:
     summary = result.summary
     records = {name: summary[key] for name, key in (("as given", "before"), ("repaired", "after")) if summary[key]}
     rows = [[name, r["trials"], r["falls"], r["walks"], percent(r["speed_share"])] for name, r in records.items()]
-    note = "{contracts} contracts were tried, with up to {most_edits} edits.".format(**summary["search"])
+    note = "Contracts tried: {contracts}. Most edits in one: {most_edits}.".format(**summary["search"])
     if proof := summary["confirmation"]:
         note += " On fresh seeds the repair did better in {wins} trials and worse in {losses}".format(**proof)
         note += f" (sign test, p = {proof['p_value']:.1g})."
     columns = ("contract", "trials", "falls", "walks", "of the commanded speed")
     parts: list[Block] = [Table("Trials", columns, rows, note if summary["search"]["contracts"] else "")]
     if summary["changes"]:
-        changes = [[c["field"], _joints(c["after"]), _value(c["before"]), _value(c["after"])] for c in summary["changes"]]
+        changes = [
+            [c["field"], _joints(c["after"]), _value(c["before"]), _value(c["after"])] for c in summary["changes"]
+        ]
         parts += [Table("Changes", ("field", "of", "before", "after"), changes), Listing("Diff", summary["diff"])]
     return [*parts, _speeds(records)]
