@@ -59,9 +59,9 @@ def _of_the_walk(parts: Mapping[str, Result]) -> Iterator[Advice]:
                 "FAILS", True, parts[name].headline.removesuffix("."), f"no edit of the config helps; {_TRACE}"
             )
             break
-    for finding in parts["envelope"].findings:
-        if finding.code in _OF_THE_POLICY:
-            yield Advice(finding.code, False, finding.message, _OF_THE_POLICY[finding.code])
+    for code, step in _OF_THE_POLICY.items():
+        if messages := [finding.message for finding in parts["envelope"].findings if finding.code == code]:
+            yield Advice(code, False, "; ".join(messages), step)
     for row in parts["margins"].summary["margins"]:
         if row["axis"] in _THIN and _THIN[row["axis"]][0](value := row["inner"]["value"]):
             _, text, step = _THIN[row["axis"]]
@@ -85,5 +85,5 @@ def headline(advice: Sequence[Advice]) -> str:
         return "Nothing is wrong that these three files can show. To rule out a silent mistake, " + _TRACE + "."
     first = advice[0]
     if not first.serious:
-        return f"The robot walks, and its config needs no repair. Note that {first.problem}. Next, {first.next}."
+        return f"The robot walks, and its config needs no repair. Worth knowing: {first.problem}. Next, {first.next}."
     return f"{first.problem[0].upper()}{first.problem[1:]}. Next, {first.next}."

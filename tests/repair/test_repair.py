@@ -1,0 +1,60 @@
+"""Mistakes planted in the bundled biped's files. benchmarks/repair.py runs the third-party ones."""
+
+import numpy as np
+import onnx
+import yaml
+from onnx import numpy_helper
+
+import gkjax
+from gkjax.example import CONTRACT, POLICY, SCENE
+from tests.support import BIPED, codes, edited
+
+UNSCALED = ("joint_vel_rel: {scale: 0.05,", "joint_vel_rel: {scale: 1,")
+
+
+def test_two_mistakes_are_undone_and_the_given_file_is_left_alone(tmp_path):
+    faulty = edited(CONTRACT, tmp_path, UNSCALED, ("  scale: 0.25\n", "  scale: -0.25\n"))
+    given = faulty.read_bytes()
+    result = gkjax.repair(POLICY, faulty, SCENE, out=tmp_path / "out")
+    assert (result.exit_code, result.evidence, result.summary["status"]) == (5, "L1", "repaired")
+    assert (tmp_path / "out/repaired.yaml").read_text() == CONTRACT.read_text()
+    assert faulty.read_bytes() == given
+    assert {change["field"] for change in result.summary["changes"]} == {"terms.joint_vel_rel.scale", "action.scale"}
+    assert "REPAIR_NOT_PROOF" in codes(result)
+    seeds = {
+        stage: {row["seed"] for row in result.trials if row["stage"] == stage} for stage in ("search", "confirmation")
+    }
+    assert all(seeds.values()) and not seeds["search"] & seeds["confirmation"]
+
+
+def test_a_working_contract_gets_no_edit(tmp_path):
+    result = gkjax.repair(*BIPED, out=tmp_path)
+    assert (result.exit_code, result.summary["status"], result.summary["edits"]) == (0, "not_needed", [])
+    assert not (tmp_path / "repaired.yaml").exists()
+
+
+def test_shuffled_weights_get_no_repair(tmp_path):
+    model, rng = onnx.load(POLICY), np.random.default_rng(0)
+    for tensor in model.graph.initializer:
+        if (array := numpy_helper.to_array(tensor)).ndim == 2 and min(array.shape) > 1:
+            tensor.CopyFrom(numpy_helper.from_array(rng.permuted(array), tensor.name))
+    onnx.save(model, path := tmp_path / "shuffled.onnx")
+    result = gkjax.repair(path, CONTRACT, SCENE, budget_s=3)
+    assert (result.exit_code, result.summary["status"]) == (5, "not_found")
+    assert "trained checkpoint" in next(f.message for f in result.findings if f.code == "NO_REPAIR_FOUND")
+
+
+def test_ice_is_blamed_on_the_scene(tmp_path):
+    result = gkjax.repair(POLICY, CONTRACT, edited(SCENE, tmp_path, ('friction="1"', 'friction="0.02"')))
+    assert (result.exit_code, result.summary["status"], result.summary["edits"]) == (5, "not_found", [])
+    assert "friction" in result.headline
+
+
+def test_doctor_leads_with_the_repair(tmp_path):
+    faulty = edited(CONTRACT, tmp_path, UNSCALED)
+    result = gkjax.doctor(POLICY, faulty, SCENE, seeds=4, out=tmp_path / "out")
+    assert result.exit_code == 5 and result.summary["advice"][0]["code"] == result.findings[0].code == "REPAIRED"
+    assert "joint_vel_rel" in result.headline
+    assert yaml.safe_load((tmp_path / "out/repaired.yaml").read_text()) == yaml.safe_load(CONTRACT.read_text())
+    page = (tmp_path / "out/report.html").read_text()
+    assert page.index("what to do next") < page.index("Studies")
