@@ -34,7 +34,8 @@ def _joint_order(rng: random.Random, own: Contract, scene: Order) -> Changes:
 def _list_order(rng: random.Random, own: Contract, scene: Order) -> Changes:
     if rng.random() < 0.5:
         return {field: dict(zip(scene, getattr(own, field))) for field in ("kp", "kd")}
-    return dict.fromkeys(("default_pose", "action.offset"), [own.default_pose[own.joints.index(n)] for n in scene])
+    pose = [own.default_pose[own.joints.index(name)] for name in scene]
+    return {"default_pose": pose, "action.offset": pose}
 
 
 def _term_scale(rng: random.Random, own: Contract, scene: Order) -> Changes:

@@ -32,7 +32,7 @@ def _files(name: str) -> Files:
 
 def _walk(files: Files, contract: Path, vx: float = 0.5) -> float:
     """Metres in 10 s from the noiseless start, or 0 after a fall."""
-    (row,) = gkjax.run(files[0], contract, files[2], seeds=0, command=(vx, 0, 0), out=None).trials
+    (row,) = gkjax.run(files[0], contract, files[2], seeds=1, command=(vx, 0, 0), out=None).trials
     return float(row["distance_m"]) if row["status"] == "upright" else 0.0
 
 

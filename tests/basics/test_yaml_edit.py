@@ -56,5 +56,5 @@ DOCUMENTS = st.fixed_dictionaries({"x": SECTIONS, "y": LEAVES, "z": SECTIONS})
 @given(DOCUMENTS, DOCUMENTS, st.sampled_from([None, False, True]), st.permutations("abc"))
 def test_the_edited_text_holds_the_new_data(old, new, flow, order):
     new["x"] = {key: new["x"][key] for key in order}
-    got = yaml.safe_load(edit_yaml(yaml.safe_dump(old, default_flow_style=flow), old, new))
+    got = yaml.safe_load(edit_yaml(yaml.safe_dump(old, default_flow_style=flow, sort_keys=False), old, new))
     assert got == new and list(got["x"]) == list(order)

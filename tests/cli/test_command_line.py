@@ -174,7 +174,8 @@ def test_the_demo_runs_from_any_folder(capsys):
     assert main(["demo", "out=o"]) == 0
     summary = stored()["summary"]
     assert (summary["run"]["falls"], summary["envelope"]["follows"]) == (0, True)
-    assert Path("o/report.html").read_text().count("<img") == 3
+    assert Path("o/report.html").read_text().count("<img") == 4
+    assert [edit["term"] for edit in summary["repair"]["edits"]] == ["joint_vel_rel"]
     assert gkjax.replay("o", 150, video="none").summary["reproduced"]
 
 

@@ -45,7 +45,8 @@ def test_shuffled_weights_get_no_repair(tmp_path):
 
 
 def test_ice_is_blamed_on_the_scene(tmp_path):
-    result = gkjax.repair(POLICY, CONTRACT, edited(SCENE, tmp_path, ('friction="1"', 'friction="0.02"')))
+    ice = edited(SCENE, tmp_path, ('<geom contype="1"', '<geom friction="0.02" contype="1"'))
+    result = gkjax.repair(POLICY, CONTRACT, ice)
     assert (result.exit_code, result.summary["status"], result.summary["edits"]) == (5, "not_found", [])
     assert "friction" in result.headline
 
