@@ -1,35 +1,34 @@
 """Unitree's deploy.yaml. Gains are listed by SDK slot, and everything else in the policy's order."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from gkjax.contract.build import build_contract
-from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Contract, Period, Source
-from gkjax.contract.sdk import Naming, name_slots, placeholders
+from gkjax.contract.draft import Draft, draft_of
+from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Period
+from gkjax.contract.readers.actions import ActionTerm, joined
+from gkjax.contract.readers.common import Open, VelocityRanges, distinct, free_name, spread
+from gkjax.contract.sdk import Naming, slot_names
+from gkjax.contract.terms import JOINT_KINDS
 from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.schema import Count, NonNegative, Number, Range, Record, validate
+from gkjax.schema import Bounds, Count, NonNegative, Number, Record, validate
 
-_KINDS = {kind: kind for kind in TERM_WIDTHS} | {"keyboard_velocity_commands": "velocity_commands"}
+_KINDS = {kind: kind for kind in (*TERM_WIDTHS, "joint_pos")}
+_KINDS |= {"keyboard_velocity_commands": "velocity_commands", "joint_vel": "joint_vel_rel"}
 _SWITCHES = ("use_gym_history", "scale_first")
+_TERM_KEYS = {"scale", "history_length", "clip", "params"}
+_ACTIONS = ("JointPositionAction", "JointVelocityAction")
 
 
-class _Ranges(Record):
-    lin_vel_x: Range
-    lin_vel_y: Range
-    ang_vel_z: Range
-    heading: Any = None  # a heading controller sits upstream of the command
-
-
-class _Command(Record):
-    model_config = ConfigDict(extra="ignore")
-    ranges: _Ranges
+class _Command(Open):
+    ranges: VelocityRanges
 
 
 class _Action(Record):
     scale: list[Number] | Number | None
     offset: list[Number] | Number | None
-    clip: list[Range] | Range | None = None
+    clip: list[Bounds] | Bounds | None = None
     joint_names: Any = None
     joint_ids: Any = None
 
@@ -37,8 +36,13 @@ class _Action(Record):
 class _Term(Record):
     scale: list[Number] | Number | None
     history_length: Annotated[Count, Field(le=MAX_STEPS_BACK)]
-    clip: Range | None = None
+    clip: Bounds | None = None
     params: dict[str, Any] | None = None
+
+
+class _Switches(Open):
+    use_gym_history: bool | None = None
+    scale_first: bool | None = None
 
 
 class _Deploy(Record):
@@ -48,8 +52,8 @@ class _Deploy(Record):
     damping: list[NonNegative] | NonNegative
     default_joint_pos: list[Number] | Number
     commands: dict[str, _Command] | None = None
-    actions: dict[str, _Action]
-    observations: Annotated[dict[str, _Term], Field(min_length=1)]
+    actions: Annotated[dict[str, _Action], Field(min_length=1)]
+    observations: Annotated[dict[str, Any], Field(min_length=1, max_length=64)]
     use_gym_history: bool = False
     scale_first: bool = False
 
@@ -58,21 +62,32 @@ def recognises(data: dict[str, Any]) -> bool:
     return "joint_ids_map" in data or {"stiffness", "step_dt"} <= data.keys()
 
 
-def _parse(data: dict[str, Any], origin: object) -> _Deploy:
-    """The file with its two switches lifted out from among the terms."""
-    if isinstance(terms := data.get("observations"), dict):
-        for name, term in terms.items():
-            if isinstance(term, dict) and any(isinstance(v, dict) and "scale" in v for v in term.values()):
-                raise Unsupported(f"{origin}: observations.{name}: groups are not supported; list the terms directly")
-        plain = {name: term for name, term in terms.items() if name not in _SWITCHES}
-        data = data | {key: terms[key] for key in _SWITCHES if key in terms} | {"observations": plain}
-    return validate(_Deploy, data, origin)
+def _entries(section: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+    return ((key, value) for key, value in section.items() if key not in _SWITCHES)
 
 
-def _sized(value: Any, width: int, where: str, absent: float = 1.0) -> Any:
-    if isinstance(value, list) and len(value) != width:
-        raise InvalidInput(f"{where}: {len(value)} values where {width} are needed; correct the list")
-    return absent if value is None else value
+def _is_group(entry: Any) -> bool:
+    return isinstance(entry, dict) and not entry.keys() & _TERM_KEYS and any(_entries(entry))
+
+
+def term_paths(data: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+    """For each of the contract's terms, the keys that lead to it in the document."""
+    paths: dict[str, tuple[str, ...]] = {}
+    for key, entry in _entries(data["observations"]):
+        for *group, name in [(key, name) for name, _ in _entries(entry)] if _is_group(entry) else [(key,)]:
+            own = free_name(paths, _KINDS.get(name, str(name)), "_".join(map(str, (*group, name))))
+            paths[own] = ("observations", *group, name)
+    return paths
+
+
+def section_at(data: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        data = data[key]
+    return data
+
+
+def _where(origin: object, path: tuple[str, ...]) -> str:
+    return f"{origin}: {'.'.join(map(str, path))}"
 
 
 def _by_slot(gains: list[float] | float, slots: list[int], where: str) -> list[float] | float:
@@ -85,72 +100,94 @@ def _by_slot(gains: list[float] | float, slots: list[int], where: str) -> list[f
     return [gains[slot] for slot in slots]
 
 
-def _action(deploy: _Deploy, origin: object) -> dict[str, Any]:
-    if list(deploy.actions) != ["JointPositionAction"]:
-        raise Unsupported(f"{origin}: actions: only one JointPositionAction is supported, not {list(deploy.actions)}")
-    action, count = deploy.actions["JointPositionAction"], len(deploy.joint_ids_map)
-    where = f"{origin}: actions.JointPositionAction"
-    if action.joint_ids not in (None, slice(None), list(range(count))):
-        raise Unsupported(f"{where}.joint_ids: actions on a subset of the joints are not supported")
-    return {
-        "scale": _sized(action.scale, count, f"{where}.scale"),
-        "offset": _sized(action.offset, count, f"{where}.offset", absent=0.0),
-        "clip": _sized(action.clip, count, f"{where}.clip") if action.clip else None,
-        "relative": False,
-    }
+def picked(ids: Any, joints: list[str], where: str) -> list[str]:
+    """The joints that `joint_ids` picks. It counts in the policy's order, and not in SDK slots."""
+    if ids is None or ids == slice(None):
+        return joints
+    if not (isinstance(ids, list) and ids and all(type(i) is int and 0 <= i < len(joints) for i in ids)):
+        raise InvalidInput(f"{where}: should be null, or list places from 0 to {len(joints) - 1} in joint_ids_map")
+    return [joints[i] for i in distinct(ids, "place", where)]
 
 
-def term_paths(data: dict[str, Any]) -> dict[str, tuple[str, ...]]:
-    """For each of the contract's terms, the keys that lead to it in a document that `read` accepts."""
-    paths: dict[str, tuple[str, ...]] = {}
-    for name in data["observations"]:
-        if name not in _SWITCHES:
-            paths[name if _KINDS[name] in paths else _KINDS[name]] = ("observations", name)
-    return paths
+def _action(name: str, action: _Action, joints: list[str], origin: object) -> ActionTerm:
+    where = f"{origin}: actions.{name}"
+    if name not in _ACTIONS:
+        raise Unsupported(f"{where}: gkjax has no such action; {suggest(name, _ACTIONS)}")
+    count = len(own := picked(action.joint_ids, joints, f"{where}.joint_ids"))
+    scale = spread(1.0 if action.scale is None else action.scale, count, f"{where}.scale")
+    offset = spread(0.0 if action.offset is None else action.offset, count, f"{where}.offset")
+    clip = spread(action.clip, count, f"{where}.clip") if action.clip else None
+    return ActionTerm(where, own, scale, offset, clip, name == "JointVelocityAction")
 
 
-def _terms(deploy: _Deploy, origin: object) -> dict[str, Any]:
-    terms: dict[str, Any] = {}
-    for name, term in deploy.observations.items():
-        where, params = f"{origin}: observations.{name}", term.params or {}
-        if name not in _KINDS:
-            raise Unsupported(f"{where}: gkjax has no such term; {suggest(name, _KINDS)}")
-        kind = _KINDS[name]
-        if others := params.keys() - {"command_name", "period" if kind == "gait_phase" else ""}:
-            raise Unsupported(f"{where}.params.{min(others)}: this parameter is not supported")
-        terms[name if kind in terms else kind] = {
-            "kind": kind,
-            "scale": _sized(term.scale, TERM_WIDTHS[kind] or len(deploy.joint_ids_map), f"{where}.scale"),
-            "clip": term.clip,
-            "history": max(term.history_length, 1),  # Isaac Lab writes 0 for no history
-            **({"period": params["period"]} if "period" in params else {}),
-        }
-    return terms
+def _parameters(kind: str, params: dict[str, Any], joints: list[str], where: str) -> dict[str, Any]:
+    own = "period" if kind == "gait_phase" else "asset_cfg" if kind in JOINT_KINDS else ""
+    if others := params.keys() - {"command_name", own}:
+        raise Unsupported(f"{where}.{min(others)}: this parameter is not supported; write a gkjax contract")
+    if own != "asset_cfg" or (asset := params.get(own)) is None:
+        return {"period": params["period"]} if "period" in params else {}
+    if not isinstance(asset, dict):
+        raise InvalidInput(f"{where}.asset_cfg: should be a mapping that holds joint_ids")
+    subset = picked(asset.get("joint_ids"), joints, f"{where}.asset_cfg.joint_ids")
+    return {"joints": None if subset == joints else subset}
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
-    deploy = _parse(data, origin)
-    slots = deploy.joint_ids_map
-    if repeated := [slot for slot in slots if slots.count(slot) > 1]:
-        raise InvalidInput(f"{origin}: joint_ids_map: slot {repeated[0]} appears twice; list each slot once")
+def _term(entry: Any, name: str, joints: list[str], actions: int, where: str) -> dict[str, Any]:
+    term = validate(_Term, entry, where, ".")
+    plain: dict[str, Any] = {"scale": 1.0 if term.scale is None else term.scale, "clip": term.clip}
+    plain["history"] = max(term.history_length, 1)  # Isaac Lab writes 0 for no history
+    if kind := _KINDS.get(name):
+        plain |= {"kind": kind, **_parameters(kind, term.params or {}, joints, f"{where}.params")}
+        width = actions if kind == "last_action" else TERM_WIDTHS.get(kind) or len(plain.get("joints") or joints)
+        spread(plain["scale"], width, f"{where}.scale")
+    return plain
+
+
+def _switch(data: dict[str, Any], key: str, paths: list[tuple[str, ...]], origin: object) -> bool:
+    """Its value for these terms: from their group, else from the section above."""
+
+    def nearest(path: tuple[str, ...]) -> bool:
+        above = [path[:depth] for depth in reversed(range(len(path)))]
+        given = [getattr(validate(_Switches, section_at(data, keys), _where(origin, keys), "."), key) for keys in above]
+        return next((value for value in given if value is not None), False)
+
+    if len(values := set(map(nearest, paths))) > 1:
+        raise Unsupported(f"{origin}: observations: the groups differ in {key}, and a contract has one; make them agree")
+    return values.pop()
+
+
+def _observations(data: dict[str, Any], joints: list[str], actions: int, origin: object) -> tuple[Any, dict[str, str]]:
+    """The contract's fields, and the terms that gkjax does not know."""
+    paths, terms, gaps = term_paths(data), {}, {}
+    if len({len(path) for path in paths.values()}) != 1:
+        raise InvalidInput(f"{origin}: observations: should hold either terms or groups of terms")
+    grouped = len({path[:-1] for path in paths.values()}) > 1
+    for name, path in paths.items():
+        terms[name] = _term(section_at(data, path), path[-1], joints, actions, _where(origin, path))
+        terms[name] |= {"group": path[1]} if grouped else {}
+        if path[-1] not in _KINDS:
+            hint = suggest(str(path[-1]), _KINDS)
+            gaps[f"terms.{name}"] = f"{'.'.join(map(str, path))}: gkjax has no such term ({hint})"
+
+    def where_it_acts(key: str, acts: Any) -> bool:
+        return _switch(data, key, [paths[name] for name in terms if acts(terms[name])] or [*paths.values()][:1], origin)
+
+    layout = "frame_major" if where_it_acts("use_gym_history", lambda term: term["history"] > 1) else "term_major"
+    history = {"layout": layout, "order": "oldest_first", "fill": "repeat_first"}
+    return {"terms": terms, "history": history, "scale_first": where_it_acts("scale_first", lambda t: t["clip"])}, gaps
+
+
+def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+    deploy = validate(_Deploy, data, origin)
+    slots = distinct(deploy.joint_ids_map, "slot", f"{origin}: joint_ids_map")
     if isinstance(deploy.stiffness, list):
-        _sized(deploy.damping, len(deploy.stiffness), f"{origin}: damping (against stiffness)")
-    plain: dict[str, Any] = {
-        "joints": placeholders(slots),
-        "policy_dt": deploy.step_dt,
-        "default_pose": _sized(deploy.default_joint_pos, len(slots), f"{origin}: default_joint_pos"),
-        "kp": _by_slot(deploy.stiffness, slots, f"{origin}: stiffness"),
-        "kd": _by_slot(deploy.damping, slots, f"{origin}: damping"),
-        "action": _action(deploy, origin),
-        "terms": _terms(deploy, origin),
-        "history": {
-            "layout": "frame_major" if deploy.use_gym_history else "term_major",
-            "order": "oldest_first",
-            "fill": "repeat_first",
-        },
-        "scale_first": deploy.scale_first,
-    }
+        spread(deploy.damping, len(deploy.stiffness), f"{origin}: damping (against stiffness)")
+    kp, kd = (_by_slot(getattr(deploy, key), slots, f"{origin}: {key}") for key in ("stiffness", "damping"))
+    pose = spread(deploy.default_joint_pos, len(slots), f"{origin}: default_joint_pos")
+    joints, source = slot_names(slots, f"{origin}: joint_ids_map", naming)
+    action = joined([_action(name, term, joints, origin) for name, term in deploy.actions.items()], joints, pose)
+    plain, gaps = _observations(data, joints, len(action["joints"] or joints), origin)
+    plain |= {"joints": joints, "policy_dt": deploy.step_dt, "default_pose": pose, "kp": kp, "kd": kd, "action": action}
     if command := (deploy.commands or {}).get("base_velocity"):
-        ranges = command.ranges
-        plain["commands"] = {"limits": {"vx": ranges.lin_vel_x, "vy": ranges.lin_vel_y, "wz": ranges.ang_vel_z}}
-    return name_slots(build_contract(plain, origin, Source.FILE, {"joints": Source.UNKNOWN}), origin, naming)
+        plain["commands"] = {"limits": command.ranges.plain()}
+    return draft_of(plain, origin, {"joints": source}, gaps)
