@@ -13,6 +13,7 @@ from gkjax.errors import InvalidInput
 
 PathLike = str | os.PathLike[str]
 MIB = 2**20
+MAX_POLICY_BYTES = 512 * MIB
 
 
 def existing_file(path: PathLike, what: str, limit: int) -> Path:

@@ -1,5 +1,6 @@
 """The one YAML reader: plain data only, bounded in size, and strict where YAML would guess."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -103,6 +104,24 @@ def _check_extent(data: bytes) -> None:
             raise _problem(f"expands to over {MAX_NODES} values; remove the aliases", event.start_mark)
 
 
+def _field_at(data: bytes, mark: Any) -> str:
+    """The keys that lead to a place in the text, such as `actions.scale: `."""
+    keys: list[str | None] = []  # one for each open collection: "" in a list, and None where a key comes next
+    with contextlib.suppress(yaml.YAMLError):
+        for event in yaml.parse(data, _Loader):
+            is_key = keys[-1:] == [None] and isinstance(event, yaml.NodeEvent)
+            if is_key:
+                keys[-1] = getattr(event, "value", "") or "?"
+            if isinstance(event, yaml.NodeEvent) and event.start_mark and event.start_mark.index >= mark.index:
+                break
+            if isinstance(event, yaml.CollectionStartEvent):
+                keys.append(None if isinstance(event, yaml.MappingStartEvent) else "")
+            elif not is_key:
+                keys = keys[:-1] if isinstance(event, yaml.CollectionEndEvent) else keys
+                keys[-1:] = [key and None for key in keys[-1:]]
+    return f"{path:.120}: " if (path := ".".join(filter(None, keys))) else ""
+
+
 def read_yaml(path: PathLike, what: str) -> Any:
     """The plain data in a YAML or JSON file. `what` is the key that named the file."""
     return parse_yaml(read_bytes(path, what, MAX_BYTES), path, what)
@@ -115,7 +134,7 @@ def parse_yaml(data: bytes, path: PathLike, what: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         context = f" {error.context}" if error.context else ""
-        line = f"line {mark.line + 1}: " if mark else ""
+        line = f"{_field_at(data, mark)}line {mark.line + 1}: " if mark else ""
         raise InvalidInput(f"{path}: {line}{error.problem}{context}") from None
     except yaml.reader.ReaderError as error:
         raise InvalidInput(f"{path}: not text ({error.reason}); save the {what} as UTF-8 YAML") from None

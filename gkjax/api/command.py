@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, ParamSpec
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from gkjax.api.inputs import fingerprint
 from gkjax.api.keys import PATH_MARK
 from gkjax.errors import InvalidInput
 from gkjax.files import check_writable
@@ -71,6 +72,8 @@ def _stamp(result: Result, keys: dict[str, Any], seconds: float) -> Result:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
+    if keys.get("also"):
+        manifest["inputs"] = {**result.manifest.get("inputs", {}), "also": fingerprint(keys["also"])}
     return dataclasses.replace(result, manifest=manifest | {"versions": versions, "config": config, "wall_s": seconds})
 
 

@@ -32,8 +32,8 @@ def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
     return Naming(keys["robot"], trace.manifest.target_joint_names or trace.joints, str(trace.path))
 
 
-def _contract(path: PathLike, trace: Trace | None, keys: ContractKeys) -> Contract:
-    return load_contract(path, _naming(trace, keys), keys["preset"], overrides(keys))
+def _contract(path: PathLike, trace: Trace | None, keys: ContractKeys, policy: PathLike | None = None) -> Contract:
+    return load_contract(path, _naming(trace, keys), keys["preset"], overrides(keys), also=keys["also"], policy=policy)
 
 
 def _with_live_noise(trace: Trace) -> Trace:
@@ -89,7 +89,7 @@ def _unused(result: Result, keys: Mapping[str, Any]) -> Result:
 def verify(
     trace: TraceKey,
     *,
-    policy: Annotated[PathKey | None, Field(description="the ONNX policy; without it B is not checked")] = None,
+    policy: Annotated[PathKey | None, Field(description="the policy; without it B is not checked")] = None,
     contract: ConfigKey = None,
     scene: Annotated[PathKey | None, Field(description="a target MJCF: adds D, a closed loop and its causes")] = None,
     task: Annotated[str | None, Field(description="a built-in task to run on the scene: issue145 or tour")] = None,
@@ -106,7 +106,7 @@ def verify(
         raise InvalidInput("policy: scene= runs the policy in closed loop; add policy=PATH, or use gkjax residual")
     spec, recording = _task(task, schedule, scene), _with_live_noise(load_trace(trace))
     config = _config(contract, recording)
-    terms, given, at_b = _contract(config, recording, keys), {"contract": config, "policy": policy}, None
+    terms, given, at_b = _contract(config, recording, keys, policy), {"contract": config, "policy": policy}, None
     check_shapes(recording, terms, config)
     if policy:
         from gkjax.diagnosis.network import Network, check_policy
@@ -169,9 +169,9 @@ def infer(
     from gkjax.diagnosis.replay import check_replayable
 
     recording = load_trace(trace, need_state=False)
-    if not contract and (keys["robot"] or keys["preset"]):
-        raise InvalidInput("robot, preset: they apply to a config; add contract=PATH or remove them")
-    base = load_contract(contract, _naming(recording, keys), keys["preset"]) if contract else None
+    if not contract and (keys["robot"] or keys["preset"] or keys["also"]):
+        raise InvalidInput("also, robot, preset: they apply to a config; add contract=PATH or remove them")
+    base = load_contract(contract, _naming(recording, keys), keys["preset"], also=keys["also"]) if contract else None
     if base:
         check_replayable(base, contract)
     if base and len(base.joints) != (count := recording.action.shape[1]):
@@ -202,6 +202,6 @@ def deviation(
         naming = Naming(recognise(trained.joints))
     if recording:
         check_shapes(recording, trained, training)
-    deployed = load_contract(contract, naming, keys["preset"], overrides(keys))
+    deployed = load_contract(contract, naming, keys["preset"], overrides(keys), also=keys["also"])
     result = compare(deployed, trained, recording, contract, Places(Path(contract)))
     return _stamped(result, recording, {"contract": contract, "reference": training})

@@ -61,6 +61,7 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
         policy,
         contract,
         scene,
+        also=keys["also"],
         robot=keys["robot"],
         preset=keys["preset"],
         changes=overrides(keys),

@@ -25,8 +25,8 @@ Natural = Annotated[Count, Field(ge=1)]
 
 Names = Annotated[list[str], BeforeValidator(listed)]
 
-PolicyKey = Annotated[PathKey, Field(description="the ONNX policy")]
-ContractKey = Annotated[PathKey, Field(description="a Unitree deploy.yaml or a gkjax contract")]
+PolicyKey = Annotated[PathKey, Field(description="the policy, as ONNX or TorchScript")]
+ContractKey = Annotated[PathKey, Field(description="a config that gkjax reads, or a policy with metadata")]
 SceneKey = Annotated[PathKey, Field(description="the MJCF scene, with its floor")]
 Seeds = Annotated[Natural, Field(le=MAX_SEEDS // 2, description="how many seeds")]
 Params = Annotated[dict[str, Number] | None, Field(description="axes or model fields to fix, as {payload_kg:5}")]
@@ -69,6 +69,7 @@ class OutputKeys(TypedDict, total=False):
 
 
 class ContractKeys(OutputKeys, total=False):
+    also: Annotated[PathKey | None, key(None, "a second config, which fills the first's gaps and is compared with it")]
     robot: Annotated[str | None, key(None, "names for a deploy.yaml's slots: g1, h1, go2, or scene for its actuators")]
     preset: Annotated[str | None, key(None, "named training facts that fill the contract's gaps")]
     set: Annotated[dict[str, Any] | None, key(None, "contract overrides, as set.action.scale=0.5")]

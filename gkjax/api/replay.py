@@ -43,7 +43,7 @@ def replay(
     if keys["out"] and Path(keys["out"]).resolve() == folder.resolve():
         raise InvalidInput(f"{folder}: out: the replay would overwrite the study's result; choose another folder")
     policy, world = policy or manifest.inputs["policy"].path, load_scene(scene or manifest.inputs["scene"].path)
-    contract = own.read({"schema": None} | manifest.contract, folder / "result.json", Naming())
+    contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
     subject = join(policy, contract, folder / "result.json", world, manifest.config.limits, own_functions(functions))
     lab = Lab(subject, "native", EngineOptions(threads=1, chunk=manifest.native_chunk), keys["progress"])
     inputs = fingerprints(lab)

@@ -1,58 +1,87 @@
 """Commands that get files and say what they hold."""
 
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Unpack
 
 from pydantic import Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import fingerprint, overrides
-from gkjax.api.keys import ContractKey, ContractKeys, Names, OutputKeys, PathKey
-from gkjax.contract import Naming, assumptions, contract_data, dump_contract, load_contract
+from gkjax.api.keys import ContractKeys, Names, OutputKeys, PathKey
+from gkjax.contract import Contract, Naming, assumptions, contract_data, dump_contract
+from gkjax.contract.assumptions import remarks
+from gkjax.contract.draft import GAP, Draft, Incomplete
 from gkjax.contract.fit import check_widths
-from gkjax.result import Result, Verdict
+from gkjax.contract.load import load_draft
+from gkjax.contract.readers.own import draft_data, dump_draft
+from gkjax.errors import InvalidInput
+from gkjax.result import Finding, Result, Verdict
+
+
+def _stated(terms: Contract, fitted: bool) -> Result:
+    headline = f"{len(terms.joints)} joints at {1 / terms.policy_dt:g} Hz, with {terms.obs_width} observations"
+    headline += ", which fits the policy." if fitted else "."
+    if terms.conflicts:
+        headline += f" The sources disagree on {', '.join(terms.conflicts)}."
+    summary = {
+        "obs_width": terms.obs_width,
+        "sources": Counter(terms.sources.values()),
+        "contract": contract_data(terms),
+    }
+    files = {"contract.yaml": dump_contract(terms).encode()}
+    return Result("inspect", Verdict.PASS, headline, "L0", summary, assumptions(terms), files=files)
+
+
+def _drafted(draft: Draft, widths: tuple[int, int] | None) -> Result:
+    hints = [f"The policy takes {widths[0]} observations and gives {widths[1]} actions."] if widths else []
+    headline = f"{Path(str(draft.origin)).name} states too little for a contract, so contract.yaml is a draft."
+    headline += f" Still open: {'; '.join(draft.reasons())}."
+    findings = [
+        Finding("CONTRACT_INCOMPLETE", f"replace each {GAP} in contract.yaml, and give it as contract="),
+        *remarks(draft.contract),
+    ]
+    summary = {"gaps": dict(draft.gaps), "contract": draft_data(draft)}
+    files = {"contract.yaml": dump_draft(draft, hints).encode()}
+    return Result("inspect", Verdict.UNDETERMINED, " ".join([headline, *hints]), "L0", summary, findings, files=files)
 
 
 @command
 def inspect(
-    contract: ContractKey,
+    contract: Annotated[PathKey | None, Field(description="a config; the policy's metadata if not given")] = None,
     *,
-    policy: Annotated[PathKey | None, Field(description="an ONNX policy that must fit the contract")] = None,
+    policy: Annotated[PathKey | None, Field(description="a policy that must fit the contract")] = None,
     scene: Annotated[PathKey | None, Field(description="an MJCF scene that names the joints")] = None,
     **keys: Unpack[ContractKeys],
 ) -> Result:
     """What contract do these files state? Writes contract.yaml."""
-    naming = Naming(keys["robot"])
+    if (config := contract or policy) is None:
+        raise InvalidInput("contract: missing; give contract=PATH, or policy=PATH for what the policy itself states")
+    naming, widths = Naming(keys["robot"]), None
     if scene:
         from gkjax.physics.robot import robot_of
         from gkjax.physics.scene import load_scene
 
         world = load_scene(scene)
         naming = world.naming(keys["robot"])
-    terms = load_contract(contract, naming, keys["preset"], overrides(keys))
-    if scene:
-        robot_of(world, terms)
+    draft = load_draft(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
     if policy:
-        from gkjax.policy import load_policy
+        from gkjax.policy.reference import policy_widths
 
-        network = load_policy(policy)
-        check_widths(terms, contract, network.obs_width, network.action_width, policy)
+        widths = policy_widths(policy, draft.contract.inputs)
+    try:
+        terms = draft.complete()
+    except Incomplete:
+        result = _drafted(draft, widths)
+    else:
+        if scene:
+            robot_of(world, terms)
+        if widths:
+            check_widths(terms, config, *widths, policy)
+        result = _stated(terms, bool(policy))
     given = {"policy": policy, "contract": contract, "scene": scene}
-    headline = f"{len(terms.joints)} joints at {1 / terms.policy_dt:g} Hz, with {terms.obs_width} observations"
-    return Result(
-        "inspect",
-        Verdict.PASS,
-        headline + (", which fits the policy." if policy else "."),
-        evidence="L0",
-        summary={
-            "obs_width": terms.obs_width,
-            "sources": Counter(terms.sources.values()),
-            "contract": contract_data(terms),
-        },
-        findings=assumptions(terms),
-        manifest={"inputs": {name: fingerprint(path) for name, path in given.items() if path}},
-        files={"contract.yaml": dump_contract(terms).encode()},
-    )
+    return replace(result, manifest={"inputs": {name: fingerprint(path) for name, path in given.items() if path}})
 
 
 @command

@@ -26,6 +26,12 @@ def _label(contract: Contract, path: str) -> str:
     return f"{path} ({_STAND_INS[path]})" if source == Source.UNKNOWN and path in _STAND_INS else path
 
 
+def remarks(contract: Contract) -> list[Finding]:
+    """What a source states that the contract does not follow."""
+    findings = [Finding("SOURCES_CONFLICT", f"{field}: {text}") for field, text in contract.conflicts.items()]
+    return findings + [Finding("NOT_APPLIED", note) for note in contract.notes]
+
+
 def assumptions(contract: Contract) -> list[Finding]:
     """One `CONTROLLER_ASSUMED` finding that lists every field which no file or user states."""
     sentences = []
@@ -35,7 +41,9 @@ def assumptions(contract: Contract) -> list[Finding]:
         if labels:
             sentences.append(f"{phrase} {', '.join(labels)}")
     findings = [Finding("CONTROLLER_ASSUMED", "; ".join(sentences))] if sentences else []
-    findings += [Finding("SOURCES_CONFLICT", f"{field}: {text}") for field, text in contract.conflicts.items()]
+    findings += remarks(contract)
     if contract.sources["joints"] == Source.UNKNOWN:
-        findings.append(Finding("JOINTS_UNNAMED", "the config holds SDK slots and no names; add scene=PATH or robot="))
+        findings.append(
+            Finding("JOINTS_UNNAMED", "the config holds no joint names; add scene=PATH, or robot= for SDK slots")
+        )
     return findings

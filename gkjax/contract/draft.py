@@ -57,21 +57,18 @@ class Draft:
             return Unsupported(
                 f"{self.origin}: {self.gaps[unknown[0]]}; say what it is, as with {key}.kind=custom {key}.width=N"
             )
-        return Incomplete(self)
+        reasons = "; ".join(self.reasons())
+        return Incomplete(f"{self.origin}: {reasons}; gkjax inspect writes a draft with the gaps marked")
 
-    def reasons(self) -> str:
+    def reasons(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}
         for gap, why in self.gaps.items():
             by_reason.setdefault(why, []).append(gap)
-        return "; ".join(f"{', '.join(gaps)}: {why}" for why, gaps in by_reason.items())
+        return [f"{', '.join(gaps)}: {why}" for why, gaps in by_reason.items()]
 
 
 class Incomplete(InvalidInput):
     """The refusal of a config that states too little. `inspect` writes its draft."""
-
-    def __init__(self, draft: Draft) -> None:
-        super().__init__(f"{draft.origin}: {draft.reasons()}; gkjax inspect writes a draft with the gaps marked")
-        self.draft = draft
 
 
 def draft_of(

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract, lookup, per_joint
+from gkjax.contract.draft import Draft
+from gkjax.contract.from_scene import borrow
 from gkjax.contract.model import PER_JOINT, Contract, Source
+from gkjax.contract.sdk import Naming
 from gkjax.contract.terms import OUTSIDE_KINDS
 from gkjax.errors import InvalidInput, suggest
 from gkjax.files import conf_dir
@@ -68,7 +71,8 @@ def override(
     data["terms"] = _in_order(data["terms"], changes.get(TERM_ORDER, list(contract.terms)), origin)
     if "default_pose" in fields and contract.sources["action.offset"] == Source.DEFAULT:
         del data["action"]["offset"]  # it follows the pose, as it did before
-    data["conflicts"] = {field: text for field, text in contract.conflicts.items() if field not in fields}
+    settled = [*fields, *(field for field in contract.conflicts if TERM_ORDER in changes and field.endswith("kind"))]
+    data["conflicts"] = {field: text for field, text in contract.conflicts.items() if field not in settled}
     _loosen_scales(data, fields)
     for field, value in fields.items():
         if isinstance(value, dict):
@@ -78,7 +82,25 @@ def override(
             elif isinstance(base, dict):
                 value = base | value
         assign(data, field, value)
-    return build_contract(data, origin, source, contract.sources | dict.fromkeys(fields, source))
+    return build_contract(data, origin, source, contract.sources | dict.fromkeys(settled, source))
+
+
+def describe_terms(draft: Draft, changes: Mapping[str, Any], naming: Naming) -> tuple[Draft, dict[str, Any]]:
+    """The draft with the terms that `changes` describe in its gaps, and the changes that are left."""
+    given: dict[str, Any] = {}
+    left = {}
+    for path, value in _leaves(changes):
+        head = path.split(".")[:2]
+        if head[0] == "terms" and len(head) == 2 and ("terms" in draft.gaps or ".".join(head) in draft.gaps):
+            assign(given, path, value)
+        else:
+            left[path] = value
+    if not given:
+        return draft, dict(changes)
+    for name, term in given["terms"].items():
+        if isinstance(term, dict):
+            given["terms"][name] = draft.described.get(f"terms.{name}", {}) | term
+    return draft.with_terms(borrow(given, "set", naming)[0]["terms"], {}, "set"), left
 
 
 def preset_names() -> list[str]:

@@ -10,7 +10,16 @@ from gkjax.contract.draft import Draft
 from gkjax.contract.edit import apply_preset, describe_terms, override
 from gkjax.contract.merge import merge
 from gkjax.contract.model import Contract, Source
-from gkjax.contract.readers import gaitkeeper, holosoma, isaac_lab, mjlab, onnx_metadata, own, unitree_deploy, unitree_gym
+from gkjax.contract.readers import (
+    gaitkeeper,
+    holosoma,
+    isaac_lab,
+    mjlab,
+    onnx_metadata,
+    own,
+    unitree_deploy,
+    unitree_gym,
+)
 from gkjax.contract.sdk import Naming
 from gkjax.errors import GkjaxError, InvalidInput
 from gkjax.files import PathLike

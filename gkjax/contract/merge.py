@@ -12,7 +12,6 @@ from gkjax.names import find
 
 _OPEN = (Source.UNKNOWN, Source.INFERRED)  # a `default` is what the deployment does, so it is contested and not filled
 _NOT_CONTESTED = ("sim_dt", "drive", "keyframe", "training.")  # they describe each source's own simulator
-_BY_COLUMN = ("joints", "action.joints", "action.velocity_joints")
 _FLOAT32 = 1e-6
 
 
@@ -128,6 +127,14 @@ def _filled(contract: Contract, path: str, value: Any, source: Source) -> Contra
         return None
 
 
+def _matters(contract: Contract, path: str) -> bool:
+    if path.startswith("history."):
+        return any(term.history > 1 for term in contract.terms.values())
+    if path == "scale_first":
+        return any(term.clip for term in contract.terms.values())
+    return contract.sources[path] != Source.UNKNOWN and not path.startswith(_NOT_CONTESTED)
+
+
 def _take_terms(ours: Draft, theirs: Draft) -> Draft:
     other = theirs.contract
     if "terms" not in ours.gaps or not _has_terms(theirs) or other.joints != ours.contract.joints:
@@ -136,18 +143,34 @@ def _take_terms(ours: Draft, theirs: Draft) -> Draft:
     return ours.with_terms(other.model_dump(mode="json")["terms"], sources, theirs.origin)
 
 
+def _strangers(ours: Draft, theirs: Draft, label: str) -> str | None:
+    """Sources with no joint in common say nothing of each other."""
+    mine, other = ours.contract.joints, theirs.contract.joints
+    if "joints" in (*ours.gaps, *theirs.gaps) or any(find(joint, mine) is not None for joint in other):
+        return None
+    return f"none of the {len(mine)} here is among the {len(other)} in {label}, so nothing else was compared"
+
+
+def _with_conflicts(draft: Draft, contract: Contract, conflicts: dict[str, str], settled: Collection[str]) -> Draft:
+    stated = [path for path in conflicts if contract.sources[path] != Source.UNKNOWN and path not in settled]
+    sources = contract.sources | dict.fromkeys(stated, Source.CONFLICTING)
+    update = {"sources": sources, "conflicts": contract.conflicts | conflicts}
+    return draft.with_contract(contract.model_copy(update=update))
+
+
 def merge(ours: Draft, theirs: Draft, label: str, settled: Collection[str] = ()) -> Draft:
     """`label` names the second source. A field in `settled` has its disagreement shown, and keeps its source."""
-    ours = _take_terms(ours, theirs)
+    if text := _strangers(ours, theirs, label):
+        return _with_conflicts(ours, ours.contract, {"joints": text}, settled)
+    wordless, ours = "terms" in ours.gaps, _take_terms(ours, theirs)
     contract, conflicts = ours.contract, dict(_layout(ours, theirs, label))
     follows = contract.sources["action.offset"] == Source.DEFAULT
+    opened = (*("history.", "scale_first") * wordless, *("action.offset",) * ("default_pose" in ours.gaps))
     for path, value, source in _claims(ours, theirs):
-        fillable = contract.sources[path] in _OPEN or (path == "action.offset" and "default_pose" in ours.gaps)
-        if path.startswith("history.") or path == "scale_first":
-            fillable |= "terms" in ours.gaps or ours.contract.sources[path] == Source.DEFAULT and _plain(ours.contract)
-        if fillable and not path.endswith((".kind", *_BY_COLUMN)) and (got := _filled(contract, path, value, source)):
+        fillable = contract.sources[path] in _OPEN or path.startswith(opened)
+        if fillable and not path.endswith(("kind", "joints")) and (got := _filled(contract, path, value, source)):
             contract = got
-        elif contract.sources[path] != Source.UNKNOWN and not path.startswith(_NOT_CONTESTED):
+        elif _matters(contract, path) and not (follows and path == "action.offset" and "default_pose" in conflicts):
             if text := _contest(path, _values(contract, contract.joints)[path], value, label):
                 conflicts[path] = text
             elif contract.sources[path].assumed and contract.sources[path] != Source.CONFLICTING:
@@ -155,6 +178,4 @@ def merge(ours: Draft, theirs: Draft, label: str, settled: Collection[str] = ())
                 contract = contract.model_copy(update={"sources": contract.sources | confirmed})
     if "joints" in conflicts:  # every list of joints then differs, for the one reason
         conflicts = {path: text for path, text in conflicts.items() if not path.endswith(".joints")}
-    marks = {path: Source.CONFLICTING for path in conflicts if path not in settled}
-    update = {"sources": contract.sources | marks, "conflicts": contract.conflicts | conflicts}
-    return ours.with_contract(contract.model_copy(update=update))
+    return _with_conflicts(ours, contract, conflicts, settled)

@@ -109,6 +109,7 @@ class Contract(Record):
     training: Training = Training()
     sources: dict[str, Source] = Field(default_factory=dict)
     conflicts: dict[str, str] = Field(default_factory=dict)  # by field: what another source says
+    notes: tuple[str, ...] = ()  # what a source states that the contract has no field for
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -116,7 +117,11 @@ class Contract(Record):
             raise ValueError(f"joints: {repeated[0]} is listed twice; list each joint once")
         if self.sim_dt and abs((ratio := self.policy_dt / self.sim_dt) - round(ratio)) > 1e-3 * ratio:
             raise ValueError(f"sim_dt: {self.sim_dt} does not divide policy_dt {self.policy_dt}; correct one")
-        if self.history.layout == "frame_major" and len({term.history for term in self.terms.values()}) > 1:
+        groups = {term.group for term in self.terms.values()}
+        if len(groups) > 1 and not all(groups):
+            raise ValueError("terms: some have a group and some have none; give each its policy input")
+        lengths = {(term.group, term.history) for term in self.terms.values()}
+        if self.history.layout == "frame_major" and len(lengths) > len(groups):
             raise ValueError("history.layout: frame_major needs the same history for every term")
         for name, term in self.terms.items():
             term.check(name)
@@ -145,6 +150,14 @@ class Contract(Record):
     def obs_width(self) -> int:
         return sum(term.width * term.history for term in self.terms.values())
 
+    @property
+    def inputs(self) -> dict[str, int]:
+        """The width of each group. The observation holds them side by side, in the order of their names."""
+        widths = Counter[str]()
+        for term in self.terms.values():
+            widths[term.group or ""] += term.width * term.history
+        return {group: widths[group] for group in sorted(widths) if group}
+
     def layout(self) -> str:
         """The terms with their widths, such as `base_ang_vel 3x5 + last_action 12`."""
         return " + ".join(
@@ -160,7 +173,7 @@ class Contract(Record):
                     yield from ((f"terms.{name}.{k}", v) for k, v in term.fields())
             elif isinstance(value, Record):
                 yield from ((f"{key}.{k}", v) for k, v in value)
-            elif key not in ("sources", "conflicts"):
+            elif key not in ("sources", "conflicts", "notes"):
                 yield key, value
 
 

@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 
 from gkjax.contract.compare import differing
 from gkjax.contract.model import PER_JOINT, Contract
-from gkjax.contract.readers import gaitkeeper, own, unitree_deploy
+from gkjax.contract.readers import gaitkeeper, own, unitree_deploy, unitree_gym
 from gkjax.contract.sdk import Naming
 from gkjax.contract.writers import gaitkeeper as gaitkeeper_writer
 from gkjax.contract.writers import own as own_writer
 from gkjax.contract.writers import unitree_deploy as deploy_writer
+from gkjax.contract.writers import unitree_gym as gym_writer
 from gkjax.errors import GkjaxError
 from gkjax.files import PathLike, read_bytes
 from gkjax.yaml_edit import edit_yaml
 from gkjax.yaml_io import MAX_BYTES, parse_yaml
 
-_WRITERS = {own: own_writer, unitree_deploy: deploy_writer, gaitkeeper: gaitkeeper_writer}
+_WRITERS = {own: own_writer, unitree_deploy: deploy_writer, gaitkeeper: gaitkeeper_writer, unitree_gym: gym_writer}
 _OF_THE_MOTORS = frozenset(PER_JOINT) - {"default_pose", "action.scale", "action.offset", "action.clip"}
 
 
@@ -46,7 +47,7 @@ class Document:
     reader: Any
 
     def read(self, data: dict[str, Any]) -> Contract:
-        contract: Contract = self.reader.read(data, self.path, self.naming)
+        contract: Contract = self.reader.read(data, self.path, self.naming).complete()
         return contract
 
     def _edited(self, wanted: Contract, ignored: set[str]) -> dict[str, Any]:
@@ -88,7 +89,7 @@ class Rewriter:
         self.name, self.named, self._document = Path(path).name, _OF_THE_MOTORS, None
         try:
             data = parse_yaml(raw := read_bytes(path, "contract", MAX_BYTES), path, "contract")
-            if reader := next((reader for reader in _WRITERS if reader.recognises(data)), None):
+            if isinstance(data, dict) and (reader := next((r for r in _WRITERS if r.recognises(data)), None)):
                 document = Document(path, naming, raw.decode(), data, reader)
                 self.named, self._document = document.named(), document
         except (GkjaxError, UnicodeDecodeError):

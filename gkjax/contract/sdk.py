@@ -1,7 +1,8 @@
-"""Naming the motor slots of Unitree's SDK, since a deploy.yaml holds slot numbers and no names."""
+"""Naming the joints of a config that holds only places: the motor slots of Unitree's SDK, or a scene's order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from gkjax.contract.model import Contract, Source
@@ -32,7 +33,22 @@ TABLES: dict[str, list[str | None]] = {
     ],
     "go2": _joints(("FR", "FL", "RR", "RL"), ("hip", "thigh", "calf")),
 }
-_PLACEHOLDER = "slot_"
+_SLOT, _PLACE = "slot_", "joint_"
+
+
+def _chains(robot: str) -> list[list[str | None]]:
+    """Runs of joints in which each carries the next. A run starts with None at the base."""
+    if robot == "go2":
+        return [[None, *TABLES[robot][first : first + 3]] for first in range(0, 12, 3)]
+    leg = _LEG if robot == "g1" else ("hip_yaw", "hip_roll", "hip_pitch", "knee", "ankle")
+    waist, arm = (TABLES["g1"][12:15], _ARM + _WRIST) if robot == "g1" else (TABLES["h1"][6:7], _ARM)
+    sides = (("left",), ("right",))
+    return [[None, *waist], *([None, *_joints(s, leg)] for s in sides), *([waist[-1], *_joints(s, arm)] for s in sides)]
+
+
+def parents_of(robot: str) -> dict[str, str | None]:
+    """Each joint of a table's robot, with the joint above it."""
+    return {str(joint): above for chain in _chains(robot) for above, joint in pairwise(chain)}
 
 
 @dataclass(frozen=True)
@@ -50,16 +66,15 @@ class Naming:
     """What can name the slots: the user's `robot=`, else the joints of a scene or a trace.
 
     `joints` is in the order of the scene's actuators, or of the trace's state. `where` names that file.
+    `order` is the policy's joints, where the user or another config gives them.
     """
 
     robot: str | None = None
     joints: Sequence[str] = ()
     where: str = "the scene"
     scene: SceneFacts | None = None
-
-
-def placeholders(slots: Sequence[int]) -> list[str]:
-    return [f"{_PLACEHOLDER}{slot}" for slot in slots]
+    order: Sequence[str] = ()
+    order_source: Source = Source.USER
 
 
 def recognise(joints: Sequence[str]) -> str | None:
@@ -72,13 +87,16 @@ def recognise(joints: Sequence[str]) -> str | None:
     return None
 
 
-def _table(naming: Naming, slots: Sequence[int], origin: object) -> tuple[Sequence[str | None], str, Source]:
-    """The names by slot, what to call them in a refusal, and their source."""
+def check_robot(naming: Naming) -> None:
     choices = [*TABLES, "scene"]
     if naming.robot is not None and naming.robot not in choices:
         raise InvalidInput(f"robot: there is no table for {naming.robot}; {suggest(naming.robot, choices)}")
     if naming.robot == "scene" and not naming.joints:
         raise InvalidInput("robot: robot=scene takes the names from a scene; add scene=PATH")
+
+
+def _table(naming: Naming, slots: Sequence[int], where: str) -> tuple[Sequence[str | None], str, Source]:
+    """The names by slot, what to call them in a refusal, and their source."""
     robot = naming.robot or recognise(naming.joints)
     if robot not in TABLES:
         source = Source.USER if robot else Source.INFERRED
@@ -87,7 +105,7 @@ def _table(naming: Naming, slots: Sequence[int], origin: object) -> tuple[Sequen
     partial = len(names) < sum(name is not None for name in table)
     if naming.robot is None and partial and sorted(slots) == list(range(len(names))) and names != table[: len(names)]:
         raise InvalidInput(
-            f"{origin}: joint_ids_map fits both the {robot} SDK and the actuator order of {naming.where}, "
+            f"{where} fits both the {robot} SDK and the actuator order of {naming.where}, "
             f"which differ; choose with robot={robot} or robot=scene"
         )
     return (
@@ -97,21 +115,59 @@ def _table(naming: Naming, slots: Sequence[int], origin: object) -> tuple[Sequen
     )
 
 
-def name_slots(contract: Contract, origin: object, naming: Naming) -> Contract:
-    """`contract` with joint names in place of `slot_N`. It is unchanged when nothing can name them."""
-    numbers = [name.removeprefix(_PLACEHOLDER) for name in contract.joints]
-    if contract.sources["joints"] != Source.UNKNOWN or not all(n.isdecimal() for n in numbers):
-        return contract
+def _lent(places: Sequence[int], prefix: str, naming: Naming) -> tuple[list[str], Source]:
+    """The names that the user or another config gives, place by place. With none, placeholders."""
+    if len(set(naming.order)) != len(places) or len(naming.order) != len(places):
+        return [f"{prefix}{place}" for place in places], Source.UNKNOWN
+    return list(naming.order), Source.USER if naming.order_source == Source.USER else Source.INFERRED
+
+
+def slot_names(slots: Sequence[int], where: str, naming: Naming) -> tuple[list[str], Source]:
+    """The joint in each SDK slot, and the names' source. `where` is the field that lists the slots."""
+    check_robot(naming)
+    lent = _lent(slots, _SLOT, naming)
+    if lent[1] == Source.USER:
+        return lent
     if naming.robot is None and not naming.joints:
-        return contract
-    slots = [int(number) for number in numbers]
-    table, label, source = _table(naming, slots, origin)
-    if absent := [slot for slot in slots if slot >= len(table) or table[slot] is None]:
+        table = TABLES.get(recognise(naming.order) or "", [])
+        found = [str(table[slot]) for slot in slots if slot < len(table)]
+        same = len(found) == len(slots) and set(found) == {bare(name) for name in naming.order}
+        return (found, Source.FILE_TABLE) if same else lent
+    names, label, source = _table(naming, slots, where)
+    if absent := [slot for slot in slots if slot >= len(names) or names[slot] is None]:
         raise InvalidInput(
-            f"{origin}: joint_ids_map drives {len(slots)} joints, and there is no joint in slot {absent[0]} of "
+            f"{where} drives {len(slots)} joints, and there is no joint in slot {absent[0]} of "
             f"{label}; use this robot's own files, or name its table with robot={'|'.join(TABLES)}"
         )
-    return renamed(contract, [str(table[slot]) for slot in slots], source)
+    return [str(names[slot]) for slot in slots], source
+
+
+def scene_order_names(count: int, where: str, naming: Naming) -> tuple[list[str], Source]:
+    """The joints of a config whose lists are in its scene's joint order."""
+    check_robot(naming)
+    if naming.robot in TABLES:
+        raise InvalidInput(f"{where}: this config follows its scene's joint order; give scene=PATH and not robot=")
+    lent = _lent(range(count), _PLACE, naming)
+    if lent[1] == Source.USER or not naming.joints:
+        return lent
+    joints = [name for name in naming.scene.parents if name in naming.joints] if naming.scene else list(naming.joints)
+    if len(joints) != count:
+        raise InvalidInput(
+            f"{where}: {count} joints, and {naming.where} drives {len(joints)}; "
+            "give the scene that the config was written for, or name its joints with set.joints=[...]"
+        )
+    return joints, Source.FILE if naming.scene else Source.INFERRED
+
+
+def name_slots(contract: Contract, origin: object, naming: Naming) -> Contract:
+    """`contract` with joint names in place of `slot_N` or `joint_N`. It is unchanged when nothing can name them."""
+    for prefix in (_SLOT, _PLACE) if contract.sources["joints"] == Source.UNKNOWN else ():
+        numbers = [name.removeprefix(prefix) for name in contract.joints]
+        if all(number.isdecimal() and len(number) < 10 for number in numbers):
+            if prefix == _PLACE:
+                return renamed(contract, *scene_order_names(len(numbers), f"{origin}: joints", naming))
+            return renamed(contract, *slot_names(list(map(int, numbers)), f"{origin}: joints", naming))
+    return contract
 
 
 def renamed(contract: Contract, joints: Sequence[str], source: Source) -> Contract:

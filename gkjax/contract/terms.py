@@ -66,6 +66,7 @@ class Term(Record):
     joints: JointNames | None = None  # None is the contract's joints
     value: Row | None = None
     sensor: str | None = None
+    group: str | None = None  # the policy's input that it goes to, where there are several
 
     @property
     def width(self) -> int:
@@ -80,8 +81,8 @@ class Term(Record):
 
     def fields(self) -> Iterator[tuple[str, Any]]:
         """Those that its kind takes."""
-        own = OWN_FIELDS.get(self.kind, ())
-        return ((key, value) for key, value in self if key in own or key not in _SPECIFIC)
+        own = (*OWN_FIELDS.get(self.kind, ()), self.group and "group")
+        return ((key, value) for key, value in self if key in own or key not in (*_SPECIFIC, "group"))
 
     def check(self, name: str) -> None:
         if self.kind in _NEEDED and getattr(self, (needed := _NEEDED[self.kind])[0]) is None:

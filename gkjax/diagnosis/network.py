@@ -11,7 +11,7 @@ from gkjax.diagnosis import normaliser
 from gkjax.diagnosis.channel import Channel, Check, Difference, Origin
 from gkjax.diagnosis.search import explain
 from gkjax.errors import InvalidInput
-from gkjax.policy.interface import find_interface, prune
+from gkjax.policy.interface import prepare
 from gkjax.policy.onnx_file import naming, read_model
 from gkjax.policy.reference import run_sequence
 from gkjax.trace import Trace
@@ -27,8 +27,7 @@ class Network:
         self.path = path
         self.model, self.files = read_model(path)
         with naming(path):
-            self.interface = find_interface(self.model.graph)
-            prune(self.model.graph, self.interface.outputs)
+            self.interface = prepare(self.model)
 
     def __call__(self, obs: np.ndarray, reset: np.ndarray, model: onnx.ModelProto | None = None) -> np.ndarray:
         with naming(self.path):

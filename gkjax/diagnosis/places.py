@@ -6,6 +6,8 @@ from typing import Any
 import yaml
 
 from gkjax.contract.readers.gaitkeeper import PLACES
+from gkjax.contract.readers.onnx_metadata import read_metadata
+from gkjax.contract.readers.unitree_gym import LISTS, SCALES
 from gkjax.files import read_bytes
 from gkjax.yaml_io import MAX_BYTES
 
@@ -20,6 +22,8 @@ _DEPLOY = {
     "action": "actions.JointPositionAction",
 }
 _LIVE = PLACES | {"terms": "policy_io.observation_groups.policy.terms", "action": "control.actions.joint_pos"}
+_GYM = {field: keys[0] for field, keys in LISTS.items()} | {"action.scale": "action_scale"}
+_GYM |= {f"terms.{name}.scale": key for name, key in SCALES.items() if key}
 _ACTION_KEYS = {"joints": "joints", "policy_dt": "policy_dt", "": "action"}
 
 
@@ -51,9 +55,14 @@ class Places:
 
     def __init__(self, path: Path) -> None:
         self._name = path.name
-        self._root = yaml.compose(read_bytes(path, "contract", MAX_BYTES), yaml.CSafeLoader)
+        is_text = read_metadata(path, "contract") is None
+        self._root = yaml.compose(read_bytes(path, "contract", MAX_BYTES), yaml.CSafeLoader) if is_text else None
         keys = _children(self._root)
         self._spelling = _DEPLOY if "joint_ids_map" in keys else _LIVE if "policy_io" in keys else {}
+        if "default_angles" in keys:
+            self._spelling = _GYM
+        elif not self._spelling and "schema" not in keys:  # a training config spreads each field over many lines
+            self._root = None
 
     def __call__(self, field: str) -> str:
         """Such as `observations.joint_vel_rel.scale (deploy.yaml line 57)`."""

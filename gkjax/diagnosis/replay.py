@@ -35,6 +35,8 @@ def unknowable(contract: Contract, name: str) -> str | None:
 
 def check_replayable(contract: Contract, origin: object) -> None:
     """The studies of a trace take each joint to have one action, and that to be a position."""
+    if len(contract.inputs) > 1:
+        raise Unsupported(f"{origin}: terms: a trace can be judged only where the policy has one observation input")
     if contract.action_joints != contract.joints or contract.action.velocity_joints:
         field = "velocity_joints" if contract.action.velocity_joints else "joints"
         raise Unsupported(

@@ -77,7 +77,7 @@ def slots(contract: Contract) -> list[tuple[str, int]]:
     blocks = [(name, age) for name, term in contract.terms.items() for age in range(term.history)[::step]]
     if contract.history.layout == "frame_major":
         blocks.sort(key=lambda block: step * block[1])
-    return blocks
+    return sorted(blocks, key=lambda block: contract.terms[block[0]].group or "")
 
 
 def term_bounds(contract: Contract, name: str) -> np.ndarray:

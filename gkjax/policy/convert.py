@@ -1,6 +1,7 @@
 """From an ONNX file to a `Policy` that is known to agree with onnxruntime."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from gkjax.errors import InvalidInput, Unsupported
 from gkjax.files import PathLike
 from gkjax.policy.graph import Graph, build_graph
-from gkjax.policy.interface import Interface, find_interface, prune
+from gkjax.policy.interface import Interface, prepare
 from gkjax.policy.limits import bounded
 from gkjax.policy.onnx_file import naming, read_model
 from gkjax.policy.policy import Carry, Policy
@@ -22,11 +23,10 @@ PROBE_STEPS = 8
 TOLERANCE = 1e-3
 
 
-def convert_onnx(path: PathLike) -> Policy:
+def convert_onnx(path: PathLike, inputs: Mapping[str, int] | None = None) -> Policy:
     model, files = read_model(path)
     with naming(files[0]):
-        interface = find_interface(model.graph)
-        prune(model.graph, interface.outputs)
+        interface = prepare(model, inputs)
         graph = build_graph(model)
         apply = partial(_step, graph, interface)
         params = dict(graph.weights)

@@ -14,9 +14,7 @@ from gkjax.policy.limits import MAX_TOTAL_VALUES, bounded
 from gkjax.policy.onnx_file import naming
 from gkjax.policy.ops import OPS, Op
 from gkjax.policy.ops.registry import Array
-
-OPSETS = range(11, 21)
-STANDARD_DOMAINS = ("", "ai.onnx")
+from gkjax.policy.supported import check_supported
 
 
 @dataclass(frozen=True)
@@ -75,8 +73,7 @@ class _Values(dict[str, Array]):
 
 def build_graph(model: onnx.ModelProto) -> Graph:
     """Refuses any opset, operator or attribute that is not implemented."""
-    opset = _opset(model)
-    _check_operators(model.graph)
+    opset = check_supported(model)
     known = _Values({tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer})
     nodes = []
     for node in [_node(proto, opset) for proto in model.graph.node]:
@@ -95,22 +92,6 @@ def build_graph(model: onnx.ModelProto) -> Graph:
         elif name in used:
             constants[name] = value
     return Graph(tuple(nodes), constants, weights, outputs)
-
-
-def _opset(model: onnx.ModelProto) -> int:
-    version = next((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), None)
-    if version is None or version not in OPSETS:
-        raise Unsupported(f"opset {version} is not supported; export with an opset from {OPSETS[0]} to {OPSETS[-1]}")
-    return version
-
-
-def _check_operators(graph: onnx.GraphProto) -> None:
-    names = {n.op_type if n.domain in STANDARD_DOMAINS else f"{n.domain}::{n.op_type}" for n in graph.node}
-    if unknown := sorted(names - OPS.keys()):
-        raise Unsupported(
-            f"unsupported operators: {', '.join(unknown)}; export the deterministic policy with only "
-            "the operators listed in docs/policies.md"
-        )
 
 
 def _node(proto: onnx.NodeProto, opset: int) -> Node:

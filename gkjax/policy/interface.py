@@ -1,11 +1,12 @@
 """Which of a model's inputs and outputs are the observation, the action and the recurrent state."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from onnx import helper
 
 from gkjax.errors import InvalidInput, Unsupported
 from gkjax.policy.limits import bounded
@@ -16,6 +17,7 @@ STATE_WORDS = {"h", "c", "hx", "cx", "hidden", "cell", "state", "states", "memor
 STATE_WORDS |= {"rnn", "gru", "lstm", "recurrent"}
 OBSERVATION_WORDS = {"obs", "observation", "observations"}
 ACTION_WORDS = {"act", "action", "actions"}
+_JOINED = "gkjax_obs"
 RESHAPING_OPS = {"Identity", "Squeeze", "Unsqueeze", "Reshape", "Transpose", "Slice", "Split", "Concat"}
 
 
@@ -61,6 +63,38 @@ def find_interface(graph: onnx.GraphProto) -> Interface:
     action = _action([value.name for value in graph.output if value.name not in pairs.values()])
     states = tuple(port for port in inputs if port.name in pairs)
     return Interface(obs, states, (action, *(pairs[port.name] for port in states)))
+
+
+def _join_inputs(graph: onnx.GraphProto, inputs: Mapping[str, int]) -> None:
+    """One input in place of the named ones, which it holds side by side."""
+    values, nodes, start = {value.name: value for value in graph.input}, [], 0
+    for name, width in inputs.items():
+        if name not in values:
+            raise InvalidInput(f"it has no input for the group {name}, only {_listed(values)}; name each group as one")
+        if (size := int(np.prod((port := _port(values[name])).shape))) != width:
+            raise InvalidInput(
+                f"its input {name} takes {size} values, and that group's terms give {width}; correct them"
+            )
+        places, start = np.arange(start, start + width, dtype=np.int64).reshape(port.shape), start + width
+        index, part, kind = f"{_JOINED}/{name}/index", f"{_JOINED}/{name}", values[name].type.tensor_type.elem_type
+        graph.initializer.append(onnx.numpy_helper.from_array(places, index))
+        nodes += [
+            helper.make_node("Gather", [_JOINED, index], [part]),
+            helper.make_node("Cast", [part], [name], to=kind),
+        ]
+        graph.input.remove(values[name])
+    graph.input.append(helper.make_tensor_value_info(_JOINED, onnx.TensorProto.FLOAT, [start]))
+    for node in reversed(nodes):
+        graph.node.insert(0, node)
+
+
+def prepare(model: onnx.ModelProto, inputs: Mapping[str, int] | None = None) -> Interface:
+    """Give the model one observation input, and only the outputs that a rollout needs."""
+    if inputs:
+        _join_inputs(model.graph, inputs)
+    interface = find_interface(model.graph)
+    prune(model.graph, interface.outputs)
+    return interface
 
 
 def prune(graph: onnx.GraphProto, outputs: tuple[str, ...]) -> None:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from gkjax.errors import InvalidInput
-from gkjax.files import MIB
+from gkjax.files import MAX_POLICY_BYTES
 
-MAX_FILE_BYTES = 512 * MIB
+MAX_FILE_BYTES = MAX_POLICY_BYTES
 MAX_NODES = 20_000
 MAX_TENSOR_VALUES = 2**26
 MAX_TOTAL_VALUES = 2**28

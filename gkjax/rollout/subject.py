@@ -118,7 +118,7 @@ def join(
     for name in functions or ():
         if name not in contract.terms or contract.terms[name].kind != "custom":
             raise InvalidInput(f"functions.{name}: {origin} has no such term; add `{name}: {{kind: custom, width: N}}`")
-    network = load_policy(policy)
+    network = load_policy(policy, contract.inputs)
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
     subject = Subject(network, contract, robot_of(scene, contract), limits, functions or {})
     subject.check(contract, origin)
@@ -130,6 +130,7 @@ def load_subject(
     contract: PathLike,
     scene: PathLike,
     *,
+    also: PathLike | None = None,
     robot: str | None = None,
     preset: str | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -137,5 +138,5 @@ def load_subject(
     functions: Mapping[str, TermFunction] | None = None,
 ) -> Subject:
     world = load_scene(scene)
-    terms = load_contract(contract, world.naming(robot), preset, changes)
+    terms = load_contract(contract, world.naming(robot), preset, changes, also=also, policy=policy)
     return join(policy, terms, contract, world, limits, functions)

@@ -87,8 +87,9 @@ def test_switches_and_the_clock(tmp_path):
         ({"damping": [1.0, True]}, InvalidInput, r"damping\[1\]: should be a number"),
         ({"stifness": 3}, InvalidInput, "did you mean stiffness"),
         ({"observations": {"height_scan": {"scale": 1, "history_length": 1}}}, Unsupported, "height_scan"),
-        ({"observations": {"obs": {"last_action": {"scale": 1}}}}, Unsupported, "groups"),
-        ({"actions": {"JointPositionAction": {"scale": 1, "offset": 0, "joint_ids": [0]}}}, Unsupported, "subset"),
+        ({"observations": {"obs": {"last_action": {"scale": 1}}}}, InvalidInput, "obs.last_action.history_length: mis"),
+        ({"actions": {"JointPositionAction": {"scale": 1, "offset": 0, "joint_ids": [2]}}}, InvalidInput, "joint_ids"),
+        ({"actions": {"JointEffortAction": {"scale": 1, "offset": 0}}}, Unsupported, "JointEffortAction"),
     ],
 )
 def test_refusals(tmp_path, change, error, cause):

@@ -9,9 +9,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from gkjax.policy.graph import OPSETS, build_graph
+from gkjax.policy.graph import build_graph
 from gkjax.policy.onnx_file import DTYPES
 from gkjax.policy.ops import OPS
+from gkjax.policy.supported import OPERATORS, OPSETS
 
 
 def arrays(values):
@@ -92,3 +93,7 @@ def test_operator_passes_its_cases(cases, name):
             folded = graph(graph.weights, feed)
             assert all(isinstance(value, np.ndarray) for value in folded), case.name
             check(case, folded, theirs)
+
+
+def test_the_listed_operators_are_the_registered_ones():
+    assert OPS.keys() == OPERATORS

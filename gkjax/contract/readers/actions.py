@@ -14,7 +14,7 @@ class ActionTerm(NamedTuple):
     joints: Sequence[str]
     scale: Sequence[float]
     offset: Sequence[float]
-    clip: Sequence[Sequence[float]] | None
+    clip: Sequence[Sequence[float] | None] | None
     velocity: bool
 
 
@@ -30,11 +30,11 @@ def joined(terms: Sequence[ActionTerm], joints: Sequence[str], pose: Sequence[fl
             moved.append(joint)
         scale.update(zip(term.joints, term.scale))
         offset.update(zip(term.joints, term.offset))
-        clip.update(zip(term.joints, term.clip or ()))
+        clip.update((joint, pair) for joint, pair in zip(term.joints, term.clip or ()) if pair)
     return {
         "scale": list(scale.values()),
         "offset": list(offset.values()),
-        "clip": list(clip.values()) if any(term.clip for term in terms) else None,
+        "clip": list(clip.values()) if any(any(term.clip or ()) for term in terms) else None,
         "relative": False,
         "joints": None if moved == list(joints) else moved,
         "velocity_joints": [joint for term in terms if term.velocity for joint in term.joints] or None,

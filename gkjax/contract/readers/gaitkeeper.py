@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from gkjax.contract.build import build_contract, lookup
-from gkjax.contract.model import TERM_WIDTHS, Contract, Drive, Source
+from gkjax.contract.draft import Draft
+from gkjax.contract.model import TERM_WIDTHS, Drive, Source
+from gkjax.contract.readers.common import Open
 from gkjax.contract.sdk import Naming
 from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.schema import Count, NonNegative, Number, Record, validate
+from gkjax.schema import Count, NonNegative, Number, validate
 
 SCHEMA = "gaitkeeper/contract/v3"
 ACTION, GROUP = "control.actions.joint_pos", "policy_io.observation_groups.policy"
@@ -53,17 +55,13 @@ _DRIVES: dict[tuple[str, str], Drive] = {
 }
 
 
-class _Open(Record):
-    model_config = ConfigDict(extra="ignore")
-
-
-class _Noise(_Open):
+class _Noise(Open):
     n_min: Number = 0.0
     n_max: Number = 0.0
     std: NonNegative = 0.0
 
 
-class _Term(_Open):
+class _Term(Open):
     id: str
     scale: Any = None
     clip: Any = None
@@ -72,11 +70,11 @@ class _Term(_Open):
     delay_max_lag: Count = 0
 
 
-class _History(_Open):
+class _History(Open):
     length: Count = 1
 
 
-class _Group(_Open):
+class _Group(Open):
     terms: Annotated[list[_Term], Field(min_length=1)]
     history: _History = _History()
     clip_then_scale: Literal[True, False] = True
@@ -151,7 +149,7 @@ def _source(data: dict[str, Any], path: str) -> Source:
     return Source(stated) if stated in list(Source) else Source.FILE
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
     _check_supported(data, origin)
     group = _group(data, origin)
     plain: dict[str, Any] = {"action": _clip(data, origin) | {"filter": 1.0, "relative": False}}
@@ -166,4 +164,4 @@ def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
             sources[field] = _source(data, path)
     if lookup(plain, "history.layout") == "time_major":
         plain["history"]["layout"] = "frame_major"
-    return build_contract(plain, origin, _source(data, f"{GROUP}.terms"), sources)
+    return Draft(build_contract(plain, origin, _source(data, f"{GROUP}.terms"), sources), origin)

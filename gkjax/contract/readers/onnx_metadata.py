@@ -31,9 +31,9 @@ def read_metadata(path: PathLike, what: str) -> dict[str, str] | None:
         raise InvalidInput(f"{Path(path)}: not an ONNX model, or a truncated one; copy or export it again") from None
     entries: dict[str, str] = {}
     for entry in model.metadata_props:
-        if isinstance(entry.key, str) and isinstance(entry.value, str):  # bytes, where they are not UTF-8
-            if entries.setdefault(entry.key, entry.value) != entry.value:
-                raise InvalidInput(f"{path}: metadata {entry.key:.80}: given twice; export the policy again")
+        is_text = isinstance(entry.key, str) and isinstance(entry.value, str)  # bytes, where they are not UTF-8
+        if is_text and entries.setdefault(entry.key, entry.value) != entry.value:
+            raise InvalidInput(f"{path}: metadata {entry.key:.80}: given twice; export the policy again")
     return entries
 
 

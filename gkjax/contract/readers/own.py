@@ -1,8 +1,10 @@
 """gkjax's own contract file, `gkjax/contract/v1`: reading and writing."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from gkjax.contract.build import assign, build_contract
+from gkjax.contract.build import assign, build_contract, lookup
+from gkjax.contract.draft import GAP, Draft
 from gkjax.contract.from_scene import borrow
 from gkjax.contract.model import PER_JOINT, Action, Contract, History, Source
 from gkjax.contract.sdk import Naming, name_slots
@@ -27,8 +29,21 @@ def _is_default(contract: Contract, path: str, value: Any) -> bool:
     return key in record.model_fields and bool(record.model_fields[key].default == value)  # type: ignore[attr-defined]
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
+def _gaps(data: Any, path: str = "") -> Iterator[str]:
+    if data == GAP:
+        yield path.lstrip(".")
+    for key, value in data.items() if isinstance(data, dict) else ():
+        yield from _gaps(value, f"{path}.{key}")
+
+
+def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+    return Draft(parse_contract(data, origin, naming), origin)
+
+
+def parse_contract(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
     data = dict(data)
+    if gaps := ", ".join(_gaps(data)):
+        raise InvalidInput(f"{origin}: {gaps:.200}: the draft still has {GAP} there; fill it in")
     if (schema := data.pop("schema")) != SCHEMA:
         raise Unsupported(f"{origin}: schema: this gkjax reads {SCHEMA}, not {schema}; upgrade gkjax")
     listed = data.pop("sources", None) or {}
@@ -64,10 +79,28 @@ def contract_data(contract: Contract) -> dict[str, Any]:
         own = data["terms"][name] = {key: data["terms"][name][key] for key, _ in term.fields()}
         if term.kind in OUTSIDE_KINDS:
             own["width"] = term.width
-    if not contract.conflicts:
-        del data["conflicts"]
-    return data
+    return {key: value for key, value in data.items() if value or key not in ("conflicts", "notes")}
 
 
 def dump_contract(contract: Contract) -> str:
     return dump_yaml(contract_data(contract))
+
+
+def draft_data(draft: Draft) -> dict[str, Any]:
+    """Only what is known, so that the gaps stand out."""
+    whole, data = contract_data(draft.contract), {"schema": SCHEMA}
+    sources = {}
+    for path, source in draft.contract.sources.items():
+        if gap := next((gap for gap in draft.gaps if f"{path}.".startswith(f"{gap}.")), None):
+            assign(data, gap, GAP)
+        elif path == "joints" or (source not in (Source.DEFAULT, Source.UNKNOWN) and lookup(whole, path) is not None):
+            assign(data, path, lookup(whole, path))
+            sources[path] = str(source)
+    return data | {key: whole[key] for key in ("conflicts", "notes") if key in whole} | {"sources": sources}
+
+
+def dump_draft(draft: Draft, hints: list[str]) -> str:
+    lines = [f"A draft. Replace each {GAP}, and give this file as contract=. See docs/your-policy.md.", *hints]
+    lines += draft.reasons()
+    plain = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)
+    return "".join(f"# {line}\n" for line in plain) + dump_yaml(draft_data(draft))

@@ -152,7 +152,9 @@ def _switch(data: dict[str, Any], key: str, paths: list[tuple[str, ...]], origin
         return next((value for value in given if value is not None), False)
 
     if len(values := set(map(nearest, paths))) > 1:
-        raise Unsupported(f"{origin}: observations: the groups differ in {key}, and a contract has one; make them agree")
+        raise Unsupported(
+            f"{origin}: observations: the groups differ in {key}, and a contract has one; make them agree"
+        )
     return values.pop()
 
 

@@ -114,7 +114,8 @@ def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
         raise InvalidInput(f"{origin}: control_decimation: it gives a policy step of over 1 s; correct it")
     plain |= _per_joint(config, plain["joints"], naming, origin)
     count, held = config.num_actions, len(plain["joints"]) - config.num_actions
-    legs, scale = plain["joints"][:count] if held else None, spread(config.action_scale, count, f"{origin}: action_scale")
+    legs = plain["joints"][:count] if held else None
+    scale = spread(config.action_scale, count, f"{origin}: action_scale")
     plain["action"] = {"scale": scale + scale[:1] * held, "joints": legs, "clip": None, "relative": False}
     plain["notes"] = unread(data, (*type(config).model_fields, *_OF_THE_SCRIPT, *_OF_THE_ROBOT))
     plain["terms"], sources, gaps = _terms(config, legs, origin), {"joints": source}, {}

@@ -2,19 +2,13 @@
 
 from typing import Any
 
-from gkjax.contract.build import lookup
-from gkjax.contract.compare import by_joint
+from gkjax.contract.build import assign
+from gkjax.contract.compare import by_joint, field_values
 from gkjax.contract.edit import TERM_ORDER
 from gkjax.contract.model import Contract
-from gkjax.contract.readers.unitree_deploy import term_paths
+from gkjax.contract.readers.unitree_deploy import picked, section_at, term_paths
 
 _GAINS = {"kp": "stiffness", "kd": "damping"}
-
-
-def _section(data: Any, keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        data = data[key]
-    return data
 
 
 def _gains(data: dict[str, Any], field: str, now: Contract, wanted: Contract) -> None:
@@ -28,9 +22,13 @@ def _gains(data: dict[str, Any], field: str, now: Contract, wanted: Contract) ->
 
 
 def _term(data: dict[str, Any], name: str, key: str, wanted: Contract) -> None:
-    entry, term = _section(data, term_paths(data)[name]), wanted.terms[name]
+    entry, term = section_at(data, term_paths(data)[name]), wanted.terms[name]
     if key in ("scale", "clip"):
         entry[key] = term.model_dump(mode="json")[key]
+    elif key == "history":
+        entry["history_length"] = term.history
+    elif key == "joints" and (columns := wanted.term_joints(name)):
+        assign(entry, "params.asset_cfg.joint_ids", [wanted.joints.index(joint) for joint in columns])
     elif key == "period":
         entry["params"] = (entry.get("params") or {}) | {"period": term.period}
 
@@ -39,14 +37,27 @@ def _order(data: dict[str, Any], wanted: Contract) -> None:
     paths = term_paths(data)
     for parent in {path[:-1] for path in paths.values()}:
         own = [paths[name][-1] for name in wanted.terms if paths[name][:-1] == parent]
-        section, moving = _section(data, parent), iter(own)
+        section, moving = section_at(data, parent), iter(own)
         keys = [next(moving) if key in own else key for key in section]
-        _section(data, parent[:-1])[parent[-1]] = {key: section[key] for key in keys}
+        section_at(data, parent[:-1])[parent[-1]] = {key: section[key] for key in keys}
 
 
 def _switch(data: dict[str, Any], key: str, value: bool) -> None:
-    beside_terms = _section(data, next(iter(term_paths(data).values()))[:-1])
-    next((place for place in (beside_terms, data["observations"], data) if key in place), beside_terms)[key] = value
+    for parent in {path[:-1] for path in term_paths(data).values()}:
+        group = section_at(data, parent)
+        next((place for place in (group, data["observations"], data) if key in place), group)[key] = value
+
+
+def _actions(data: dict[str, Any], key: str, wanted: Contract) -> None:
+    """Each action term keeps its share of the policy's outputs."""
+    values, start = field_values(wanted)[f"action.{key}"], 0
+    for action in data["actions"].values():
+        end = start + len(picked(action.get("joint_ids"), list(wanted.joints), "joint_ids"))
+        own, start = wanted.action_joints[start:end], end
+        if key == "joints":
+            action["joint_ids"] = None if own == wanted.joints else [wanted.joints.index(joint) for joint in own]
+        else:
+            action[key] = values and [list(values[joint]) if key == "clip" else values[joint] for joint in own]
 
 
 def put(data: dict[str, Any], field: str, now: Contract, wanted: Contract) -> None:
@@ -60,10 +71,8 @@ def put(data: dict[str, Any], field: str, now: Contract, wanted: Contract) -> No
         data["default_joint_pos"] = list(wanted.default_pose)
     elif field == "policy_dt":
         data["step_dt"] = wanted.policy_dt
-    elif field in ("action.scale", "action.offset", "action.clip") and len(data["actions"]) == 1:
-        values = lookup(wanted.model_dump(mode="json"), field)
-        (action,) = data["actions"].values()
-        action[key] = values and [values[wanted.joints.index(joint)] for joint in wanted.action_joints]
+    elif field in ("action.scale", "action.offset", "action.clip", "action.joints"):
+        _actions(data, key, wanted)
     elif section.startswith("terms."):
         _term(data, section.removeprefix("terms."), key, wanted)
     elif field == TERM_ORDER:

@@ -22,6 +22,12 @@ def _value(value: Any) -> Any:
 def blocks(result: Result) -> list[Block]:
     data = result.summary["contract"]
     sources = data["sources"]
+    if "gaps" in result.summary:
+        stated = [[path, _value(lookup(data, path)), _source(source)] for path, source in sources.items()]
+        return [
+            Table("Gaps to fill in contract.yaml", ("field", "why"), [*map(list, result.summary["gaps"].items())]),
+            Table("What is known", ("field", "value", "source"), stated),
+        ]
     varying = [path for path in PER_JOINT if isinstance(lookup(data, path), dict)]
     joints = [[i, name, *(lookup(data, path)[name] for path in varying)] for i, name in enumerate(data["joints"])]
     terms = [
@@ -33,6 +39,7 @@ def blocks(result: Result) -> list[Block]:
         for path, source in sources.items()
         if not path.startswith("terms.")
         or path.endswith(("period", "zero_below"))
+        or source == Source.CONFLICTING
         or source == Source.USER != sources["policy_dt"]
     ]
     return [

@@ -16,7 +16,7 @@ from gkjax.contract.readers.isaac_lab.sections import Action, Articulation, Timi
 from gkjax.contract.readers.isaac_lab.world import read_commands, read_training
 from gkjax.contract.sdk import Naming
 from gkjax.errors import InvalidInput, Unsupported
-from gkjax.schema import WIDE, validate
+from gkjax.schema import validate
 
 _ACTIONS = ("JointPositionAction", "JointVelocityAction")
 _NO_TERMS = "the file holds no observation terms, since a direct-workflow environment builds them in its code"
@@ -46,7 +46,7 @@ def _action(entry: Any, joints: Sequence[str], pose: dict[str, float], where: st
     offset = values(action.offset, own, 0.0, f"{where}.offset")
     if action.use_default_offset:
         offset = [0.0 if velocity else pose[joint] for joint in own]
-    clip = values(action.clip, own, (-WIDE, WIDE), f"{where}.clip") if action.clip else None
+    clip = values(action.clip, own, None, f"{where}.clip") if action.clip else None
     return ActionTerm(where, own, values(action.scale, own, 1.0, f"{where}.scale"), offset, clip, velocity)
 
 
