@@ -9,6 +9,7 @@ import pytest
 from gkjax.behavior.jobs.spec import load_task
 from gkjax.cli.main import main
 from gkjax.contract import load_contract
+from gkjax.release.battery import battery_of, read_battery
 from gkjax.tasks.legged.axes import AXES
 
 ROOT = Path(__file__).parents[2]
@@ -46,3 +47,9 @@ def test_every_axis_is_listed():
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_batteries_load(tmp_path):
+    for text in examples("gate.md", "yaml")[:2]:
+        (path := tmp_path / "battery.yaml").write_text(text)
+        assert battery_of(read_battery(path), path).checks()

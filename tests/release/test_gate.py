@@ -1,5 +1,7 @@
 """Whole batteries: verdicts, reports, and what must not depend on what."""
 
+import copy
+import dataclasses
 import json
 from xml.etree import ElementTree
 
@@ -10,10 +12,11 @@ import gkjax
 from gkjax import InvalidInput, Unsupported, example
 from gkjax.cli.main import main
 from gkjax.files import sha256
+from gkjax.physics.native import NativeEngine
 from gkjax.policy import Policy
 from gkjax.report.write import plain
 from tests.release.toys import BIPED, PENDULUM, SLIDER, balance, battery, checks, seek
-from tests.support import SAMPLES
+from tests.support import SAMPLES, codes
 
 pytest_plugins = ["pytester"]
 MARKUP = "<b>|x*"
@@ -42,9 +45,19 @@ def test_actions_that_are_not_numbers_never_pass(tmp_path):
     assert {check["status"] for check in result.summary["checks"]} == {"INCONCLUSIVE"}
 
 
-def test_mjx_is_confirmed_natively(tmp_path):
-    result = gkjax.gate(battery(tmp_path, PENDULUM, performance={}), balance, engine="mjx")
-    assert result.exit_code == 0 and [row["engine"] for row in result.trials] == ["native"] * 8 + ["mjx"] * 10
+@pytest.mark.parametrize(("gear", "confirmed"), [(1, 8), (-1, 18)])
+def test_a_failure_that_only_mjx_has_is_overturned(gear, confirmed, tmp_path, monkeypatch):
+    """The native engine stands in for MJX, with its motor as it is or reversed."""
+
+    def make_engine(name, plant, options):
+        model = copy.copy(plant.model)
+        model.actuator_gear *= gear if name == "mjx" else 1
+        return NativeEngine(dataclasses.replace(plant, model=model), options)
+
+    monkeypatch.setattr("gkjax.arena.gym.make_engine", make_engine)
+    result = gkjax.gate(battery(tmp_path, PENDULUM, performance={}), balance, engine="mjx", chunk=32)
+    assert [row["engine"] for row in result.trials] == ["native"] * confirmed + ["mjx"] * (18 - confirmed)
+    assert result.exit_code == 0 and ("ENGINES_DISAGREE" in codes(result)) == (gear < 0)
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ def test_a_native_step_is_gymnasiums(name):
 
 
 def test_an_mjx_step_is_gymnasiums():
-    gaps, _ = differences("InvertedPendulum-v5", "mjx", 32)
+    gaps, _ = differences("HalfCheetah-v5", "mjx", 16)
     assert max(gaps.values()) < 1e-3
 
 
