@@ -18,7 +18,8 @@ def by_joint(contract: Contract, field: str) -> dict[str, Any]:
 
 def differing(first: Contract, second: Contract) -> list[str]:
     ours, theirs = field_values(first), field_values(second)
-    for field in ("action.scale", "action.clip"):  # they do nothing at a joint that no action moves
-        for values, contract in ((ours, first), (theirs, second)):
+    for values, contract in ((ours, first), (theirs, second)):
+        values["action.velocity_joints"] = set(contract.action.velocity_joints or ())
+        for field in ("action.scale", "action.clip"):  # they do nothing at a joint that no action moves
             values[field] = values[field] and {joint: values[field][joint] for joint in contract.action_joints}
     return [field for field in ours if ours[field] != theirs.get(field)]

@@ -59,6 +59,17 @@ def _in_order(terms: dict[str, Any], order: Any, origin: str) -> dict[str, Any]:
     return {str(name): terms[str(name)] for name in order}
 
 
+def _follow_places(data: dict[str, Any], joints: Any) -> None:
+    """Under other names, a subset of the joints keeps its places. A wheel that is still named stays a wheel."""
+    if not isinstance(joints, list | tuple) or len(joints) != len(data["joints"]):
+        return
+    names, action = dict(zip(data["joints"], joints)), data["action"]
+    for user in (action, *data["terms"].values()):
+        user["joints"] = user["joints"] and [names[joint] for joint in user["joints"]]
+    if not all(wheel in joints for wheel in action["velocity_joints"] or ()):
+        action["velocity_joints"] = [names[wheel] for wheel in action["velocity_joints"]]
+
+
 def override(
     contract: Contract, changes: Mapping[str, Any], source: Source = Source.USER, origin: str = "set"
 ) -> Contract:
@@ -74,6 +85,7 @@ def override(
     settled = [*fields, *(field for field in contract.conflicts if TERM_ORDER in changes and field.endswith("kind"))]
     data["conflicts"] = {field: text for field, text in contract.conflicts.items() if field not in settled}
     _loosen_scales(data, fields)
+    _follow_places(data, fields.get("joints"))
     for field, value in fields.items():
         if isinstance(value, dict):
             base = lookup(data, field)

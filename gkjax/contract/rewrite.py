@@ -65,7 +65,10 @@ class Document:
         now, data = self.read(self.data), _unshared(self.data)
         turned = now.model_copy(update={"joints": now.joints[1:] + now.joints[:1]})
         _WRITERS[self.reader].put(data, "joints", now, turned)
-        return frozenset(PER_JOINT) - set(differing(now, self.read(data)))
+        try:
+            return frozenset(PER_JOINT) - set(differing(now, self.read(data)))
+        except GkjaxError:  # a wheel has taken a leg's place
+            return _OF_THE_MOTORS
 
     def rewritten(self, before: Contract, after: Contract) -> Rewritten:
         """`before` is this file with the user's keys applied. What only they change is not written."""

@@ -131,11 +131,6 @@ def test_the_anymal_from_its_metadata_alone_and_without_jax(data):
 def test_an_edit_is_written_in_the_files_own_format(tmp_path, name, changes):
     naming = Naming("h1") if "robot" in name else SCENE
     before = load_contract(CONFIGS / name, naming)
-    if "robot" in name and "joints" in changes:
-        legs = changes["joints"][:2]
-        changes = changes | dict.fromkeys(
-            ("action.joints", "terms.joint_pos_rel.joints", "terms.joint_vel_rel.joints"), legs
-        )
     file = Rewriter(CONFIGS / name, naming)(before, wanted := override(before, changes))
     assert file.in_kind and file.after.splitlines()[0] == file.before.splitlines()[0] and file.after != file.before
     (path := tmp_path / name).write_text(file.after)

@@ -97,7 +97,7 @@ def test_a_direct_workflow_file_gives_a_draft_that_can_be_finished(data, tmp_pat
     result = gkjax.inspect(source := data / "isaac_lab/go2_direct_env.yaml", out=tmp_path)
     assert (result.exit_code, list(result.summary["gaps"])) == (5, ["terms"])
     assert "holds no observation terms" in result.headline and "CONTRACT_INCOMPLETE" in codes(result)
-    with pytest.raises(InvalidInput, match="holds no observation terms.*gkjax inspect writes a draft"):
+    with pytest.raises(InvalidInput, match=r"holds no observation terms.*gkjax inspect writes a draft"):
         load_contract(source)
     with pytest.raises(InvalidInput, match=r"contract.yaml: terms: the draft still has \?\?\?"):
         load_contract(tmp_path / "contract.yaml")

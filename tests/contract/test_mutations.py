@@ -12,7 +12,7 @@ from gkjax.contract import Naming, dump_contract, load_contract
 from gkjax.contract.load import load_draft
 from gkjax.contract.readers.own import dump_draft
 from gkjax.pipeline import compile_contract
-from gkjax.release.battery import load_battery
+from gkjax.release.battery import battery_of, read_battery
 from gkjax.yaml_io import read_yaml
 from tests.contract.samples import CONFIGS, HOLOSOMA, MJLAB, MJLAB_TERMS, NAMED, exported
 from tests.support import SAMPLES
@@ -67,7 +67,7 @@ def contract_reader(source):
 
 def reader_of(source):
     if "task" in source.name or "gym_policies" in str(source):
-        return lambda path, _: (load_task if "task" in source.name else load_battery)(path)
+        return lambda path, _: load_task(path) if "task" in source.name else battery_of(read_battery(path), path)
     return contract_reader(source)
 
 

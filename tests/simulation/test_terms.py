@@ -96,7 +96,7 @@ def test_only_the_command_names_a_function(tmp_path):
     (module := tmp_path / "my terms.py").write_text("def mine(state):\n    return state.gravity\n")
     with pytest.raises(InvalidInput, match=r"add functions\.mine=file\.py:function"):
         gkjax.run(policy, contract, scene)
-    with pytest.raises(InvalidInput, match="it gives 3 values, and .* width of 2"):
+    with pytest.raises(InvalidInput, match=r"it gives 3 values, and .* width of 2"):
         gkjax.run(policy, contract, scene, functions={"mine": f"{module}:mine"})
     with pytest.raises(InvalidInput, match=r"terms\.mine\.function: unknown key"):
         gkjax.run(policy, edited(contract, tmp_path, ("width: 2", f"width: 2, function: '{module}:mine'")), scene)

@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
@@ -72,16 +73,16 @@ def mount(robot: Robot, name: str | None) -> Mount | None:
 
 def carry(imu: Mount, qpos: Array, qvel: Array, base: Signals) -> Signals:
     """The signals of the base, as the IMU has them."""
-    linear, angular, gravity = base.lin_vel, base.ang_vel, base.gravity
 
-    def into(offset: Array, quat: Array) -> list[Array]:
-        return [rotations.unrotate(quat, vector) for vector in (linear + jnp.cross(angular, offset), angular, gravity)]
+    def into(vectors: Array, offset: Array, quat: Array) -> Array:
+        return rotations.unrotate(quat, vectors.at[0].add(jnp.cross(vectors[1], offset)))
 
-    for i in range(len(imu.offset) - 1):
-        linear, angular, gravity = into(imu.offset[i], imu.quat[i])
-        travel, speed = qpos[imu.qpos_index[i]] - imu.reference[i], qvel[imu.dof_index[i]]
-        turn = rotations.from_axis_angle(imu.hinge[i], travel * imu.hinge[i].any())
-        linear, angular, gravity = into(imu.slide[i] * travel, turn)
-        linear, angular = linear + imu.slide[i] * speed, angular + imu.hinge[i] * speed
-    linear, angular, gravity = into(imu.offset[-1], imu.quat[-1])
+    def across(vectors: Array, link: Mount) -> tuple[Array, None]:
+        travel, speed = qpos[link.qpos_index] - link.reference, qvel[link.dof_index]
+        turn = rotations.from_axis_angle(link.hinge, travel * link.hinge.any())
+        vectors = into(into(vectors, link.offset, link.quat), link.slide * travel, turn)
+        return vectors.at[:2].add(jnp.stack([link.slide, link.hinge]) * speed), None
+
+    # Written out, the links take XLA far longer to compile.
+    (linear, angular, gravity), _ = jax.lax.scan(across, jnp.stack([base.lin_vel, base.ang_vel, base.gravity]), imu)
     return base._replace(lin_vel=linear, ang_vel=angular, gravity=gravity)
