@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gkjax.api.behavior import check, envelope, grid, margins, run, task
     from gkjax.api.demo import demo
     from gkjax.api.diagnosis import deviation, infer, residual, verify
+    from gkjax.api.merge import merge
     from gkjax.api.release import compare, gate
     from gkjax.api.repair import doctor, repair
     from gkjax.api.replay import replay
@@ -24,6 +25,7 @@ _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
     "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
+    "api.merge": ("merge",),
     "api.replay": ("replay",),
     "api.repair": ("repair", "doctor"),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
@@ -54,6 +56,7 @@ __all__ = [
     "inspect",
     "load_policy",
     "margins",
+    "merge",
     "repair",
     "replay",
     "residual",

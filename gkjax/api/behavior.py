@@ -6,8 +6,20 @@ from pydantic import BeforeValidator, Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import study
-from gkjax.api.keys import ContractKey, Names, Natural, Params, PathKey, PolicyKey, SceneKey, Seeds, StudyKeys
+from gkjax.api.keys import (
+    ContractKey,
+    Names,
+    Natural,
+    Params,
+    PathKey,
+    PolicyKey,
+    SceneKey,
+    Seeds,
+    ShardKeys,
+    StudyKeys,
+)
 from gkjax.behavior.jobs.spec import PushSpec, Size, built_in, load_task
+from gkjax.behavior.shards import shard_of
 from gkjax.errors import InvalidInput
 from gkjax.result import Result
 from gkjax.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
@@ -31,19 +43,20 @@ def run(
     params: Params = None,
     zero_action: Annotated[bool, Field(description="ignore the policy and hold the default pose")] = False,
     trace: Annotated[bool, Field(description="also write trial 0 as trace.npz, which verify reads")] = False,
-    **keys: Unpack[StudyKeys],
+    **keys: Unpack[ShardKeys],
 ) -> Result:
     """How does it behave over many seeds?"""
     from gkjax.behavior.sweep import seeded, sweep
     from gkjax.rollout.export import with_trace
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {}, zero_action=zero_action)
+    shard = shard_of(keys["shard"], keys["shards"])
 
     def work(lab: Any) -> Result:
-        result = sweep(lab, trial, keys["seed"], seeds)
+        result = sweep(lab, trial, keys["seed"], seeds, shard)
         return with_trace(result, lab.native, seeded(trial, keys["seed"], 1)[0]) if trace else result
 
-    return study(policy, contract, scene, keys, work)
+    return study(policy, contract, scene, keys, work, shard=shard)
 
 
 @command
@@ -84,13 +97,14 @@ def task(
     push_every_s: Annotated[Positive, Field(ge=0.1, description="the time between those punches or kicks")] = 5.0,
     seeds: Seeds = 12,
     params: Params = None,
-    **keys: Unpack[StudyKeys],
+    **keys: Unpack[ShardKeys],
 ) -> Result:
     """Does it do this job?"""
     from gkjax.behavior.jobs.study import run_task
 
     if (task is None) == (schedule is None):
         raise InvalidInput("task: give either task=issue145, task=tour or schedule=PATH")
+    shard = shard_of(keys["shard"], keys["shards"])
     changes = {"seconds": seconds, "hold": hold, "hold_motion": hold_motion}
     sizes = {"force_n": punch_n, "kick_mps": kick_mps}
     pushes = tuple(PushSpec.model_validate({"every": push_every_s, k: v}) for k, v in sizes.items() if v is not None)
@@ -100,7 +114,8 @@ def task(
         contract,
         scene,
         keys,
-        lambda lab: run_task(lab, spec, params or {}, keys["seed"], seeds),
+        lambda lab: run_task(lab, spec, params or {}, keys["seed"], seeds, shard),
+        shard=shard,
         schedule=schedule,
     )
 
@@ -143,13 +158,18 @@ def grid(
     seconds: SecondsKey = 10.0,
     seeds: Annotated[Seeds, Field(description="how many seeds in each cell")] = 16,
     params: Params = None,
-    **keys: Unpack[StudyKeys],
+    **keys: Unpack[ShardKeys],
 ) -> Result:
     """What if these parameters were different?"""
     from gkjax.behavior.grid import run_grid
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {})
-    return study(policy, contract, scene, keys, lambda lab: run_grid(lab, trial, axes, sobol, keys["seed"], seeds))
+    shard = shard_of(keys["shard"], keys["shards"])
+
+    def work(lab: Any) -> Result:
+        return run_grid(lab, trial, axes, sobol, keys["seed"], seeds, shard)
+
+    return study(policy, contract, scene, keys, work, shard=shard)
 
 
 @command

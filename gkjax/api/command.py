@@ -6,7 +6,7 @@ import inspect
 import platform
 import time
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec
@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 
 from gkjax.api.inputs import fingerprint
 from gkjax.api.keys import PATH_MARK
+from gkjax.api.resuming import clear_up
 from gkjax.errors import InvalidInput
 from gkjax.files import check_writable
 from gkjax.policy.policy import Policy
@@ -33,6 +34,14 @@ def _holds_path(annotation: Any) -> bool:
 class Command(NamedTuple):
     function: Callable[..., Result]
     model: type[BaseModel]  # of its keys
+    work: Callable[..., Result]  # takes checked keys, and writes no result
+
+    def checked(self, given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+        """Every key, with defaults filled in."""
+        try:
+            return dict(self.model.model_validate(given))
+        except ValidationError as error:
+            raise InvalidInput(origin + explain(error, list(self.model.model_fields))) from None
 
     @property
     def keys(self) -> dict[str, FieldInfo]:
@@ -67,8 +76,11 @@ def _shown(value: Any) -> Any:
     return getattr(value, "__qualname__", type(value).__qualname__) if callable(value) else value
 
 
-def _stamp(result: Result, keys: dict[str, Any], seconds: float) -> Result:
-    config = {k: _shown(v) for k, v in keys.items() if k != "progress"}
+def config_of(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _shown(value) for name, value in keys.items() if name != "progress"}
+
+
+def _stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
@@ -88,18 +100,19 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
 
         if len(args) > len(positional) or kwargs.keys() & positional[: len(args)]:
             raise TypeError(f"{function.__name__}() takes only {', '.join(positional)} by position, once each")
-        try:
-            keys = dict(model.model_validate(dict(zip(positional, args)) | kwargs))
-        except ValidationError as error:
-            raise InvalidInput(explain(error, list(model.model_fields))) from None
+        keys = own.checked(dict(zip(positional, args)) | kwargs)
         if keys["out"]:
             check_writable(keys["out"])
         began = time.monotonic()
-        result = _stamp(function(**keys), keys, round(time.monotonic() - began, 3))  # type: ignore[call-arg]
+        result = own.work(**keys)
+        is_own = result.command == function.__name__  # a merge's result is that of the study that was split
+        config = config_of(keys) if is_own else result.manifest["config"]
+        result = _stamp(result, config, round(time.monotonic() - began, 3))
         if keys["out"]:
             write_result(result, keys["out"])
+            clear_up(keys["out"], result.manifest)
         write_copies(result)
         return result
 
-    COMMANDS[function.__name__] = Command(call, model)
+    own = COMMANDS[function.__name__] = Command(call, model, function)
     return call

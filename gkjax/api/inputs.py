@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gkjax.api.keys import ContractKeys, NamedFunction, StudyKeys
+from gkjax.api.resuming import PARTIAL, chunks_folder
+from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.contract import contract_data
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike, sha256
@@ -99,6 +101,21 @@ def from_lab(lab: "Lab", result: Result, inputs: dict[str, Any]) -> Result:
     )
 
 
+def _resumably(lab: "Lab", work: Callable[["Lab"], Result], out: Path) -> Result:
+    from gkjax.behavior.tables import trial_rows
+    from gkjax.report.write import write_trials
+    from gkjax.rollout.chunks import Chunks, identity
+
+    lab.keep_in(chunks := Chunks(chunks_folder(out, identity(lab.subject))))
+    try:
+        return work(lab)
+    except KeyboardInterrupt as interruption:
+        if finished := sorted(chunks.finished.values(), key=lambda outcome: outcome.trial.seed):
+            write_trials(trial_rows(finished), out / PARTIAL)
+            interruption.add_note(f"{len(finished)} trials are in {out / PARTIAL}; to go on, repeat with out={out}")
+        raise
+
+
 def study(
     policy: PathLike,
     contract: PathLike,
@@ -106,10 +123,16 @@ def study(
     keys: StudyKeys,
     work: Callable[["Lab"], Result],
     lanes: int | None = None,
+    shard: Shard = WHOLE,
     **files: PathLike | None,
 ) -> Result:
     """`work` in a lab on the three files, with any further `files` that it reads."""
     lab = open_lab(policy, contract, scene, keys, lanes)
     files = {"contract": contract, **files}
     inputs = fingerprints(lab) | {name: fingerprint(path) for name, path in files.items() if path}
-    return from_lab(lab, work(lab), inputs)
+    result = from_lab(lab, _resumably(lab, work, Path(keys["out"])) if keys["out"] else work(lab), inputs)
+    if shard == WHOLE:
+        return result
+    text = f"this is shard {shard.number} of {shard.of}, and speaks of its own trials; gkjax merge joins them all"
+    manifest = {**result.manifest, "shard": shard._asdict() | {"engine": lab.engine}}
+    return dataclasses.replace(result, findings=[*result.findings, Finding("SHARD", text)], manifest=manifest)

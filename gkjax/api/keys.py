@@ -90,3 +90,8 @@ class EngineKeys(MachineKeys, total=False):
 class StudyKeys(ContractKeys, EngineKeys, total=False):
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
     functions: Annotated[FunctionsKey, Field(default=None)]
+
+
+class ShardKeys(StudyKeys, total=False):
+    shards: Annotated[Natural | None, key(None, "split the study into so many parts, for merge to join")]
+    shard: Annotated[Count | None, key(None, "which part to run, from 0")]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gkjax.behavior import tables
+from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.behavior.sweep import ignored_axes, seeded, tracking_summary
 from gkjax.errors import InvalidInput
 from gkjax.result import Finding, Result
@@ -77,10 +78,13 @@ def _headline(cells: Sequence[dict[str, Any]], seeds: int) -> str:
     return f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.{ignoring}"
 
 
-def run_grid(lab: Lab, template: Trial, axes: Axes, sobol: int | None, seed: int, seeds: int) -> Result:
+def run_grid(lab: Lab, template: Trial, axes: Axes, sobol: int | None, seed: int, seeds: int, shard: Shard = WHOLE) -> Result:
     if both := axes.keys() & template.params.keys():
         raise InvalidInput(f"axes.{min(both)}: it is also fixed in params; keep one")
-    points, trials = cells_of(axes, sobol, seed, seeds), seeded(template, seed, seeds)
+    of_cells, of_seeds = (WHOLE, shard) if seeds >= shard.of else (shard, WHOLE)
+    points = of_cells.take(cells_of(axes, sobol, seed, seeds), "cells, and its seeds")
+    trials = seeded(template, seed, seeds, of_seeds)
+    seeds = len(trials)
     outcomes = lab.run(
         [trial.model_copy(update={"params": template.params | point}) for point in points for trial in trials], "Grid"
     )

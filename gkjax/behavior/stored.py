@@ -19,21 +19,21 @@ from gkjax.tasks.legged.trial import Trial
 _MAX_RESULT, _MAX_TABLE, _MAX_CELL = 1024 * MIB, 4096 * MIB, 4 * MIB
 
 
-class _Lenient(Record):
+class Lenient(Record):
     model_config = ConfigDict(extra="ignore")
 
 
-class Input(_Lenient):
+class Input(Lenient):
     path: str
     sha256: str
     model_sha256: str | None = None
 
 
-class _Config(_Lenient):
+class _Config(Lenient):
     limits: Literal["scene", "contract"] = "scene"
 
 
-class Manifest(_Lenient):
+class Manifest(Lenient):
     """What it takes to build the study's lab again."""
 
     inputs: dict[str, Input]
@@ -42,7 +42,7 @@ class Manifest(_Lenient):
     native_chunk: Count = Field(ge=1, le=2**16)
 
 
-class StoredRow(_Lenient):
+class StoredRow(Lenient):
     status: Status
     seconds: Number
     distance_m: Number
@@ -56,16 +56,21 @@ def _json(text: str | bytes, where: object) -> Any:
         raise InvalidInput(f"{where}: not the JSON that gkjax wrote ({error}); run the study again") from None
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_result(folder: Path) -> dict[str, Any]:
     file = folder / "result.json"
     data = _json(read_bytes(file, "result", _MAX_RESULT), file)
     if not isinstance(data, dict) or not str(data.get("schema")).startswith("gkjax/result/"):
         raise InvalidInput(f"{file}: schema: not a gkjax result; give a folder that a study wrote")
     if data["schema"] != RESULT_SCHEMA:
         raise Unsupported(f"{file}: schema: this gkjax reads {RESULT_SCHEMA}, not {data['schema']}; upgrade gkjax")
+    return data
+
+
+def read_manifest(folder: Path) -> Manifest:
+    data = read_result(folder)
     if not all(lookup(data, f"manifest.{key}") for key in ("contract", "inputs.policy", "inputs.scene")):
         raise InvalidInput(f"{folder}: this {data.get('command')} result holds no trials; give a study's folder")
-    return validate(Manifest, data["manifest"], f"{file}: manifest")
+    return validate(Manifest, data["manifest"], f"{folder / 'result.json'}: manifest")
 
 
 def read_trial(folder: Path, number: int) -> tuple[Trial, StoredRow]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gkjax.behavior import tables, tracking
 from gkjax.behavior.baseline import fall_timing, saturation
+from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.result import Finding, Result, Verdict
 from gkjax.rollout.lab import Lab
 from gkjax.tasks.legged.outcome import Outcome
@@ -15,9 +16,10 @@ from gkjax.tasks.legged.trial import Trial, trial_seed
 _JUDGED_FROM_S = 2.0  # a shorter run is all transient
 
 
-def seeded(template: Trial, seed: int, seeds: int) -> list[Trial]:
+def seeded(template: Trial, seed: int, seeds: int, shard: Shard = WHOLE) -> list[Trial]:
     """Copies of `template`. Trial 0 is noiseless, so that it can be compared with any other harness."""
-    return [template.model_copy(update={"seed": trial_seed(seed, i), "noiseless": i == 0}) for i in range(seeds)]
+    numbers = shard.take(range(seeds), "seeds")
+    return [template.model_copy(update={"seed": trial_seed(seed, i), "noiseless": i == 0}) for i in numbers]
 
 
 def tracking_summary(command: Sequence[float], outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -58,8 +60,8 @@ def _headline(trial: Trial, summary: dict[str, Any], inert: bool) -> str:
     return f"The robot stays upright in {trials} of {trial.seconds:g} s at {setting} ({bound})."
 
 
-def sweep(lab: Lab, template: Trial, seed: int, seeds: int) -> Result:
-    outcomes = lab.run(seeded(template, seed, seeds), "Running")
+def sweep(lab: Lab, template: Trial, seed: int, seeds: int, shard: Shard = WHOLE) -> Result:
+    outcomes = lab.run(seeded(template, seed, seeds, shard), "Running")
     command = template.schedule[0][1:]
     summary = tables.totals(outcomes)
     summary["tracking"] = tracking_summary(command, outcomes)

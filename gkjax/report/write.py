@@ -55,7 +55,7 @@ def _csv_cell(value: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
 
 
-def _write_trials(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+def write_trials(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key in _LAST_COLUMNS)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
@@ -89,6 +89,6 @@ def write_result(result: Result, out: Path) -> None:
         with replacing(out / name) as scratch:
             scratch.write_bytes(content)
     if result.trials:
-        _write_trials(result.trials, out / "trials.csv")
+        write_trials(result.trials, out / "trials.csv")
     for name, render in ((_CHECK_REPORTS if "battery" in result.manifest else {}) | _REPORTS).items():
         write_text(out / name, render(result))

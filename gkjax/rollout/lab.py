@@ -11,6 +11,7 @@ from gkjax.physics.robot import Robot
 from gkjax.progress import Progress
 from gkjax.result import Finding
 from gkjax.rollout import probe
+from gkjax.rollout.chunks import Chunks
 from gkjax.rollout.runner import Physics, Runner
 from gkjax.rollout.subject import Subject
 from gkjax.tasks.legged.outcome import Outcome
@@ -31,8 +32,8 @@ class Lab:
         """`native_lanes` is a study's own choice of chunk size, where the user has made none."""
         self.subject, self.contract, self.robot = subject, subject.contract, subject.robot
         self.requested, self._options, self._progress = engine, options, progress or Progress()
-        self._engine = resolve_engine(engine)
-        lanes = (options.chunk if self._engine == "native" else None) or native_lanes
+        self.engine = resolve_engine(engine)
+        lanes = (options.chunk if self.engine == "native" else None) or native_lanes
         self.native = Runner(subject, "native", EngineOptions(options.threads, lanes), self._progress)
         self._chosen: dict[tuple[Physics, frozenset[str]], Runner] = {}
         self._lowered: list[Runner] = []
@@ -48,7 +49,11 @@ class Lab:
 
     @property
     def is_native(self) -> bool:
-        return self._engine == "native"
+        return self.engine == "native"
+
+    def keep_in(self, chunks: Chunks) -> None:
+        """From now on, save each finished chunk there, and run no trial that it holds."""
+        self.native.chunks = chunks
 
     def beside(self, robot: Robot) -> "Lab":
         """The same policy and contract on another model, natively."""
@@ -62,7 +67,8 @@ class Lab:
         asked, before = self._options.iterations, self.simulated_s
         reference: list[Outcome] = []
         for iterations in (asked,) if asked else (None, _GENEROUS_ITERATIONS):
-            runner = Runner(self.subject, self._engine, replace(self._options, iterations=iterations), self._progress)
+            runner = Runner(self.subject, self.engine, replace(self._options, iterations=iterations), self._progress)
+            runner.chunks = self.native.chunks
             self._lowered.append(runner)
             lowered = runner.run(trials, "Compiling and probing MJX", like=shape)
             reference = reference or self.native.run(trials, "Probing natively", like=shape)
@@ -109,6 +115,7 @@ class Lab:
         if self._overturned:
             text = f"{self._overturned} of {self._replayed} trials that failed on MJX stay upright natively"
             findings.append(Finding("ENGINES_DISAGREE", f"{text}; the native outcome is the one reported"))
+        findings += self.native.chunks.findings() if self.native.chunks else []
         return [*dict.fromkeys(findings), *self.subject.findings()]
 
     def manifest(self) -> dict[str, Any]:
@@ -128,4 +135,5 @@ class Lab:
             ],
             "lowering": self._probes,
             "replayed_natively": self._replayed,
+            "subject": self.native.chunks and self.native.chunks.folder.name,
         }

@@ -15,6 +15,7 @@ from gkjax.physics.engine import Engine, EngineOptions
 from gkjax.physics.engines import make_engine
 from gkjax.pipeline import Arrays, Layout, compile_contract
 from gkjax.progress import Progress
+from gkjax.rollout.chunks import Chunks, trial_key
 from gkjax.rollout.driver import NO_LIMIT, Driver, Snapshot, Step, Trials, stack, take
 from gkjax.rollout.pool import Pool, split
 from gkjax.rollout.subject import Subject
@@ -61,6 +62,7 @@ class Runner:
     def __init__(self, subject: Subject, engine: str, options: EngineOptions, progress: Progress) -> None:
         self.subject, self.engine, self.options, self.progress = subject, engine, options, progress
         self.simulated_s = 0.0
+        self.chunks: Chunks | None = None
         self.rigs: dict[Physics, Rig] = {}
         self.engines: dict[tuple[Physics, frozenset[str]], Engine] = {}
         self._machines: dict[Shape, Machine] = {}
@@ -139,14 +141,14 @@ class Runner:
         self,
         trials: Sequence[Trial],
         label: str,
-        finish: Callable[[int, Machine, Snapshot], None],
+        finish: Callable[[Machine, dict[int, Snapshot]], None],
         *,
         like: Shape | None = None,
         resume: Sequence[Snapshot] | None = None,
         span: tuple[float, float | None] = (0.0, None),
         watch: Callable[[Step], None] | None = None,
     ) -> None:
-        """Run each trial over `span`, in s, and hand its last snapshot to `finish`."""
+        """Run each trial over `span`, in s, and hand the last snapshots of each chunk to `finish`."""
         chunks, simulated = self._chunks(trials, like), []
         lengths = [(span[1] or trial.seconds) - span[0] for trial in trials]
 
@@ -166,8 +168,7 @@ class Runner:
             end = machine.driver.run(
                 machine.engine, self.table(machine, [trials[i] for i in chunk]), on_step, start or None, limit
             )
-            for lane, index in enumerate(chunk):
-                finish(index, machine, take(end, lane))
+            finish(machine, {index: take(end, lane) for lane, index in enumerate(chunk)})
             self.progress.advance(max(sum(lengths[i] for i in chunk) - done, 0))  # trials that ended early
             simulated.append(done)
 
@@ -183,11 +184,15 @@ class Runner:
         keys = [(f"{len(t.pushes)} {t.model_dump_json(exclude={'pushes'})}", fork_s) for t in trials]
         cold = list({key: t for key, t in zip(keys, trials) if key not in self._warmed}.items())
 
-        def keep(index: int, _: Machine, snapshot: Snapshot) -> None:
-            self._warmed[cold[index][0]] = snapshot
+        def keep(_: Machine, ends: dict[int, Snapshot]) -> None:
+            self._warmed.update({cold[index][0]: end for index, end in ends.items()})
 
         self._simulate([trial for _, trial in cold], f"{label}: warming up", keep, span=(0.0, fork_s))
         return [self._warmed[key] for key in keys]
+
+    def _key(self, trial: Trial, like: Shape | None) -> str:
+        borrowed = like and (like.physics, sorted(like.fields), like.sizes)
+        return trial_key((self.engine, self.options.chunk, self.options.iterations, borrowed), trial)
 
     def run(
         self,
@@ -199,11 +204,21 @@ class Runner:
         watch: Callable[[Step], None] | None = None,
     ) -> list[Outcome]:
         """The outcomes, in order. `fork_s` only saves work. `like` borrows a wider shape's programs."""
-        outcomes: dict[int, Outcome] = {}
+        chunks = None if watch else self.chunks
+        keys = [self._key(trial, like) for trial in trials] if chunks else []
+        outcomes = {i: found for i, key in enumerate(keys) if chunks and (found := chunks.find(key, trials[i]))}
+        for shape in dict.fromkeys(like or self.shape(trials[i]) for i in outcomes):
+            self.machine(shape)  # so that the manifest and findings are those of a run that found nothing
+        self.simulated_s += sum(outcome.seconds - fork_s for outcome in outcomes.values())
+        left = [index for index in range(len(trials)) if index not in outcomes]
+        wanted = [trials[index] for index in left]
 
-        def keep(index: int, machine: Machine, snapshot: Snapshot) -> None:
-            outcomes[index] = outcome_of(machine.task, trials[index], snapshot.loop.state, self.engine)
+        def keep(machine: Machine, ends: dict[int, Snapshot]) -> None:
+            new = {left[i]: outcome_of(machine.task, wanted[i], end.loop.state, self.engine) for i, end in ends.items()}
+            outcomes.update(new)
+            if chunks:
+                chunks.save({keys[index]: outcome for index, outcome in new.items()})
 
-        resume = self._warm(trials, fork_s, label) if fork_s else None
-        self._simulate(trials, label, keep, like=like, resume=resume, span=(fork_s, None), watch=watch)
+        resume = self._warm(wanted, fork_s, label) if fork_s else None
+        self._simulate(wanted, label, keep, like=like, resume=resume, span=(fork_s, None), watch=watch)
         return [outcomes[index] for index in range(len(trials))]

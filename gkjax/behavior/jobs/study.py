@@ -11,6 +11,7 @@ from gkjax.behavior.baseline import saturation
 from gkjax.behavior.jobs.judge import FAILURES, Judgement, judge
 from gkjax.behavior.jobs.spec import TaskSpec
 from gkjax.behavior.jobs.trials import task_trials
+from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.result import Finding, Result, Verdict
 from gkjax.rollout.lab import Lab
 from gkjax.tasks.legged.outcome import Outcome
@@ -84,8 +85,8 @@ def _findings(lab: Lab, spec: TaskSpec, held: Sequence[str]) -> list[Finding]:
     return findings
 
 
-def run_task(lab: Lab, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int) -> Result:
-    outcomes = lab.run(task_trials(lab.robot, spec, params, seed, seeds), "Running the task")
+def run_task(lab: Lab, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE) -> Result:
+    outcomes = lab.run(task_trials(lab.robot, spec, params, seed, seeds, shard), "Running the task")
     judged = [judge(outcome, lab.contract.commands.stand_threshold) for outcome in outcomes]
     segments = [_segment(index, outcomes, column) for index, column in enumerate(zip(*judged))]
     times, held = [outcome.seconds for outcome in outcomes if outcome.fell], outcomes[0].trial.held

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from gkjax.behavior.jobs.spec import PushSpec, TaskSpec
+from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.errors import InvalidInput, suggest
 from gkjax.names import bare
 from gkjax.physics.robot import Robot
@@ -47,7 +48,7 @@ def _schedule(spec: TaskSpec, seed: int) -> tuple[ScheduleRow, ...]:
     return tuple(rows)
 
 
-def task_trials(robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int) -> list[Trial]:
+def task_trials(robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE) -> list[Trial]:
     """As in `run`, trial 0 has the noiseless start."""
     held = held_joints(robot, spec.hold)
     return [
@@ -62,5 +63,5 @@ def task_trials(robot: Robot, spec: TaskSpec, params: dict[str, float], seed: in
             held_motion=spec.hold_motion,
             params=params,
         )
-        for index, own in ((index, trial_seed(seed, index)) for index in range(seeds))
+        for index, own in ((index, trial_seed(seed, index)) for index in shard.take(range(seeds), "seeds"))
     ]

@@ -34,7 +34,7 @@ def _pair(panel: Any, summary: Mapping[str, Any], x: str, y: str) -> None:
         panel.figure.colorbar(dots, ax=panel)
     else:
         pools, xs, ys = _pooled(cells, (x, y)), sorted(summary["axes"][x]), sorted(summary["axes"][y])
-        counts = [[pools[a, b] for a in xs] for b in ys]
+        counts = [[pools.get((a, b), (0, 0)) for a in xs] for b in ys]
         shares = [[falls / trials if trials else None for falls, trials in row] for row in counts]
         heat_map(panel, xs, ys, shares, [[f"{falls}/{trials}" for falls, trials in row] for row in counts], top=1)
     panel.set(xlabel=x, ylabel=y)
