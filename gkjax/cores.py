@@ -7,7 +7,10 @@ _XLA_POOL = "PJRT_NPROC"  # the size of XLA's CPU thread pool, read once as JAX 
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Not every Slurm cluster binds a job to the cores that it was given."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    given = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return max(1, min(cores, int(given))) if given.isdecimal() else cores
 
 
 def reserve_spare_thread() -> None:

@@ -17,8 +17,10 @@ class Verdict(StrEnum):
     UNSUPPORTED = "UNSUPPORTED"
     FAIL = "FAIL"
     INCONCLUSIVE = "INCONCLUSIVE"
+    UNFINISHED = "UNFINISHED"  # a job of a sweep crashed or was killed
 
 
+EXIT_BUG = 70
 EXIT_CODES = {
     Verdict.PASS: 0,
     Verdict.CONTRACT: 1,
@@ -30,8 +32,8 @@ EXIT_CODES = {
     Verdict.UNSUPPORTED: 6,
     Verdict.FAIL: 1,
     Verdict.INCONCLUSIVE: 5,
+    Verdict.UNFINISHED: EXIT_BUG,
 }
-EXIT_BUG = 70
 RESULT_SCHEMA = "gkjax/result/v1"
 
 

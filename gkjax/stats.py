@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtr
+from scipy.special import betainc, betaincinv, ndtr, stdtrit
 
 POWER = 0.8
 _EXACT_PAIRS = 400
@@ -26,6 +26,12 @@ def interval(events: int, trials: int, confidence: float = 0.95) -> tuple[float,
     """The two-sided Clopper-Pearson interval. With no trials it is (0, 1)."""
     each_side = (1 + confidence) / 2
     return lower_bound(events, trials, each_side), upper_bound(events, trials, each_side)
+
+
+def mean_interval(values: Sequence[float], confidence: float = 0.95) -> tuple[float, float]:
+    """Student's interval for the mean of at least two values."""
+    half = stdtrit(len(values) - 1, (1 + confidence) / 2) * np.std(values, ddof=1) / math.sqrt(len(values))
+    return float(np.mean(values) - half), float(np.mean(values) + half)
 
 
 def sign_test(wins: int, losses: int) -> float:

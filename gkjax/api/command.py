@@ -80,13 +80,19 @@ def config_of(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _shown(value) for name, value in keys.items() if name != "progress"}
 
 
-def _stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
+def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
+<<<<<<< HEAD
     if keys.get("also"):
         manifest["inputs"] = {**result.manifest.get("inputs", {}), "also": fingerprint(keys["also"])}
     return dataclasses.replace(result, manifest=manifest | {"versions": versions, "config": config, "wall_s": seconds})
+=======
+    return dataclasses.replace(
+        result, manifest=manifest | {"versions": versions, "config": config, "wall_s": round(seconds, 3)}
+    )
+>>>>>>> e1a75f8 (Report over the jobs of a sweep, and share the cores among them)
 
 
 def command(function: Callable[P, Result]) -> Callable[P, Result]:
@@ -107,7 +113,7 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
         result = own.work(**keys)
         is_own = result.command == function.__name__  # a merge's result is that of the study that was split
         config = config_of(keys) if is_own else result.manifest["config"]
-        result = _stamp(result, config, round(time.monotonic() - began, 3))
+        result = stamp(result, config, time.monotonic() - began)
         if keys["out"]:
             write_result(result, keys["out"])
             clear_up(keys["out"], result.manifest)

@@ -78,7 +78,9 @@ def _headline(cells: Sequence[dict[str, Any]], seeds: int) -> str:
     return f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.{ignoring}"
 
 
-def run_grid(lab: Lab, template: Trial, axes: Axes, sobol: int | None, seed: int, seeds: int, shard: Shard = WHOLE) -> Result:
+def run_grid(
+    lab: Lab, template: Trial, axes: Axes, sobol: int | None, seed: int, seeds: int, shard: Shard = WHOLE
+) -> Result:
     if both := axes.keys() & template.params.keys():
         raise InvalidInput(f"axes.{min(both)}: it is also fixed in params; keep one")
     of_cells, of_seeds = (WHOLE, shard) if seeds >= shard.of else (shard, WHOLE)

@@ -20,7 +20,7 @@ _ALIASES = {
 }
 _HYDRA_SWITCHES = ("--resolve", "--hydra-help")
 _HYDRA_OPTIONS = {"--cfg": ("job", "hydra", "all"), "-c": ("job", "hydra", "all"), "--config-dir": (), "-cd": ()}
-_BARE_PATH_KEYS = ("trace", "result", "battery")
+_BARE_PATH_KEYS = ("trace", "result", "results", "battery")
 MULTIRUN = ("-m", "--multirun")
 
 
@@ -30,6 +30,7 @@ class Invocation:
     flags: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
     out: Path | None = None
+    folders: list[str] = field(default_factory=list)  # for `results`, the one key that takes several paths
 
 
 def literal(text: str) -> str:
@@ -45,6 +46,9 @@ def _path(call: Invocation, key: str, value: str, sweep: bool) -> None:
         if not value:
             raise InvalidInput("out: should be a path")
         call.out = Path(value).expanduser()
+    elif key == "results" and not sweep:
+        is_list = value.startswith("[") and value.endswith("]") and not Path(value).exists()
+        call.folders += [part.strip().strip("'\"") for part in value[1:-1].split(",")] if is_list else [value]
     else:
         call.overrides.append(f"{key}=" + ",".join(map(literal, value.split(",") if sweep else [value])))
 
@@ -101,4 +105,6 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
             _path(call, bare, word, sweep=False)
         else:
             raise InvalidInput(f"{word}: not a key=value pair; put quotes around a value that holds spaces")
+    if call.folders:
+        call.overrides.append(f"results=[{','.join(map(literal, call.folders))}]")
     return call

@@ -1,36 +1,35 @@
-"""Composing the config with Hydra, and running its job or sweep.
-
-Hydra drops what a job returns, and a launcher may run it in another process. So each job of a sweep leaves
-its exit code in a file, and the parent reads them all.
-"""
+"""Composing the config with Hydra, and running its job or sweep."""
 
 import contextlib
 import dataclasses
+import itertools
+import math
 import os
-import shutil
+import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ValueType
 from hydra.errors import HydraException, OverrideParseException
-from hydra.types import RunMode
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gkjax import example
 from gkjax.api.command import Command
 from gkjax.cli.arguments import Invocation, literal
-from gkjax.cli.job import complain, run_job
+from gkjax.cli.job import run_job
 from gkjax.errors import InvalidInput
-from gkjax.files import check_writable, conf_dir, data_dir, write_text
-from gkjax.result import EXIT_BUG
+from gkjax.files import check_writable, conf_dir, data_dir
 
-_WORST_FIRST = (EXIT_BUG, 2, 6, 1, 3, 4, 5, 0)
+MAX_JOBS = 10_000
+_CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
 
 
 def _register(command: Command) -> None:
@@ -57,6 +56,8 @@ def _refusal(error: Exception) -> InvalidInput:
     if "Ambiguous value" in str(error):
         word = str(error).split("'")[1].lstrip("+")
         return InvalidInput(f"{word}: ambiguous; write a list as key=[a,b], or add -m to sweep over the values")
+    if "launcher/submitit" in str(error):
+        return InvalidInput("hydra/launcher: submitit is not installed; install gkjax with its slurm extra")
     first, *rest = str(error).strip().splitlines()
     return InvalidInput(f"config: {first} {rest[0] if first.endswith(':') and rest else ''}")
 
@@ -79,36 +80,62 @@ def _fresh_folder(name: str) -> Path:
     return stem.with_name(f"{stem.name}-{os.getpid()}")
 
 
-def launch(name: str, command: Command, call: Invocation) -> int:
-    _register(command)
-    root, given = call.out or _fresh_folder(name), call.out is not None
-    ledger, codes = root.absolute() / f".exit-codes-{os.getpid()}", []
-    if call.multirun:
-        check_writable(root)
+def _count_jobs(overrides: list[str]) -> int | None:
+    sweeps = [own for own in OverridesParser.create().parse_overrides(overrides) if own.is_sweep_override()]
+    if not sweeps or any(own.value_type in (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP) for own in sweeps):
+        return None
+    count = math.prod(sum(1 for _ in itertools.islice(own.sweep_iterator(), MAX_JOBS + 1)) for own in sweeps)
+    if not 0 < count <= MAX_JOBS:
+        raise InvalidInput(f"-m: a sweep takes 1 to {MAX_JOBS} jobs; to vary seeds or physics, use seeds= or grid")
+    return count
+
+
+def _hydra(job: Callable[[DictConfig], None], root: Path, call: Invocation) -> None:
+    words = [*call.flags, *["-m"] * call.multirun, f"hydra.sweep.dir={literal(str(root))}", *call.overrides]
+    with _as_command_line(words):
+        hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
+
+
+def _launch_one(name: str, root: Path, call: Invocation) -> int:
+    codes = []
+
+    def job(config: DictConfig) -> None:
+        keys = _keys(config)
+        chosen = call.out or keys["out"]
+        codes.append(run_job(name, keys, Path(chosen or root) if chosen or name != "fetch" else None, bool(chosen)))
+
+    if launcher := next((word for word in call.overrides if re.match(r"\+*hydra[./]launcher", word)), None):
+        raise InvalidInput(f"{launcher}: a launcher runs only sweeps; add -m")
+    _hydra(job, root, dataclasses.replace(call, overrides=[*call.overrides, "hydra.mode=RUN"]))
+    return codes[0] if codes else 0
+
+
+def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
+    from gkjax.cli.sweep import Sweep
+
+    check_writable(root)
+    sweep = Sweep(name, root, _count_jobs(call.overrides))
 
     def job(config: DictConfig) -> None:
         state = HydraConfig.get()
-        swept = state.mode == RunMode.MULTIRUN
-        try:
-            keys = _keys(config)
-            out = root / str(state.job.num) if swept else root if given else Path(keys["out"] or root)
-            chosen = given or swept or keys["out"] is not None
-            if swept:
-                print(f"job {state.job.num}: {state.job.override_dirname.replace('++', '')}", flush=True)
-            code = run_job(name, keys, out if chosen or name != "fetch" else None, chosen)
-        except InvalidInput as error:
-            code = complain(error)
-        if swept:
-            write_text(ledger / str(state.job.num), str(code))
-        codes.append(code)
+        sweep.run_job(state.job.num, lambda: _keys(config), state.launcher)
 
-    words = [*call.flags, *["-m"] * call.multirun, f"hydra.sweep.dir={literal(str(root))}", *call.overrides]
     try:
-        with _as_command_line(words):
-            hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
-        codes += [int(file.read_text()) for file in ledger.glob("*")]
-    except (HydraException, OmegaConfBaseException) as error:
+        _hydra(job, root, call)
+    except KeyboardInterrupt:
+        if sweep.has_begun:
+            sweep.report(call.overrides)
+        raise
+    except Exception as error:
+        if not sweep.has_begun:
+            raise error if isinstance(error, _CONFIG_ERRORS) else InvalidInput(f"hydra/launcher: {error}") from None
+        print(f"gkjax: the launcher lost a job: {str(error).strip().partition(chr(10))[0]}", file=sys.stderr)
+    return sweep.report(call.overrides).exit_code if sweep.has_begun else 0
+
+
+def launch(name: str, command: Command, call: Invocation) -> int:
+    _register(command)
+    try:
+        return (_launch_sweep if call.multirun else _launch_one)(name, call.out or _fresh_folder(name), call)
+    except _CONFIG_ERRORS as error:
         raise _refusal(error) from None
-    finally:
-        shutil.rmtree(ledger, ignore_errors=True)
-    return min(codes, key=_WORST_FIRST.index, default=0)

@@ -1,16 +1,33 @@
 """The `gkjax` program."""
 
+import contextlib
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from gkjax.cli.commands import commands, overview, usage
-from gkjax.cli.job import complain
-from gkjax.cores import reserve_spare_thread
+from gkjax.cli.job import complain, failure
 from gkjax.errors import InvalidInput, suggest
 
 _HELP = ("-h", "--help")
-_INTERRUPTED = 130
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, as a scheduler sends it. It unwinds as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
+@contextlib.contextmanager
+def _catching_sigterm() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate))
+        yield
 
 
 def _dispatch(words: list[str]) -> int:
@@ -34,11 +51,11 @@ def _dispatch(words: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
-    reserve_spare_thread()
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
-    except KeyboardInterrupt:
-        print("gkjax: interrupted", file=sys.stderr)
-        return _INTERRUPTED
+        with _catching_sigterm():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt as interruption:
+        print("gkjax: interrupted", *getattr(interruption, "__notes__", ()), sep="; ", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(interruption, _Terminated) else signal.SIGINT)
     except Exception as error:
-        return complain(error)
+        return complain(failure("", error))

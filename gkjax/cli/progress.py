@@ -31,12 +31,12 @@ class LiveBar(Progress):
 
 
 class LogLines(Progress):
-    def __init__(self) -> None:
-        self._lock, self._printed = threading.Lock(), time.monotonic()
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix, self._lock, self._printed = prefix, threading.Lock(), time.monotonic()
         self._label, self._total, self._done = "", 1.0, 0.0
 
     def start(self, label: str, total: float) -> None:
-        self._label, self._total, self._done = label, total, 0.0
+        self._label, self._total, self._done = self._prefix + label, total, 0.0
         self.advance(0)
 
     def advance(self, amount: float) -> None:

@@ -109,6 +109,6 @@ class Chunks:
         self.finished.update(outcomes)
 
     def findings(self) -> list[Finding]:
-        found = [Finding("CHUNK_DAMAGED", f"{file.name} cannot be read; its trials ran again") for file in self._damaged]
+        found = [Finding("CHUNK_DAMAGED", f"{file.name} is unreadable; its trials ran again") for file in self._damaged]
         text = f"{self._reused} trials come from the chunks that an earlier run left in {self.folder.parent}"
         return found + [Finding("RESUMED", text)] * bool(self._reused)

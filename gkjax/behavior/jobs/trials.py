@@ -48,7 +48,9 @@ def _schedule(spec: TaskSpec, seed: int) -> tuple[ScheduleRow, ...]:
     return tuple(rows)
 
 
-def task_trials(robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE) -> list[Trial]:
+def task_trials(
+    robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE
+) -> list[Trial]:
     """As in `run`, trial 0 has the noiseless start."""
     held = held_joints(robot, spec.hold)
     return [

@@ -1,0 +1,93 @@
+"""The jobs of a multirun, and the report over them.
+
+Hydra drops what a job returns, and a launcher may run it in another process or on another machine. So each job
+leaves a record in a file, and the parent reads them all.
+"""
+
+import dataclasses
+import json
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from gkjax.api.command import stamp
+from gkjax.api.resuming import clear_up, keeping_chunks
+from gkjax.cli import job as single
+from gkjax.cores import usable_cores
+from gkjax.files import write_text
+from gkjax.report.write import plain, write_result
+from gkjax.result import Result, Verdict
+from gkjax.sweeps.measures import Measure, measures
+from gkjax.sweeps.study import Job, summarise
+
+_GPU_SHARE = 0.9  # of its memory, for all the jobs together
+
+
+def jobs_at_once(launcher: Mapping[str, Any], count: int | None) -> int:
+    """How many jobs share this job's machine. Slurm gives each its own cores."""
+    kind, cores = str(launcher["_target_"]).rpartition(".")[2], usable_cores()
+    if kind == "JoblibLauncher":
+        workers = launcher["n_jobs"] if launcher["n_jobs"] > 0 else cores + 1 + launcher["n_jobs"]
+        return max(1, min(workers, count or workers))
+    return (count or cores) if kind == "LocalLauncher" else 1
+
+
+def _with_its_share(keys: dict[str, Any], at_once: int) -> dict[str, Any]:
+    if at_once == 1 or keys.get("threads", 1) is not None:
+        return keys
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", f"{_GPU_SHARE / at_once:.3f}")
+    return keys | {"threads": max(1, usable_cores() // at_once)}
+
+
+class Sweep:
+    """It is pickled for each job. `count` is the number of jobs, where the command line tells it."""
+
+    def __init__(self, name: str, root: Path, count: int | None) -> None:
+        self._name, self._root, self._count = name, root, count
+        self._records, self._began = root.absolute() / f".jobs-{secrets.token_hex(4)}", time.monotonic()
+
+    def _record(self, job: Job, manifest: Mapping[str, Any]) -> None:
+        kept = {key: manifest.get(key) for key in ("subject", "shard")}
+        write_text(self._records / f"{job.number}.json", json.dumps(plain([dataclasses.asdict(job), kept])))
+
+    def run_job(self, number: int, read_keys: Callable[[], dict[str, Any]], launcher: Mapping[str, Any]) -> None:
+        job, out, at_once = Job(number), self._root / str(number), jobs_at_once(launcher, self._count)
+        try:
+            self._record(job := Job(number, keys := read_keys()), {})
+            with keeping_chunks():
+                label = f"job {number}: " if at_once > 1 else None
+                result = single.call(self._name, _with_its_share(keys, at_once), out, label)
+            print(f"job {number}: {result.verdict}: {result.headline}", flush=True)
+        except Exception as error:
+            single.leave_refusal(result := single.failure(self._name, error), out)
+            single.complain(dataclasses.replace(result, headline=f"job {number}: {result.headline}"))
+        done = Job(number, job.keys, result.verdict, result.headline, result.evidence, measures(result))
+        self._record(done, result.manifest)
+
+    def _read(self) -> tuple[list[Job], dict[int, Mapping[str, Any]]]:
+        jobs, manifests = {number: Job(number) for number in range(self._count or 0)}, {}
+        for file in self._records.glob("[0-9]*.json"):
+            data, manifests[int(file.stem)] = json.loads(file.read_text())
+            typed = {"verdict": Verdict(data["verdict"]), "measures": [Measure(*own) for own in data["measures"]]}
+            jobs[data["number"]] = Job(**data | typed)
+        shutil.rmtree(self._records, ignore_errors=True)
+        return [jobs[number] for number in sorted(jobs)], manifests
+
+    @property
+    def has_begun(self) -> bool:
+        return self._records.exists()
+
+    def report(self, overrides: list[str]) -> Result:
+        """Write and print the sweep's result. The jobs' chunks stay for as long as one is unfinished."""
+        jobs, manifests = self._read()
+        result = stamp(summarise(self._name, jobs), {"overrides": overrides}, time.monotonic() - self._began)
+        write_result(result, self._root)
+        if result.verdict != Verdict.UNFINISHED:
+            for number, manifest in manifests.items():
+                clear_up(self._root / str(number), manifest)
+        single.show(result, self._root)
+        return result

@@ -1,0 +1,56 @@
+"""The jobs of a multirun, the best first."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gkjax.report.blocks import BLUE, Block, Plot, Table, cell
+from gkjax.result import Result
+
+Jobs = Sequence[Mapping[str, Any]]
+_MAX_PLOTTED = 40
+
+
+def _labels(jobs: Jobs, name: str) -> list[str]:
+    """A key's values, without the folder that they share."""
+    values = [cell(job["keys"][name]) for job in jobs]
+    shared = os.path.commonprefix([value for value in values if value != cell(None)])
+    return [value.removeprefix(shared[: shared.rfind(os.sep) + 1]) for value in values]
+
+
+def _estimate(name: str, measure: Mapping[str, Any] | None) -> str | None:
+    form = ".3f" if "," in name else ".1%"  # only a rate has no unit
+    return measure and "{:{f}} ({:{f}} to {:{f}})".format(measure["value"], *measure["ci95"], f=form)  # type: ignore[return-value]
+
+
+def _plot(jobs: Jobs, labels: Sequence[Sequence[str]], names: Sequence[str]) -> Plot:
+    def draw(figure: Any) -> None:
+        panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+        for panel, name in zip(panels, names):
+            for row, job in enumerate(jobs):
+                if measure := job["measures"].get(name):
+                    panel.plot(measure["ci95"], [row, row], color=BLUE, alpha=0.4)
+                    panel.plot(measure["value"], row, "o", color=BLUE)
+            panel.set_xlabel(name)
+        ticks = [f"{job['job']}: {', '.join(own)[-40:]}" for job, own in zip(jobs, labels)]
+        panels[0].set(yticks=range(len(jobs)), yticklabels=ticks, ylim=(len(jobs) - 0.5, -0.5))
+
+    return Plot("Estimates and 95% intervals", draw, (9, 1 + 0.25 * len(jobs)))
+
+
+def blocks(result: Result) -> list[Block]:
+    jobs, swept = result.summary["jobs"], result.summary["swept"]
+    names = list(dict.fromkeys(name for job in jobs for name in job["measures"]))
+    labels = list(zip(*(_labels(jobs, name) for name in swept))) or [()] * len(jobs)
+    rows = [
+        [job["rank"], job["job"], *own, job["verdict"], *(_estimate(name, job["measures"].get(name)) for name in names)]
+        for job, own in zip(jobs, labels)
+    ]
+    note = "Intervals are 95%, and a rank is 1 plus the number of jobs that are clearly better. " * bool(names)
+    note += "Each job's report is in the folder of its number."
+    columns, unranked = ["rank", "job", *swept, "verdict", *names], not names
+    parts: list[Block] = [Table("Jobs", columns[unranked:], [row[unranked:] for row in rows], note)]
+    if names:
+        parts.append(_plot([job for job in jobs if job["rank"]][:_MAX_PLOTTED], labels, names))
+    answers = [[job["job"], job["headline"]] for job in jobs]
+    return [*parts, Table("Answers", ("job", "answer"), answers, place="detail")]
