@@ -18,13 +18,14 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ValueType
 from hydra.errors import HydraException, OverrideParseException
+from hydra.types import RunMode
 from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gkjax import example
 from gkjax.api.command import Command
 from gkjax.cli.arguments import Invocation, literal
-from gkjax.cli.job import run_job
+from gkjax.cli.job import complain, failure, run_job
 from gkjax.errors import InvalidInput
 from gkjax.files import check_writable, conf_dir, data_dir
 
@@ -100,13 +101,19 @@ def _launch_one(name: str, root: Path, call: Invocation) -> int:
     codes = []
 
     def job(config: DictConfig) -> None:
-        keys = _keys(config)
+        try:
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise InvalidInput("hydra.mode: a sweep needs -m on the command line; add it")
+            keys = _keys(config)
+        except InvalidInput as error:  # Hydra would add lines of its own
+            codes.append(complain(failure(name, error)))
+            return
         chosen = call.out or keys["out"]
         codes.append(run_job(name, keys, Path(chosen or root) if chosen or name != "fetch" else None, bool(chosen)))
 
     if launcher := next((word for word in call.overrides if re.match(r"\+*hydra[./]launcher", word)), None):
         raise InvalidInput(f"{launcher}: a launcher runs only sweeps; add -m")
-    _hydra(job, root, dataclasses.replace(call, overrides=[*call.overrides, "hydra.mode=RUN"]))
+    _hydra(job, root, call)
     return codes[0] if codes else 0
 
 

@@ -1,7 +1,8 @@
 """The jobs of a multirun, the best first."""
 
-import os
+import itertools
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from gkjax.report.blocks import BLUE, Block, Plot, Table, cell
@@ -14,13 +15,14 @@ _MAX_PLOTTED = 40
 def _labels(jobs: Jobs, name: str) -> list[str]:
     """A key's values, without the folder that they share."""
     values = [cell(job["keys"][name]) for job in jobs]
-    shared = os.path.commonprefix([value for value in values if value != cell(None)])
-    return [value.removeprefix(shared[: shared.rfind(os.sep) + 1]) for value in values]
+    folders = [PurePath(value).parent.parts for value in values]
+    shared = sum(1 for _ in itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*folders)))
+    return [str(PurePath(*PurePath(value).parts[shared:])) if shared else value for value in values]
 
 
 def _estimate(name: str, measure: Mapping[str, Any] | None) -> str | None:
     form = ".3f" if "," in name else ".1%"  # only a rate has no unit
-    return measure and "{:{f}} ({:{f}} to {:{f}})".format(measure["value"], *measure["ci95"], f=form)  # type: ignore[return-value]
+    return "{:{f}} ({:{f}} to {:{f}})".format(measure["value"], *measure["ci95"], f=form) if measure else None
 
 
 def _plot(jobs: Jobs, labels: Sequence[Sequence[str]], names: Sequence[str]) -> Plot:
