@@ -84,15 +84,11 @@ def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
-<<<<<<< HEAD
-    if keys.get("also"):
-        manifest["inputs"] = {**result.manifest.get("inputs", {}), "also": fingerprint(keys["also"])}
-    return dataclasses.replace(result, manifest=manifest | {"versions": versions, "config": config, "wall_s": seconds})
-=======
+    if config.get("also"):
+        manifest["inputs"] = {**result.manifest.get("inputs", {}), "also": fingerprint(config["also"])}
     return dataclasses.replace(
         result, manifest=manifest | {"versions": versions, "config": config, "wall_s": round(seconds, 3)}
     )
->>>>>>> e1a75f8 (Report over the jobs of a sweep, and share the cores among them)
 
 
 def command(function: Callable[P, Result]) -> Callable[P, Result]:
