@@ -1,6 +1,7 @@
 """How many threads may work at once."""
 
 import os
+import re
 import sys
 
 _XLA_POOL = "PJRT_NPROC"  # the size of XLA's CPU thread pool, read once as JAX starts
@@ -13,10 +14,17 @@ def usable_cores() -> int:
     return max(1, min(cores, int(given))) if given.isdecimal() else cores
 
 
+def _simulated_devices() -> int:
+    """How many CPU devices JAX has been asked to show."""
+    flag = re.search(r"host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    count = flag[1] if flag else os.environ.get("JAX_NUM_CPU_DEVICES", "")
+    return int(count) if count.isdecimal() else 1
+
+
 def reserve_spare_thread() -> None:
     """Let MJX use every core. It has no effect once JAX is imported, so a program calls it first."""
     if "jax" not in sys.modules:
-        os.environ.setdefault(_XLA_POOL, str(usable_cores() + 1))
+        os.environ.setdefault(_XLA_POOL, str(max(usable_cores(), _simulated_devices()) + 1))
 
 
 def mjx_workers(threads: int) -> int:

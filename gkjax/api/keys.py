@@ -77,10 +77,11 @@ class ContractKeys(OutputKeys, total=False):
 
 
 class MachineKeys(OutputKeys, total=False):
-    engine: Annotated[Literal["auto", "native", "mjx", "warp"], key("auto", "native, mjx, or auto to pick by device")]
+    engine: Annotated[Literal["auto", "native", "mjx", "warp"], key("auto", "native, mjx, warp, or auto for the best")]
     threads: Annotated[Annotated[Natural, Field(le=1024)] | None, key(None, "CPU threads; all cores if not given")]
     chunk: Annotated[Annotated[Natural, Field(le=2**16)] | None, key(None, "trials that are stepped at once")]
     solver_iterations: Annotated[Annotated[Natural, Field(le=1000)] | None, key(None, "MJX's solver budget")]
+    max_contacts: Annotated[Annotated[Natural, Field(le=4096)] | None, key(None, "Warp's contact buffer, per trial")]
 
 
 class EngineKeys(MachineKeys, total=False):

@@ -32,6 +32,10 @@ class Invocation:
     out: Path | None = None
     folders: list[str] = field(default_factory=list)  # for `results`, the one key that takes several paths
 
+    @property
+    def only_prints(self) -> bool:
+        return not {"--cfg", "-c", "--hydra-help"}.isdisjoint(self.flags)
+
 
 def literal(text: str) -> str:
     """`text` as a value that neither Hydra nor OmegaConf's interpolation reads anything into."""

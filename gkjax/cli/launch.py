@@ -92,7 +92,7 @@ def _count_jobs(overrides: list[str]) -> int | None:
 
 
 def _hydra(job: Callable[[DictConfig], None], root: Path, call: Invocation) -> None:
-    words = [*call.flags, *["-m"] * call.multirun, f"hydra.sweep.dir={literal(str(root))}", *call.overrides]
+    words = [*call.flags, *["-m"] * (call.multirun and not call.only_prints), f"hydra.sweep.dir={literal(str(root))}", *call.overrides]
     with _as_command_line(words):
         hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
 
@@ -111,7 +111,8 @@ def _launch_one(name: str, root: Path, call: Invocation) -> int:
         chosen = call.out or keys["out"]
         codes.append(run_job(name, keys, Path(chosen or root) if chosen or name != "fetch" else None, bool(chosen)))
 
-    if launcher := next((word for word in call.overrides if re.match(r"\+*hydra[./]launcher", word)), None):
+    launcher = next((word for word in call.overrides if re.match(r"\+*hydra[./]launcher", word)), None)
+    if launcher and not call.only_prints:
         raise InvalidInput(f"{launcher}: a launcher runs only sweeps; add -m")
     _hydra(job, root, call)
     return codes[0] if codes else 0

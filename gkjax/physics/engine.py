@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import mujoco
 import numpy as np
 
+from gkjax.physics.devices import Devices
+
 Array = Any  # NumPy on the native engine, JAX on MJX
 
 
@@ -112,6 +114,8 @@ class EngineOptions:
     threads: int  # chunks that run at once on a CPU
     chunk: int | None = None  # simulations in a chunk
     iterations: int | None = None  # MJX's solver budget
+    contacts: int | None = None  # the size of Warp's contact buffer, for each simulation
+    spread: bool = False  # on MJX, give a chunk to each local device, so that `lanes` is their sum
     fields: frozenset[str] = field(default_factory=frozenset)  # the keys of `World.fields`
     watched: frozenset[str] = field(default_factory=frozenset)  # MjData fields, or `contact_force`; not on MJX
 
@@ -121,6 +125,8 @@ class Engine(Protocol):
     lanes: int  # simulations in a chunk; results are bit-identical at a given number
     workers: int  # chunks that may run at once
     device: Any  # the JAX device on which the controller runs
+    devices: Devices  # those among which the lanes are shared; `device` is the first
+    overflowed: int  # simulations so far that a full buffer has ended as diverged
     skips_finished: bool  # whether a lane that is not live costs nothing
     changes: list[str]  # how the stepped model differs from the plant's
 

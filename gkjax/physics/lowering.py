@@ -24,13 +24,14 @@ def _keep_foot_contacts(model: mujoco.MjModel, soles: np.ndarray, floor: np.ndar
     return [f"only {len(soles)} foot geoms collide, and only with the floor; {len(dropped)} other geoms do not"]
 
 
-def _set_solver(option: mujoco.MjOption, iterations: int) -> list[str]:
+def set_solver(option: mujoco.MjOption, iterations: int | None) -> list[str]:
+    """With no `iterations`, the budget stays as it is."""
     changes = []
     if option.solver == int(mujoco.mjtSolver.mjSOL_PGS):
         option.solver = mujoco.mjtSolver.mjSOL_NEWTON
         changes.append("solver PGS becomes Newton")
-    line_search = max(_MIN_LINE_SEARCH, 2 * iterations - 4)
-    for name, limit in (("iterations", iterations), ("ls_iterations", line_search), ("noslip_iterations", 0)):
+    budget = {"iterations": iterations, "ls_iterations": max(_MIN_LINE_SEARCH, 2 * iterations - 4)} if iterations else {}
+    for name, limit in (budget | {"noslip_iterations": 0}).items():
         if getattr(option, name) > limit:
             changes.append(f"solver {name} {getattr(option, name)} become {limit}")
             setattr(option, name, limit)
@@ -47,7 +48,7 @@ def lower(plant: Plant, iterations: int, varied: Collection[str] = ()) -> tuple[
     """The model for MJX and the changes made. `varied` names the fields that will differ between trials."""
     model = copy.copy(plant.model)
     changes = _keep_foot_contacts(model, *plant.contact_geoms) if plant.contact_geoms else []
-    changes += _set_solver(model.opt, iterations)
+    changes += set_solver(model.opt, iterations)
     if "dof_frictionloss" in varied:  # MJX keeps a friction row only where this model has friction
         jointed = model.jnt_type[model.dof_jntid] != int(mujoco.mjtJoint.mjJNT_FREE)
         model.dof_frictionloss[jointed] = 1.0

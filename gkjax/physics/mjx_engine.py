@@ -16,7 +16,8 @@ from mujoco.batch import Batch
 
 from gkjax.cores import mjx_workers
 from gkjax.errors import Unsupported
-from gkjax.physics.compiling import Program, select
+from gkjax.physics.compiling import select
+from gkjax.physics.devices import Devices, fitting_chunk
 from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, Sensing, State, World
 from gkjax.physics.lowering import lower
 from gkjax.physics.native import set_fields
@@ -26,8 +27,8 @@ with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when Warp is absen
 
 _ITERATIONS = 3  # with 2 the G1 walks as far, but veers
 _ITERATIONS_WHEN_VARIED = 6  # feet that slip need more, and a probe on the nominal model cannot show it
-_LANES = {"cpu": 32}
-_ACCELERATOR_LANES = 1024
+_ACCELERATOR_LANES = 4096
+_COPIES = 6  # of its data that a step holds at once, with room to spare
 _NO_FRICTION = 1e-9
 _DERIVED = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0")
 
@@ -44,29 +45,62 @@ def _sense(sensing: Sensing, model: Any, data: Any) -> Array:
 
 
 class MjxEngine:
+    name = "MJX"
+    cpu_lanes = 32
+    is_reentrant = True  # whether several threads or devices may step at once
     skips_finished = False
 
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
-        self.plant, self.device = plant, jax.devices()[0]
-        self.lanes = options.chunk or _LANES.get(self.device.platform, _ACCELERATOR_LANES)
-        self.workers = mjx_workers(options.threads) if self.device.platform == "cpu" else 1
-        iterations = options.iterations or (_ITERATIONS_WHEN_VARIED if options.fields else _ITERATIONS)
-        lowered, self.changes = lower(plant, iterations, options.fields)
+        self.plant, self.device, self.overflowed = plant, jax.local_devices()[0], 0
+        on_cpu, local = self.device.platform == "cpu", jax.local_devices()
+        room = (mjx_workers(max(options.threads, len(local))) if on_cpu else len(local)) if self.is_reentrant else 1
+        self.devices = Devices(local[: room if options.spread else 1])
+        self.workers = min(options.threads, room // len(self.devices.all)) if on_cpu else 1
+        lowered, self.changes = self._lower(options)
         try:
-            self._model, self._data = mjx.put_model(lowered, impl="jax"), mjx.make_data(lowered, impl="jax")
+            self._model = self._put_model(lowered)
+            usual, at_once = (self.cpu_lanes, room) if on_cpu else (_ACCELERATOR_LANES, 1)
+            chunk = fitting_chunk(options.chunk, usual, self.lane_bytes(lowered), self.device, at_once)
+            self._data, self.lanes = self._make_data(lowered, chunk), chunk * len(self.devices.all)
         except (NotImplementedError, ValueError) as error:
-            raise Unsupported(f"engine: MJX cannot run this scene ({error}); use engine=native") from None
+            raise Unsupported(f"engine: {self.name} cannot run this scene ({error}); use engine=native") from None
         for name in options.fields:
             if not isinstance(_get(self._model, name), jax.Array):
-                raise Unsupported(f"engine: MJX cannot vary {name} between trials; use engine=native")
-        self.step = Program(jax.vmap(self.advance), self.device)
+                raise Unsupported(f"engine: {self.name} cannot vary {name} between trials; use engine=native")
+        if len(self.devices.all) > 1:  # a constant that lies on one device would tie the program to it
+            self._model, self._data = jax.device_get((self._model, self._data))
+        self.step = self.devices.program(jax.vmap(self._advance))
+
+    def _lower(self, options: EngineOptions) -> tuple[mujoco.MjModel, list[str]]:
+        iterations = options.iterations or (_ITERATIONS_WHEN_VARIED if options.fields else _ITERATIONS)
+        return lower(self.plant, iterations, options.fields)
+
+    def _put_model(self, model: mujoco.MjModel) -> Any:
+        return mjx.put_model(model, impl="jax")
+
+    def _make_data(self, model: mujoco.MjModel, lanes: int) -> Any:
+        return mjx.make_data(model, impl="jax")
+
+    def _faults(self, data: Any) -> tuple[Array, Array]:
+        """Whether the step was unstable in a way that its numbers hide, and whether a buffer overflowed."""
+        return jnp.zeros((), bool), jnp.zeros((), bool)
+
+    def lane_bytes(self, model: mujoco.MjModel) -> int:
+        """More than one simulation takes while it steps."""
+        arrays = jax.tree.leaves((self._make_data(model, 1), self.plant.blank_reading(1)))
+        return _COPIES * sum(array.nbytes for array in arrays)
 
     def advance(self, world: World, state: State, inputs: Inputs, live: Array) -> tuple[State, Reading]:
         """One control step of one simulation: a pure function that a larger program may vmap and scan."""
+        return self._advance(world, state, inputs, live, jnp.zeros((), bool))[:2]
+
+    def _advance(
+        self, world: World, state: State, inputs: Inputs, live: Array, overflowed: Array
+    ) -> tuple[State, Reading, Array]:
         plant, model = self.plant, self._model.tree_replace(dict(world.fields))
         data = self._data.replace(xfrc_applied=jnp.pad(inputs.force, ((0, 0), (0, 3))))
 
-        def substep(carry: tuple[State, Array], index: Array) -> tuple[tuple[State, Array], Reading]:
+        def substep(carry: tuple[State, Array], index: Array) -> tuple[tuple[State, Array], tuple[Reading, Array]]:
             now, ctrl = carry
             if plant.held:
                 torque = plant.held.torque(world.gains, inputs.ctrl[index], now.qpos, now.qvel)
@@ -78,12 +112,13 @@ class MjxEngine:
                 sensors = _sense(plant.sensing, model, new) if plant.sensing else new.sensordata
             sane = jnp.all(jnp.abs(jnp.concatenate([new.qpos, new.qvel, new.qacc, ctrl])) <= mujoco.mjMAXVAL)
             after = State(*(getattr(new, name) for name in State._fields))
-            return (after, ctrl), Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane)
+            unstable, full = self._faults(new)
+            return (after, ctrl), (Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane | unstable | full), full)
 
         start = (state._replace(qvel=state.qvel + inputs.kick), inputs.ctrl[0])
-        (end, _), steps = jax.lax.scan(substep, start, jnp.arange(plant.substeps))
+        (end, _), (steps, full) = jax.lax.scan(substep, start, jnp.arange(plant.substeps))
         reading = steps._replace(sensors=steps.sensors[-1], diverged=steps.diverged.any())
-        return select(live, end, state), reading
+        return select(live, end, state), reading, overflowed | (live & full.any())
 
     def complete(self, world: World, count: int) -> World:
         """`world` in float32, with the constants that C MuJoCo derives from its fields."""
@@ -96,7 +131,7 @@ class MjxEngine:
         return jax.tree.map(lambda x: np.asarray(x, np.float32), World(fields, world.gains))
 
     def open(self, world: World) -> "MjxSimulations":
-        return MjxSimulations(self, jax.device_put(self.complete(world, self.lanes), self.device))
+        return MjxSimulations(self, self.devices.put(self.complete(world, self.lanes)))
 
 
 class MjxSimulations:
@@ -105,17 +140,19 @@ class MjxSimulations:
         self.watched: dict[str, np.ndarray] = {}
         sizes = (model.nq, model.nv, model.na, model.nv)
         self._state = State(*(np.zeros((engine.lanes, size), np.float32) for size in sizes))
+        self._overflowed = engine.devices.put(np.zeros(engine.lanes, bool))
 
     def place(self, state: State, mask: np.ndarray) -> None:
         mixed = (np.where(mask[:, None], new, old).astype(np.float32) for new, old in zip(state, self._state))
-        self._state = jax.device_put(State(*mixed), self._engine.device)
+        self._state = self._engine.devices.put(State(*mixed))
 
     def state(self) -> State:
         return State(*map(np.asarray, self._state))
 
     def step(self, inputs: Inputs, live: Array) -> Reading:
-        self._state, reading = self._engine.step(self._world, self._state, inputs, live)
+        arguments = (self._world, self._state, inputs, live, self._overflowed)
+        self._state, reading, self._overflowed = self._engine.step(*arguments)
         return reading
 
     def close(self) -> None:
-        """JAX frees the arrays."""
+        self._engine.overflowed += int(np.count_nonzero(self._overflowed))

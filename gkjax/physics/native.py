@@ -8,6 +8,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from gkjax.physics.derived import Derived, needs_whole_data
+from gkjax.physics.devices import Devices
 from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, State, World
 
 # The policy's matrix products round differently at different batch sizes, so the size never follows the
@@ -94,6 +95,7 @@ class NativeEngine:
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         self.plant, self.lanes, self.workers = plant, options.chunk or LANES, options.threads
         self.device = jax.devices("cpu")[0]
+        self.devices, self.overflowed = Devices([self.device]), 0
         self.changes: list[str] = []
         self._idle: list[NativeSimulations] = []
         self._watched = options.watched

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.physics.compiling import Program, select
+from gkjax.physics.compiling import select
+from gkjax.physics.devices import Devices
 from gkjax.physics.engine import Array, Engine, Inputs, Reading, State, World
 from gkjax.policy import Policy
 from gkjax.rollout.packing import Packing
@@ -95,11 +96,11 @@ def _tick(
 class Driver:
     """The compiled controller for tables of one shape. `run` may be called from several threads at once."""
 
-    def __init__(self, task: Task, policy: Policy, device: Any) -> None:
+    def __init__(self, task: Task, policy: Policy, devices: Devices) -> None:
         self._task, self._policy = task, policy
-        self._params = jax.device_put(policy.params, device)
-        self._begin = Program(jax.vmap(partial(_begin, task, policy)), device)
-        self._tick = Program(self._tick_packed, device)
+        self._params = devices.put(policy.params, whole=True)
+        self._begin = devices.program(jax.vmap(partial(_begin, task, policy)))
+        self._tick = devices.program(self._tick_packed, whole=(0, 1))
 
     def _tick_packed(
         self, params: Any, limit: Array, rows: Array, loop: Array, reading: Reading, stepped: Array
@@ -121,13 +122,13 @@ class Driver:
 
         `params` stand in for the policy's own, with no new compilation.
         """
-        params = self._params if params is None else jax.device_put(params, engine.device)
+        params = self._params if params is None else engine.devices.put(params, whole=True)
         table = single_precision(trials.rows)
         start, physics = resume or jax.device_get(self._begin(table, trials.keys))
         start = start._replace(done=start.done | ~trials.real)
         self._rows, self._loops = Packing(table), Packing(start)
-        packed = (np.int32(limit), self._rows.pack(table), self._loops.pack(start))
-        last, rows, loop = jax.device_put(packed, engine.device)
+        last = engine.devices.put(np.int32(limit), whole=True)
+        rows, loop = engine.devices.put((self._rows.pack(table), self._loops.pack(start)))
         reading, live = engine.plant.blank_reading(engine.lanes), np.zeros(engine.lanes, bool)
 
         def unpacked() -> Loop:

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gkjax.physics.engine import EngineOptions
-from gkjax.physics.engines import resolve_engine
+from gkjax.physics.engines import TITLES, engine_findings, resolve_engine
 from gkjax.physics.native import LANES
 from gkjax.physics.robot import Robot
 from gkjax.progress import Progress
@@ -31,7 +31,7 @@ class Lab:
     ) -> None:
         """`native_lanes` is a study's own choice of chunk size, where the user has made none."""
         self.subject, self.contract, self.robot = subject, subject.contract, subject.robot
-        self.requested, self._options, self._progress = engine, options, progress or Progress()
+        self.requested, self._options, self._progress = engine, replace(options, spread=True), progress or Progress()
         self.engine = resolve_engine(engine)
         lanes = (options.chunk if self.engine == "native" else None) or native_lanes
         self.native = Runner(subject, "native", EngineOptions(options.threads, lanes), self._progress)
@@ -65,22 +65,22 @@ class Lab:
         """MJX with the smallest solver budget that walks as the native engine does, else the native engine."""
         trials, shape = probe.probe_trials(self.contract, template), self.native.shape(template)
         asked, before = self._options.iterations, self.simulated_s
-        reference: list[Outcome] = []
-        for iterations in (asked,) if asked else (None, _GENEROUS_ITERATIONS):
+        title, reference = TITLES[self.engine], list[Outcome]()
+        for iterations in (asked,) if asked or self.engine == "warp" else (None, _GENEROUS_ITERATIONS):
             runner = Runner(self.subject, self.engine, replace(self._options, iterations=iterations), self._progress)
             runner.chunks = self.native.chunks
             self._lowered.append(runner)
-            lowered = runner.run(trials, "Compiling and probing MJX", like=shape)
+            lowered = runner.run(trials, f"Compiling and probing {title}", like=shape)
             reference = reference or self.native.run(trials, "Probing natively", like=shape)
             agreement = probe.compare(lowered, reference)
             changes = runner.machine(shape).engine.changes
             self._probes.append({"changes": changes, "agrees": agreement.holds, **asdict(agreement)})
             if agreement.holds:
-                self._findings.append(Finding("SCENE_LOWERED", f"for MJX: {'; '.join(changes)}"))
+                self._findings.append(Finding("SCENE_LOWERED", f"for {title}: {'; '.join(changes)}"))
                 break
         else:
-            advice = "raise or remove solver_iterations" if asked else "MJX cannot stand in for this scene"
-            text = f"the scene as lowered for MJX ({'; '.join(changes)}) moves unlike the original: {agreement}"
+            advice = "raise or remove solver_iterations" if asked else f"{title} cannot stand in for this scene"
+            text = f"the scene as lowered for {title} ({'; '.join(changes)}) moves unlike the original: {agreement}"
             self._findings.append(Finding("LOWERING_MISMATCH", f"{text}. The trials ran natively instead; {advice}"))
             runner = self.native
         self._probe_s += self.simulated_s - before
@@ -112,8 +112,10 @@ class Lab:
     def findings(self) -> list[Finding]:
         notes = [note for rig in self.native.rigs.values() for note in rig.notes]
         findings = [*self._findings, *(Finding("STEP_CHANGED", note) for note in notes)]
+        engines = [engine for runner in self._lowered for engine in runner.engines.values()]
+        findings += engine_findings(self.engine, self._options, engines)
         if self._overturned:
-            text = f"{self._overturned} of {self._replayed} trials that failed on MJX stay upright natively"
+            text = f"{self._overturned} of {self._replayed} trials that failed on {TITLES[self.engine]} stay upright natively"
             findings.append(Finding("ENGINES_DISAGREE", f"{text}; the native outcome is the one reported"))
         findings += self.native.chunks.findings() if self.native.chunks else []
         return [*dict.fromkeys(findings), *self.subject.findings()]
@@ -127,7 +129,8 @@ class Lab:
             "engine_requested": self.requested,
             "device": engine.device.device_kind if engine else "cpu",
             "threads": self._options.threads,
-            "chunk": engine and engine.lanes,
+            "devices": len(engine.devices.all) if engine else 1,
+            "chunk": engine and engine.lanes // len(engine.devices.all),
             "native_chunk": self.native.options.chunk or LANES,
             "drives": [
                 {"drive": drive, "timestep": step}

@@ -110,7 +110,7 @@ class Runner:
                 self.engines[key] = make_engine(self.engine, rig.plant, replace(self.options, fields=shape.fields))
             task, engine = LeggedTask(rig, shape.layout, self.subject.functions), self.engines[key]
             if (controller := (task.constants, shape.sizes)) not in self.drivers:
-                self.drivers[controller] = Driver(task, self.subject.policy, engine.device)
+                self.drivers[controller] = Driver(task, self.subject.policy, engine.devices)
             self._machines[shape] = Machine(task, engine, self.drivers[controller], shape)
         return self._machines[shape]
 
@@ -192,7 +192,7 @@ class Runner:
 
     def _key(self, trial: Trial, like: Shape | None) -> str:
         borrowed = like and (like.physics, sorted(like.fields), like.sizes)
-        return trial_key((self.engine, self.options.chunk, self.options.iterations, borrowed), trial)
+        return trial_key((self.engine, self.options.chunk, self.options.iterations, self.options.contacts, borrowed), trial)
 
     def run(
         self,

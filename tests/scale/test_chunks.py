@@ -131,7 +131,7 @@ def test_four_shards_merge_to_the_plain_run_with_no_trial_run_again(shards, plai
     ("study", "keys"),
     [
         (gkjax.grid, {"axes": {"friction": [0.03, 1], "payload_kg": [0, 1]}, "seeds": 1, "seconds": 0.6}),
-        (gkjax.task, {"task": "tour", "seeds": 3, "seconds": 1}),
+        (gkjax.task, {"schedule": SAMPLES / "task.v1.yaml", "seeds": 3}),
     ],
 )
 def test_other_studies_merge_too(study, keys, tmp_path):

@@ -1,0 +1,54 @@
+"""Sharing a batch among devices. Each takes one whole chunk, so a trial's bits do not depend on how many there are."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from gkjax.errors import InvalidInput
+from gkjax.files import MIB
+from gkjax.physics.compiling import Program
+
+T = TypeVar("T")
+_BY_LANE, _WHOLE = PartitionSpec("lanes"), PartitionSpec()
+_USABLE = 0.8  # of a device's memory; the rest is for the controller and the compiler
+
+
+class Devices:
+    """Arrays with a leading axis of lanes are cut evenly among `devices`."""
+
+    def __init__(self, devices: Sequence[Any]) -> None:
+        self.all = tuple(devices)
+        self._mesh = Mesh(np.array(self.all), ("lanes",)) if len(self.all) > 1 else None
+
+    def put(self, tree: T, whole: bool = False) -> T:
+        """With `whole`, every device gets all of `tree`."""
+        return jax.device_put(tree, NamedSharding(self._mesh, _WHOLE if whole else _BY_LANE) if self._mesh else self.all[0])
+
+    def program(self, function: Callable[..., Any], whole: Collection[int] = ()) -> Program:
+        """`function` on each device's own lanes. The arguments at the places in `whole` have no lanes."""
+
+        def sharded(*args: Any) -> Any:
+            specs = tuple(_WHOLE if place in whole else _BY_LANE for place in range(len(args)))
+            return jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=_BY_LANE, check_vma=False)(*args)
+
+        return Program(sharded if self._mesh else function, self.all[0])
+
+
+def _memory(device: Any) -> float:
+    if limit := (device.memory_stats() or {}).get("bytes_limit"):
+        return float(limit)
+    return float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")) if hasattr(os, "sysconf") else np.inf
+
+
+def fitting_chunk(asked: int | None, usual: int, lane_bytes: int, device: Any, at_once: int) -> int:
+    """`asked`, or else the largest power of two up to `usual` of which `at_once` chunks fit the device's memory."""
+    memory = _memory(device)
+    most = max(1.0, _USABLE * memory / (lane_bytes * at_once))
+    if asked and asked > most:
+        need = f"{asked} trials at once need about {asked * lane_bytes * at_once / MIB / 1024:.1f} GiB"
+        raise InvalidInput(f"chunk: {need}, and {device.device_kind} has {memory / MIB / 1024:.1f}; give at most {most:.0f}")
+    return asked or 1 << (int(min(usual, most)).bit_length() - 1)
