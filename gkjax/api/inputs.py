@@ -7,15 +7,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gkjax.api.keys import ContractKeys, NamedFunction, StudyKeys
+from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys
 from gkjax.api.resuming import PARTIAL, chunks_folder
 from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.contract import contract_data
+from gkjax.cores import usable_cores
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike, sha256
 from gkjax.result import Finding, Result
 
 if TYPE_CHECKING:
+    from gkjax.physics.engine import EngineOptions
     from gkjax.rollout.lab import Lab
     from gkjax.rollout.subject import Subject
 
@@ -73,17 +75,17 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
     return lab_for(subject, keys, lanes)
 
 
-def lab_for(subject: "Subject", keys: StudyKeys, lanes: int | None) -> "Lab":
-    from gkjax.cores import usable_cores
+def engine_options(keys: MachineKeys) -> "EngineOptions":
     from gkjax.physics.engine import EngineOptions
-    from gkjax.physics.engines import resolve_engine
+
+    threads = keys["threads"] or usable_cores()
+    return EngineOptions(threads, keys["chunk"], keys["solver_iterations"], keys["max_contacts"])
+
+
+def lab_for(subject: "Subject", keys: StudyKeys, lanes: int | None) -> "Lab":
     from gkjax.rollout.lab import Lab
 
-    options = EngineOptions(keys["threads"] or usable_cores(), keys["chunk"], keys["solver_iterations"])
-    lab = Lab(subject, keys["engine"], options, keys["progress"], lanes)
-    if resolve_engine(keys["engine"]) == "native" and options.iterations:
-        lab.note(Finding("KEY_UNUSED", "solver_iterations tunes MJX, and the native engine ran"))
-    return lab
+    return Lab(subject, keys["engine"], engine_options(keys), keys["progress"], lanes)
 
 
 def fingerprints(lab: "Lab") -> dict[str, Any]:

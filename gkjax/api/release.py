@@ -8,9 +8,8 @@ from typing import Annotated, Any, Unpack
 from pydantic import BeforeValidator, Field, InstanceOf
 
 from gkjax.api.command import command
-from gkjax.api.inputs import fingerprint
+from gkjax.api.inputs import engine_options, fingerprint
 from gkjax.api.keys import ContractKeys, MachineKeys, Natural, PathKey, key
-from gkjax.cores import usable_cores
 from gkjax.errors import InvalidInput
 from gkjax.files import check_writable
 from gkjax.policy.policy import Policy
@@ -64,7 +63,6 @@ def _run(
     only: Sequence[Category] | None,
     keys: BatteryKeys,
 ) -> Result:
-    from gkjax.physics.engine import EngineOptions
     from gkjax.release.study import run_battery
 
     battery = _edited(file, sections, dict(keys))
@@ -77,7 +75,7 @@ def _run(
     reports = {report: beside(file, place) for field, report in REPORTS.items() if (place := getattr(battery, field))}
     for place in reports.values():
         check_writable(place.parent)
-    options = EngineOptions(keys["threads"] or usable_cores(), keys["chunk"], keys["solver_iterations"])
+    options = engine_options(keys)
     result = run_battery(name, battery, file, only, sources, (keys["engine"], options, keys["progress"] or Progress()))
     inputs = {"battery": fingerprint(file), **result.manifest["inputs"]}
     more = {"inputs": inputs, "reports": {report: str(place) for report, place in reports.items()}}

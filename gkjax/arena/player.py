@@ -12,7 +12,7 @@ from gkjax.arena.episodes import Case, Episode, success_rate
 from gkjax.arena.victim import Victim
 from gkjax.errors import Unsupported
 from gkjax.physics.engine import Engine, EngineOptions
-from gkjax.physics.engines import resolve_engine
+from gkjax.physics.engines import TITLES, engine_findings, resolve_engine
 from gkjax.policy import Policy
 from gkjax.progress import Progress
 from gkjax.result import Finding
@@ -46,10 +46,10 @@ class Player:
         self.arena, self.requested, self.options, self.progress = arena, engine, options, progress
         self.name = resolve_engine(engine)
         if not arena.stepped_by_us:
-            if engine == "mjx":
+            if engine in TITLES:
                 raise Unsupported(f"engine: {arena.name} runs only through Gymnasium's own code; use engine=auto")
             self.name = "gymnasium"
-        self.reference = "native" if self.name == "mjx" else self.name
+        self.reference = "native" if self.name in TITLES else self.name
         self.steps = 0
         self._engines: dict[tuple[str, int | None, frozenset[str]], Engine] = {}
         self._comparisons: list[dict[str, Any]] = []
@@ -78,7 +78,7 @@ class Player:
         """The last state of the entrant's task in each case. An empty `label` reports no progress."""
         if engine not in entrant.drivers:
             shared = (driver for other, driver in entrant.drivers.items() if _alike(other, engine))
-            entrant.drivers[engine] = next(shared, None) or Driver(entrant.task, entrant.policy, engine.device)
+            entrant.drivers[engine] = next(shared, None) or Driver(entrant.task, entrant.policy, engine.devices)
         progress, states = self.progress if label else Progress(), {}
 
         def job(chunk: list[int], table: Any) -> None:
@@ -143,9 +143,7 @@ class Player:
         if differing := [batch for batch in self._comparisons if batch["differing"]]:
             text = f"{sum(batch['differing'] for batch in differing)} episodes end differently on MJX and natively"
             findings.append(Finding("ENGINES_DISAGREE", f"{text}; the whole of each such batch is reported natively"))
-        if self.options.iterations and self.name != "mjx":
-            findings.append(Finding("KEY_UNUSED", "solver_iterations tunes MJX, which did not run"))
-        return findings
+        return findings + engine_findings(self.name, self.options, self._engines.values())
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -160,4 +158,4 @@ class Player:
 
 def _alike(one: Engine, other: Engine) -> bool:
     """Whether one compiled controller serves both."""
-    return (one.lanes, one.device) == (other.lanes, other.device)
+    return (one.lanes, one.devices.all) == (other.lanes, other.devices.all)

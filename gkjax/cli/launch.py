@@ -92,7 +92,12 @@ def _count_jobs(overrides: list[str]) -> int | None:
 
 
 def _hydra(job: Callable[[DictConfig], None], root: Path, call: Invocation) -> None:
-    words = [*call.flags, *["-m"] * (call.multirun and not call.only_prints), f"hydra.sweep.dir={literal(str(root))}", *call.overrides]
+    words = [
+        *call.flags,
+        *["-m"] * (call.multirun and not call.only_prints),
+        f"hydra.sweep.dir={literal(str(root))}",
+        *call.overrides,
+    ]
     with _as_command_line(words):
         hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
 

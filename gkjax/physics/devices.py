@@ -26,7 +26,8 @@ class Devices:
 
     def put(self, tree: T, whole: bool = False) -> T:
         """With `whole`, every device gets all of `tree`."""
-        return jax.device_put(tree, NamedSharding(self._mesh, _WHOLE if whole else _BY_LANE) if self._mesh else self.all[0])
+        place = NamedSharding(self._mesh, _WHOLE if whole else _BY_LANE) if self._mesh else self.all[0]
+        return jax.device_put(tree, place)
 
     def program(self, function: Callable[..., Any], whole: Collection[int] = ()) -> Program:
         """`function` on each device's own lanes. The arguments at the places in `whole` have no lanes."""
@@ -50,5 +51,6 @@ def fitting_chunk(asked: int | None, usual: int, lane_bytes: int, device: Any, a
     most = max(1.0, _USABLE * memory / (lane_bytes * at_once))
     if asked and asked > most:
         need = f"{asked} trials at once need about {asked * lane_bytes * at_once / MIB / 1024:.1f} GiB"
-        raise InvalidInput(f"chunk: {need}, and {device.device_kind} has {memory / MIB / 1024:.1f}; give at most {most:.0f}")
+        has = f"the {device.device_kind} has {memory / MIB / 1024:.1f}"
+        raise InvalidInput(f"chunk: {need}, and {has}; give at most {int(most)}")
     return asked or 1 << (int(min(usual, most)).bit_length() - 1)

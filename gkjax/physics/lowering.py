@@ -30,7 +30,9 @@ def set_solver(option: mujoco.MjOption, iterations: int | None) -> list[str]:
     if option.solver == int(mujoco.mjtSolver.mjSOL_PGS):
         option.solver = mujoco.mjtSolver.mjSOL_NEWTON
         changes.append("solver PGS becomes Newton")
-    budget = {"iterations": iterations, "ls_iterations": max(_MIN_LINE_SEARCH, 2 * iterations - 4)} if iterations else {}
+    budget = (
+        {"iterations": iterations, "ls_iterations": max(_MIN_LINE_SEARCH, 2 * iterations - 4)} if iterations else {}
+    )
     for name, limit in (budget | {"noslip_iterations": 0}).items():
         if getattr(option, name) > limit:
             changes.append(f"solver {name} {getattr(option, name)} become {limit}")

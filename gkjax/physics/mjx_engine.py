@@ -113,7 +113,10 @@ class MjxEngine:
             sane = jnp.all(jnp.abs(jnp.concatenate([new.qpos, new.qvel, new.qacc, ctrl])) <= mujoco.mjMAXVAL)
             after = State(*(getattr(new, name) for name in State._fields))
             unstable, full = self._faults(new)
-            return (after, ctrl), (Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane | unstable | full), full)
+            return (after, ctrl), (
+                Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane | unstable | full),
+                full,
+            )
 
         start = (state._replace(qvel=state.qvel + inputs.kick), inputs.ctrl[0])
         (end, _), (steps, full) = jax.lax.scan(substep, start, jnp.arange(plant.substeps))

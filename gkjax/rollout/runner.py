@@ -192,7 +192,9 @@ class Runner:
 
     def _key(self, trial: Trial, like: Shape | None) -> str:
         borrowed = like and (like.physics, sorted(like.fields), like.sizes)
-        return trial_key((self.engine, self.options.chunk, self.options.iterations, self.options.contacts, borrowed), trial)
+        return trial_key(
+            (self.engine, self.options.chunk, self.options.iterations, self.options.contacts, borrowed), trial
+        )
 
     def run(
         self,

@@ -122,7 +122,7 @@ def test_bad_files_are_one_line_and_exit_2(capsys, tmp_path):
 
 def test_a_refusal_never_replaces_an_earlier_result(capsys):
     assert main([*QUICK, "out=o"]) == 0
-    assert "warp" in refusal(capsys, [*QUICK, "engine=warp", "out=o"], code=6)
+    assert "seeds" in refusal(capsys, [*QUICK, "seeds=0", "out=o"])
     refusal(capsys, [*QUICK, "seconds=0", "out=new"])
     assert (stored()["verdict"], stored("new")["verdict"], stored("new")["exit_code"]) == ("PASS", "INVALID_INPUT", 2)
 

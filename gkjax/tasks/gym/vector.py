@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from gkjax.physics.devices import Devices
 from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, Sensing, State, World
 from gkjax.policy.spaces import Spaces
 from gkjax.tasks.gym.registry import blaming
@@ -131,6 +132,7 @@ class VectorEngine:
         self.name, self.plant, self.lanes, self.watched = name, task.plant, options.chunk or LANES, options.watched
         self.new_lane = partial(Lane, make, task)
         self.device = jax.devices("cpu")[0]
+        self.devices, self.overflowed = Devices([self.device]), 0
         self.changes: list[str] = []
         self.idle: list[VectorSimulations] = []
 
