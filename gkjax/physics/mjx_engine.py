@@ -67,8 +67,8 @@ class MjxEngine:
         for name in options.fields:
             if not isinstance(_get(self._model, name), jax.Array):
                 raise Unsupported(f"engine: {self.name} cannot vary {name} between trials; use engine=native")
-        if len(self.devices.all) > 1:  # a constant that lies on one device would tie the program to it
-            self._model, self._data = jax.device_get((self._model, self._data))
+        if len(self.devices.all) > 1:  # a constant that is committed to one device would tie the program to it
+            self._model, self._data = jax.tree.map(jnp.asarray, jax.device_get((self._model, self._data)))
         self.step = self.devices.program(jax.vmap(self._advance))
 
     def _lower(self, options: EngineOptions) -> tuple[mujoco.MjModel, list[str]]:

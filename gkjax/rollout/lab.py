@@ -115,7 +115,7 @@ class Lab:
         engines = [engine for runner in self._lowered for engine in runner.engines.values()]
         findings += engine_findings(self.engine, self._options, engines)
         if self._overturned:
-            text = f"{self._overturned} of {self._replayed} trials that failed on {TITLES[self.engine]} stay upright natively"
+            text = f"{self._overturned} of {self._replayed} failures on {TITLES[self.engine]} stay upright natively"
             findings.append(Finding("ENGINES_DISAGREE", f"{text}; the native outcome is the one reported"))
         findings += self.native.chunks.findings() if self.native.chunks else []
         return [*dict.fromkeys(findings), *self.subject.findings()]
