@@ -33,8 +33,8 @@ def cpu_options(device: Any) -> dict[str, Any] | None:
 class Program:
     """`jax.jit(function)` for arguments of one shape, compiled by whichever thread calls it first."""
 
-    def __init__(self, function: Callable[..., Any], device: Any) -> None:
-        self._jitted = jax.jit(function, compiler_options=cpu_options(device))
+    def __init__(self, function: Callable[..., Any], device: Any, **options: Any) -> None:
+        self._jitted = jax.jit(function, **options, compiler_options=cpu_options(device))
         self._device, self._lock = device, threading.Lock()
         self._compiled: Callable[..., Any] | None = None
 

@@ -31,12 +31,14 @@ class Devices:
 
     def program(self, function: Callable[..., Any], whole: Collection[int] = ()) -> Program:
         """`function` on each device's own lanes. The arguments at the places in `whole` have no lanes."""
+        if not self._mesh:
+            return Program(function, self.all[0])
 
         def sharded(*args: Any) -> Any:
             specs = tuple(_WHOLE if place in whole else _BY_LANE for place in range(len(args)))
             return jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=_BY_LANE, check_vma=False)(*args)
 
-        return Program(sharded if self._mesh else function, self.all[0])
+        return Program(sharded, self.all[0], out_shardings=NamedSharding(self._mesh, _BY_LANE))  # empty arrays too
 
 
 def _memory(device: Any) -> float:
