@@ -39,6 +39,11 @@ def test_files_load(tmp_path):
     assert len(load_task(path).pushes) == 2
 
 
+def test_the_walk_through_is_the_shipped_contract():
+    shipped = (ROOT / "conf/contracts/playground_g1.yaml").read_text()
+    assert shipped.partition("\n")[2] == examples("your-policy.md", "yaml")[0] and shipped.count("\n") <= 20
+
+
 def test_every_axis_is_listed():
     text = (ROOT / "docs/trials.md").read_text()
     assert all(f"| `{name}` | {axis.unit} | {axis.meaning} |" in text for name, axis in AXES.items())
