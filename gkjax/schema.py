@@ -59,6 +59,7 @@ def explain(error: ValidationError, known: list[str] | None = None) -> str:
     first = min(error.errors(), key=lambda e: e["type"] not in unknown)  # a misspelling explains a gap
     parts = [part for part in first["loc"] if isinstance(part, int) or not part.endswith("]")]
     parts = parts[:-1] if parts and parts[-1] in ("float", "constrained-float") else parts  # a union's branch
+    parts = [*parts, first["loc"][-1]] if first["type"] in unknown and first["loc"][-1] not in parts[-1:] else parts
     field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     if first["type"] in unknown:
         return f"{field}: unknown key; " + (suggest(str(parts[-1]), known) if known else "remove it")

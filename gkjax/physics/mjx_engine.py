@@ -25,6 +25,8 @@ from gkjax.physics.native import set_fields
 with contextlib.redirect_stdout(io.StringIO()):  # MJX prints when Warp is absent
     from mujoco import mjx
 
+    from gkjax.physics.mesh_contacts import native_mesh_contacts
+
 _ITERATIONS = 3  # with 2 the G1 walks as far, but veers
 _ITERATIONS_WHEN_VARIED = 6  # feet that slip need more, and a probe on the nominal model cannot show it
 _ACCELERATOR_LANES = 4096
@@ -107,7 +109,7 @@ class MjxEngine:
                 ctrl = jnp.where(index % plant.held.every == 0, torque, ctrl)
             else:
                 ctrl = inputs.ctrl[index]
-            with jax.default_matmul_precision("highest"):
+            with jax.default_matmul_precision("highest"), native_mesh_contacts():
                 new = mjx.step(model, data.replace(ctrl=data.ctrl.at[plant.controls].set(ctrl), **now._asdict()))
                 sensors = _sense(plant.sensing, model, new) if plant.sensing else new.sensordata
             sane = jnp.all(jnp.abs(jnp.concatenate([new.qpos, new.qvel, new.qacc, ctrl])) <= mujoco.mjMAXVAL)
