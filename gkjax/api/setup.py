@@ -1,9 +1,11 @@
 """Commands that get files and say what they hold."""
 
+import importlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from pydantic import Field
 
@@ -17,7 +19,22 @@ from gkjax.contract.fit import check_widths
 from gkjax.contract.load import load_draft
 from gkjax.contract.readers.own import draft_data, dump_draft
 from gkjax.errors import InvalidInput
+from gkjax.files import PathLike
 from gkjax.result import Finding, Result, Verdict
+
+if TYPE_CHECKING:
+    from gkjax.physics.scene import Scene
+
+
+def _scene(path: PathLike, meanwhile: str | None) -> "Scene":
+    """Meshes take MuJoCo about as long as the module `meanwhile` takes to import, so the two overlap."""
+    from gkjax.physics.scene import load_scene
+
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load_scene, path)
+        if meanwhile:
+            importlib.import_module(meanwhile)
+        return loading.result()
 
 
 def _stated(terms: Contract, fitted: bool) -> Result:
@@ -58,13 +75,8 @@ def inspect(
     """What contract do these files state? Writes contract.yaml."""
     if (config := contract or policy) is None:
         raise InvalidInput("contract: missing; give contract=PATH, or policy=PATH for what the policy itself states")
-    naming, widths = Naming(keys["robot"]), None
-    if scene:
-        from gkjax.physics.robot import robot_of
-        from gkjax.physics.scene import load_scene
-
-        world = load_scene(scene)
-        naming = world.naming(keys["robot"])
+    world, widths = _scene(scene, meanwhile="onnx" if policy else None) if scene else None, None
+    naming = world.naming(keys["robot"]) if world else Naming(keys["robot"])
     draft = load_draft(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
     if policy:
         from gkjax.policy.reference import policy_widths
@@ -75,7 +87,9 @@ def inspect(
     except Incomplete:
         result = _drafted(draft, widths)
     else:
-        if scene:
+        if world:
+            from gkjax.physics.robot import robot_of
+
             robot_of(world, terms)
         if widths:
             check_widths(terms, config, *widths, policy)

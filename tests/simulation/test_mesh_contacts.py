@@ -10,7 +10,8 @@ from gkjax.physics.mesh_contacts import native_mesh_contacts
 
 SCENE = """<mujoco>
 <asset><mesh name="foot" vertex="-.1 -.03 0  .1 -.04 0  .1 .04 0  -.1 .03 0  0 -.02 .05  0 .02 .05"/></asset>
-<worldbody><geom type="plane" size="0 0 1"/><body pos="0 0 -.004" euler="2 1.5 30"><freejoint/><geom {}/></body></worldbody>
+<worldbody><geom type="plane" size="0 0 1"/>
+<body pos="0 0 -.004" euler="2 1.5 30"><freejoint/><geom {}/></body></worldbody>
 </mujoco>"""
 
 
