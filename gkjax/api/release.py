@@ -118,3 +118,11 @@ def compare(
 ) -> Result:
     """Is it worse than that one? Runs only the battery's regression."""
     return _run("compare", battery, (policy, baseline), {"regression": regression or {}}, ["regression"], keys)
+
+
+@command
+def attack(
+    battery: BatteryKey, policy: Candidate = None, *, adversarial: Changes = None, **keys: Unpack[BatteryKeys]
+) -> Result:
+    """What breaks it? Runs only the battery's adversarial section."""
+    return _run("attack", battery, (policy, None), {"adversarial": adversarial}, ["adversarial"], keys)

@@ -9,6 +9,7 @@ from gkjax.api.command import command
 from gkjax.api.inputs import fingerprints, from_lab, own_functions
 from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
 from gkjax.errors import InvalidInput
+from gkjax.progress import Progress
 from gkjax.result import Finding, Result
 from gkjax.schema import Count
 
@@ -28,29 +29,36 @@ def replay(
     functions: FunctionsKey = None,
     **keys: Unpack[OutputKeys],
 ) -> Result:
-    """Show me that trial. Writes trajectory.npz and a video."""
+    """Show me that trial. Writes its trajectory and a video."""
     from gkjax.behavior.replay import run_replay
-    from gkjax.behavior.stored import read_manifest, read_trial
+    from gkjax.behavior.stored import StoredRow, check_unchanged, read_result, read_row, study_manifest
+    from gkjax.behavior.tables import TRIAL_SCHEMA
     from gkjax.contract import Naming
     from gkjax.contract.readers import own
     from gkjax.physics.engine import EngineOptions
     from gkjax.physics.scene import load_scene
     from gkjax.rollout.lab import Lab
     from gkjax.rollout.subject import join
+    from gkjax.tasks.legged.trial import Trial
 
     folder = Path(result).parent if Path(result).is_file() else Path(result)
-    manifest, (setup, stored) = read_manifest(folder), read_trial(folder, trial)
+    data = read_result(folder)
     if keys["out"] and Path(keys["out"]).resolve() == folder.resolve():
         raise InvalidInput(f"{folder}: out: the replay would overwrite the study's result; choose another folder")
+    if isinstance(data.get("manifest"), dict) and "battery" in data["manifest"]:
+        from gkjax.release.replay import replay_episode
+
+        if functions:
+            raise InvalidInput("functions: a battery has no terms of your own; remove this key")
+        moved = {"policy": policy, "scene": scene}
+        return replay_episode(folder, data["manifest"], trial, video, moved, keys["progress"] or Progress())
+    manifest, (setup, stored) = study_manifest(data, folder), read_row(folder, trial, TRIAL_SCHEMA, Trial, StoredRow)
     policy, world = policy or manifest.inputs["policy"].path, load_scene(scene or manifest.inputs["scene"].path)
     contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
     subject = join(policy, contract, folder / "result.json", world, manifest.config.limits, own_functions(functions))
     lab = Lab(subject, "native", EngineOptions(threads=1, chunk=manifest.native_chunk), keys["progress"])
     inputs = fingerprints(lab)
-    for name, now in inputs.items():
-        if name not in manifest.inputs or now["sha256"] != manifest.inputs[name].sha256:
-            key = name.partition(":")[0]
-            raise InvalidInput(f"{now['path']}: this {key} is not the one that the study ran; give that as {key}=PATH")
+    check_unchanged(inputs, manifest.inputs)
     if world.digest != manifest.inputs["scene"].model_sha256:
         lab.note(
             Finding("SCENE_CHANGED", "a file that the scene includes, or MuJoCo itself, has changed since the study")

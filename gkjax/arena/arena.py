@@ -8,6 +8,7 @@ import mujoco
 
 from gkjax.arena.episodes import Case, Episode, Success
 from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs
+from gkjax.physics.film import Stage
 from gkjax.policy.spaces import Spaces
 from gkjax.result import Finding
 from gkjax.rollout.driver import Step, Trials
@@ -25,6 +26,7 @@ class Gauge(NamedTuple):
     total: jax.Array
     info: jax.Array  # at the success criterion's key
     danger: jax.Array  # from 0, to 1 at the edge of failure
+    diverged: jax.Array
 
 
 class Arena(Protocol):
@@ -35,10 +37,10 @@ class Arena(Protocol):
     dt: float | None  # s in a control step, where the environment says
     max_steps: int
     model: mujoco.MjModel | None
-    scene_file: str | None
+    stage: Stage | None  # where its scene alone is enough to film it
     stepped_by_us: bool  # false through Gymnasium's vector API
     action_names: Sequence[str]
-    terms: Mapping[str, int]  # what an attack may shift, with the width of each
+    terms: Mapping[str, int]  # what an attack can shift to some effect, with the width of each
     identity: Mapping[str, Any]  # as JSON: all that tells this arena from another
     versions: Mapping[str, str]  # of the packages that only this arena uses
     findings: Sequence[Finding]

@@ -17,6 +17,7 @@ _NEEDS = {"min_length": {"value"}, "min_return": {"value"}, "info_flag": {"key"}
 class Case(NamedTuple):
     seed: int
     scenario: str = ""
+    scale: float = 1.0  # of an attack's budget
 
 
 def draw(base: int, purpose: str, scenario: str, count: int, first: int = 0) -> list[Case]:
@@ -85,6 +86,11 @@ class Success(Record):
         return (
             not self.legged and {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
         )
+
+    def score(self, episode: Episode) -> float:
+        """Lower is further from success."""
+        name = {"min_return": "return", "min_info": self.key}.get(self.type) or "length"
+        return 0.0 if self.type == "info_flag" else episode.metric(name)
 
     def __str__(self) -> str:
         subject = {"min_length": "length", "min_return": "return"}.get(self.type, self.key or self.type)

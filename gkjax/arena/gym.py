@@ -17,6 +17,7 @@ from gkjax.arena.episodes import Case, Episode, Success
 from gkjax.errors import InvalidInput, suggest
 from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs, Plant, State, World
 from gkjax.physics.engines import make_engine
+from gkjax.physics.film import Stage
 from gkjax.physics.scene import silence_mujoco
 from gkjax.result import Finding
 from gkjax.rollout.driver import Step, Trials, stack, take
@@ -53,7 +54,7 @@ class GymArena:
         self.spaces, core = registry.spaces_of(self._env), self._env.unwrapped
         self.model = core.model if isinstance(getattr(core, "model", None), mujoco.MjModel) else None
         self.dt: float | None = getattr(core, "dt", None)
-        self.scene_file: str | None = getattr(core, "fullpath", None)
+        self.stage = Stage(core.fullpath, 1, 1.0) if self._rules else None
         self.stepped_by_us = self._rules is not None
         wanted = {**scalars, **limited}
         self.task = self._own_task(self._rules, wanted) if self._rules else self._vector_task(scalars, limited)
@@ -154,4 +155,4 @@ class GymArena:
 
     def gauge(self, row: Start, state: Gym) -> Gauge:
         info = state.last.info[self.task.info_keys.index(self.success.key)] if self.success.key else jnp.float32(0)
-        return Gauge(state.step, state.total, info, state.last.danger)
+        return Gauge(state.step, state.total, info, state.last.danger, state.diverged)

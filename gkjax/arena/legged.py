@@ -18,6 +18,7 @@ from gkjax.behavior.jobs.trials import task_trials
 from gkjax.contract import Contract, contract_data
 from gkjax.errors import InvalidInput, suggest
 from gkjax.physics.engine import Array, Engine, EngineOptions, Inputs
+from gkjax.physics.film import Stage
 from gkjax.pipeline import Signals
 from gkjax.policy.spaces import Part, Spaces
 from gkjax.progress import Progress
@@ -62,6 +63,22 @@ def spaces_of(contract: Contract) -> Spaces:
     return Spaces.unbounded((Part((contract.obs_width,)),), Part((len(contract.action_joints),)))
 
 
+def _terms(contract: Contract) -> dict[str, int]:
+    """A sensor that the policy does not observe cannot deceive it. The scene's own sensors are out of reach."""
+    joints, kinds = len(contract.joints), {term.kind for term in contract.terms.values()}
+    sensed = {
+        "gyro": (3, {"base_ang_vel"}),
+        "gravity": (3, {"projected_gravity"}),
+        "base_velocity": (3, {"base_lin_vel"}),
+        "encoder": (joints, {"joint_pos_rel", "joint_pos"}),
+        "joint_speed": (joints, {"joint_vel_rel"}),
+        "command": (2, {"velocity_commands"}),
+        "command_yaw": (1, {"velocity_commands"}),
+    }
+    observed = {term: width for term, (width, readers) in sensed.items() if readers & kinds}
+    return {"observation": contract.obs_width, "action": len(contract.action_joints), "push": 2, **observed}
+
+
 def _infos(outcome: Outcome) -> dict[str, float]:
     """Higher is better in each. A segment that was never reached counts as standing still."""
     info = {"distance_m": outcome.distance_m}
@@ -94,27 +111,14 @@ class LeggedArena:
             raise InvalidInput("scenarios: timestep_ms differs between them; give it once, in the battery's params")
         sizes = Sizes(*map(max, zip(*(astuple(shape.sizes) for shape in shapes))))
         self._shape = shapes[0]._replace(sizes=sizes, fields=frozenset().union(*(shape.fields for shape in shapes)))
-        self.task, joints = runner.machine(self._shape).task, len(contract.joints)
+        self.task = runner.machine(self._shape).task
         self.model: Any = self.task.plant.model
         self.dt: float | None = contract.policy_dt
-        self.scene_file: str | None = str(self._robot.scene.path.absolute())
+        self.stage: Stage | None = Stage.of(self._robot)
         self.spaces = spaces_of(contract)
         self.max_steps = max(step_at(scenario.task.length, contract.policy_dt) for scenario in scenarios.values())
         self.action_names: Sequence[str] = self._robot.joint_names
-        terms = {
-            "observation": contract.obs_width,
-            "action": self.spaces.action.width,
-            "gyro": 3,
-            "gravity": 3,
-            "base_velocity": 3,
-        }
-        self.terms: Mapping[str, int] = terms | {
-            "encoder": joints,
-            "joint_speed": joints,
-            "command": 2,
-            "command_yaw": 1,
-            "push": 2,
-        }
+        self.terms: Mapping[str, int] = _terms(contract)
         self.findings: Sequence[Finding] = [
             *(Finding("STEP_CHANGED", note) for note in self.task.rig.notes),
             *subject.findings(),
@@ -189,4 +193,5 @@ class LeggedArena:
             danger = (danger + jnp.minimum(error, 1)) / 2
         distance = jnp.linalg.norm((position - self.task.base(row.qpos)[0])[:2])
         total = (state.step - state.fell).astype(jnp.float32)
-        return Gauge(state.step, total, distance if self.success.key == "distance_m" else -error, danger)
+        info = distance if self.success.key == "distance_m" else -error
+        return Gauge(state.step, total, info, danger, state.diverged)

@@ -33,7 +33,8 @@ class Entrant:
         self.task, self.policy, self.victim = task, policy, victim
         self.drivers: dict[Engine, Driver] = {}
 
-    def rows(self, rows: Any, lanes: int) -> Any:
+    def rows(self, rows: Any, cases: Sequence[Case]) -> Any:
+        """The rows of its task, from the arena's and the case in each lane."""
         return rows
 
     def inner(self, state: Any) -> Any:
@@ -92,7 +93,8 @@ class Player:
                 if own:
                     own(step)
 
-            table = table._replace(rows=entrant.rows(table.rows, engine.lanes))
+            padded = [cases[chunk[min(lane, len(chunk) - 1)]] for lane in range(engine.lanes)]
+            table = table._replace(rows=entrant.rows(table.rows, padded))
             end = entrant.drivers[engine].run(engine, table, on_step, limit=limit, params=entrant.policy.params).loop
             states.update({index: take(end.state, lane) for lane, index in enumerate(chunk)})
             progress.advance(int((self.arena.max_steps - end.steps[: len(chunk)]).sum()))

@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gkjax import rotations
 from gkjax.behavior import tables
 from gkjax.behavior.stored import StoredRow
 from gkjax.errors import Unsupported
-from gkjax.physics.film import film
+from gkjax.physics.film import Stage, film
 from gkjax.result import Finding, Result
 from gkjax.rollout.lab import Lab
 from gkjax.rollout.trajectory import Trajectory, record
@@ -28,17 +28,41 @@ def _archive(lab: Lab, trajectory: Trajectory) -> bytes:
     return stream.getvalue()
 
 
+def thinned(series: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Few enough points to plot."""
+    return {
+        name: rows[:: math.ceil(len(rows) / _PLOTTED_POINTS)].astype(float).round(4) for name, rows in series.items()
+    }
+
+
+def add_video(
+    video: Video, stage: Stage | None, qpos: Any, dt: Any, files: dict[str, bytes], findings: list[Finding]
+) -> None:
+    """Where none can be made, `auto` says why, and a named format is refused."""
+    if video == "none":
+        return
+    suffix = "gif" if video == "auto" else video
+    try:
+        if stage is None:
+            raise Unsupported("video: only the environment's own code can draw it; give video=none")
+        files[f"replay.{suffix}"] = film(stage, qpos, dt, suffix)
+    except Unsupported as error:
+        if video != "auto":
+            raise
+        findings.append(Finding("NO_VIDEO", str(error).removeprefix("video: ")))
+
+
 def _series(lab: Lab, trajectory: Trajectory) -> dict[str, np.ndarray]:
-    robot, every = lab.robot, slice(None, None, math.ceil(len(trajectory.time) / _PLOTTED_POINTS))
-    pose = trajectory.qpos[every, robot.base_qpos : robot.base_qpos + 7].astype(float)
-    twist = trajectory.qvel[every, robot.base_dof : robot.base_dof + 6].astype(float)
+    robot = lab.robot
+    pose = trajectory.qpos[:, robot.base_qpos : robot.base_qpos + 7].astype(float)
+    twist = trajectory.qvel[:, robot.base_dof : robot.base_dof + 6].astype(float)
     series = {
-        "time": trajectory.time[every],
+        "time": trajectory.time,
         "position": pose[:, :3] - (0, 0, robot.floor_height),
         "velocity": np.column_stack([rotations.unrotate(pose[:, 3:], twist[:, :3])[:, :2], twist[:, 5]]),
-        "command": trajectory.command[every].astype(float),
+        "command": trajectory.command,
     }
-    return {name: values.round(4) for name, values in series.items()}
+    return thinned(series)
 
 
 def _difference(outcome: Outcome, stored: StoredRow) -> list[Finding]:
@@ -65,14 +89,7 @@ def run_replay(lab: Lab, number: int, trial: Trial, stored: StoredRow, video: Vi
         "setup": trial.model_dump(exclude_defaults=True),
         "series": _series(lab, trajectory),
     }
-    if video != "none":
-        suffix = "gif" if video == "auto" else video
-        try:
-            files[f"replay.{suffix}"] = film(lab.robot, trajectory.qpos, lab.contract.policy_dt, suffix)
-        except Unsupported as error:
-            if video != "auto":
-                raise
-            findings.append(Finding("NO_VIDEO", str(error).removeprefix("video: ")))
+    add_video(video, Stage.of(lab.robot), trajectory.qpos, lab.contract.policy_dt, files, findings)
     ending = {"upright": "stays upright for", "fell": "falls after", "diverged": "diverges after"}[outcome.status]
     text = f"Trial {number} {ending} {outcome.seconds:g} s and moves {outcome.distance_m:.2f} m"
     text += ", as stored." if summary["reproduced"] else ", unlike the stored trial."

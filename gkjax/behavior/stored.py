@@ -2,21 +2,22 @@
 
 import csv
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
-from gkjax.behavior.tables import TRIAL_SCHEMA
 from gkjax.contract.build import lookup
 from gkjax.errors import InvalidInput, Unsupported
 from gkjax.files import MIB, existing_file, read_bytes
 from gkjax.result import RESULT_SCHEMA
 from gkjax.schema import Count, Number, Record, validate
 from gkjax.tasks.legged.outcome import Status
-from gkjax.tasks.legged.trial import Trial
 
 _MAX_RESULT, _MAX_TABLE, _MAX_CELL = 1024 * MIB, 4096 * MIB, 4 * MIB
+S = TypeVar("S", bound=Record)
+R = TypeVar("R", bound=Record)
 
 
 class Lenient(Record):
@@ -66,14 +67,21 @@ def read_result(folder: Path) -> dict[str, Any]:
     return data
 
 
-def read_manifest(folder: Path) -> Manifest:
-    data = read_result(folder)
+def study_manifest(data: dict[str, Any], folder: Path) -> Manifest:
     if not all(lookup(data, f"manifest.{key}") for key in ("contract", "inputs.policy", "inputs.scene")):
         raise InvalidInput(f"{folder}: this {data.get('command')} result holds no trials; give a study's folder")
     return validate(Manifest, data["manifest"], f"{folder / 'result.json'}: manifest")
 
 
-def read_trial(folder: Path, number: int) -> tuple[Trial, StoredRow]:
+def check_unchanged(inputs: Mapping[str, Mapping[str, str]], stored: Mapping[str, Input | None]) -> None:
+    for name, now in inputs.items():
+        if not (then := stored.get(name)) or now["sha256"] != then.sha256:
+            key = name.partition(":")[0]
+            fix = f"give that as {key}=PATH" if key in ("policy", "scene") else "put that back"
+            raise InvalidInput(f"{now['path']}: this {key} is not the one that the study ran; {fix}")
+
+
+def read_row(folder: Path, number: int, schema: str, setup: type[S], outcome: type[R]) -> tuple[S, R]:
     """The row whose `trial` column holds `number`, wherever a spreadsheet has sorted it to."""
     file = existing_file(folder / "trials.csv", "trials", _MAX_TABLE)
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
@@ -88,7 +96,7 @@ def read_trial(folder: Path, number: int) -> tuple[Trial, StoredRow]:
     if row is None:
         raise InvalidInput(f"{file}: trial: there is no trial {number}; give a number from its first column")
     where = f"{file}: trial {number}"
-    if str(row["schema"]).startswith("gkjax/trials/") and row["schema"] != TRIAL_SCHEMA:
-        raise Unsupported(f"{where}: schema: this gkjax reads {TRIAL_SCHEMA}, not {row['schema']}; upgrade gkjax")
-    stored = validate(StoredRow, {key: value for key, value in row.items() if key}, where)
-    return validate(Trial, _json(row["setup"] or "", f"{where}: setup"), f"{where}: setup"), stored
+    if str(row["schema"]).startswith("gkjax/") and row["schema"] != schema:
+        raise Unsupported(f"{where}: schema: this gkjax reads {schema}, not {row['schema']}; upgrade gkjax")
+    stored = validate(outcome, {key: value for key, value in row.items() if key}, where)
+    return validate(setup, _json(row["setup"] or "", f"{where}: setup"), f"{where}: setup"), stored

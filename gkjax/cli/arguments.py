@@ -107,6 +107,8 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
             _override(call, command, word)
         elif bare:
             _path(call, bare, word, sweep=False)
+        elif "action" in command.keys:
+            call.overrides.append(f"action={literal(word)}")
         else:
             raise InvalidInput(f"{word}: not a key=value pair; put quotes around a value that holds spaces")
     if call.folders:

@@ -52,6 +52,7 @@ class Agent(NamedTuple):
     weights: dict[str, Any]
     obs: Moments
     view: Moments  # of the critic's input
+    returns: Moments | None = None  # where the critic gives its value in standard deviations of the return
 
 
 class Networks(NamedTuple):
@@ -71,7 +72,8 @@ class Networks(NamedTuple):
         return jnp.asarray(self.actor.apply(agent.weights["actor"], agent.obs.normalise(obs)))
 
     def value(self, agent: Agent, view: jax.Array) -> jax.Array:
-        return jnp.asarray(self.critic.apply(agent.weights["critic"], agent.view.normalise(view)))[..., 0]
+        value = jnp.asarray(self.critic.apply(agent.weights["critic"], agent.view.normalise(view)))
+        return (agent.returns.mean + agent.returns.std * value if agent.returns else value)[..., 0]
 
 
 def log_prob(agent: Agent, mean: jax.Array, action: jax.Array) -> jax.Array:

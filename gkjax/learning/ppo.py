@@ -24,6 +24,7 @@ class PpoConfig:
     entropy_bonus: float = 0.0
     initial_std: float = 0.5
     max_grad_norm: float = 1.0
+    scaled_value: bool = False  # for rewards in units that nobody chose
     seed: int = 0
 
     def optimiser(self) -> optax.GradientTransformation:
@@ -80,6 +81,8 @@ def _loss(weights: Any, agent: Agent, batch: _Batch, networks: Networks, config:
     clipped = jnp.clip(ratio, 1 - config.clip, 1 + config.clip)
     gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
     value_error = jnp.mean((networks.value(agent, batch.view) - batch.target) ** 2)
+    if agent.returns:
+        value_error /= agent.returns.std[0] ** 2
     return value_error / 2 - gain - config.entropy_bonus * weights["log_std"].sum()
 
 
@@ -92,9 +95,11 @@ def _flatten(experience: Experience, agent: Agent, networks: Networks, config: P
 
 
 def update(networks: Networks, config: PpoConfig, learner: Learner, experience: Experience) -> Learner:
-    """The normalisers move only afterwards, so the stored log-probabilities stay those of the agent."""
+    """The inputs' normalisers move only afterwards, so the stored log-probabilities stay those of the agent."""
     agent, optimiser = learner.agent, config.optimiser()
     batch = _flatten(experience, agent, networks, config)
+    if agent.returns:
+        agent = agent._replace(returns=agent.returns.including(batch.target[:, None]))
     key, shuffle = jax.random.split(learner.key)
     size = len(batch.obs) // config.minibatches
     orders = jax.vmap(lambda k: jax.random.permutation(k, len(batch.obs)))(jax.random.split(shuffle, config.epochs))
@@ -107,4 +112,5 @@ def update(networks: Networks, config: PpoConfig, learner: Learner, experience: 
 
     minibatches = orders[:, : size * config.minibatches].reshape(-1, size)
     (weights, state), _ = jax.lax.scan(descend, (agent.weights, learner.optimiser), minibatches)
-    return Learner(Agent(weights, agent.obs.including(batch.obs), agent.view.including(batch.view)), state, key)
+    moments = agent.obs.including(batch.obs), agent.view.including(batch.view), agent.returns
+    return Learner(Agent(weights, *moments), state, key)

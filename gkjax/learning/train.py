@@ -11,7 +11,7 @@ import numpy as np
 
 from gkjax.learning.episodes import Episodes, View
 from gkjax.learning.loops import compiled_rounds, hosted_rounds
-from gkjax.learning.networks import Agent, Mlp, Networks
+from gkjax.learning.networks import Agent, Mlp, Moments, Networks
 from gkjax.learning.ppo import Learner, PpoConfig, update
 from gkjax.physics.compiling import use_disk_cache
 from gkjax.physics.engine import Engine, PureEngine
@@ -48,11 +48,12 @@ def train(
     config: PpoConfig,
     *,
     view: View = lambda row, state, obs: obs,
-    progress: Callable[[Trained], None] | None = None,
+    progress: Callable[[Trained], bool | None] | None = None,
 ) -> Trained:
     """Each row of `tables` is one environment, which `task.start` restarts with a fresh key.
 
-    `view` gives the critic's input, which may hold more than the policy observes.
+    `view` gives the critic's input, which may hold more than the policy observes. `progress` sees each update,
+    and ends the training by returning true.
     """
     use_disk_cache()
     with jax.default_device(engine.device):
@@ -61,9 +62,10 @@ def train(
         tables = [table._replace(rows=single_precision(table.rows), keys=own) for table, own in zip(tables, keys)]
         episodes = Episodes(task, view)
         env, _ = jax.eval_shape(episodes.start, take(tables[0].rows, 0), envs_key)
-        networks = Networks(Mlp((*config.hidden, action_width), last_gain=0.01), Mlp((*config.hidden, 1)))
+        critic = Mlp((*config.hidden, 1), last_gain=0.01 if config.scaled_value else 1.0)
+        networks = Networks(Mlp((*config.hidden, action_width), last_gain=0.01), critic)
         init = partial(networks.init, obs_width=len(env.obs), view_width=len(env.view), std=config.initial_std)
-        agent = jax.jit(init)(weights_key)
+        agent = jax.jit(init)(weights_key)._replace(returns=Moments.none(1) if config.scaled_value else None)
         learner = Learner(agent, config.optimiser().init(agent.weights), learner_key)
         loop: Any = compiled_rounds if isinstance(engine, PureEngine) else hosted_rounds
         rounds = loop(episodes, networks, partial(update, networks, config), config.horizon, engine, tables, learner)
@@ -75,6 +77,6 @@ def train(
                 raise FloatingPointError(f"PPO diverged at update {count}")
             steps = count * config.horizon * engine.lanes * len(tables)
             trained = Trained(networks, learner.agent, count, steps, reward, failure_rate)
-            if progress:
-                progress(trained)
+            if progress and progress(trained):
+                break
     return trained

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -24,7 +25,17 @@ _WIDTH, _HEIGHT = 480, 368
 _TIMEOUT_S = 900
 
 
-def film(robot: Robot, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
+class Stage(NamedTuple):
+    scene: str
+    base: int  # the body that the camera follows
+    height: float  # m, which sets the camera's distance
+
+    @classmethod
+    def of(cls, robot: Robot) -> "Stage":
+        return cls(str(robot.scene.path), robot.base, robot.standing_height)
+
+
+def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
     """A `gif` or `mp4` of `qpos (steps, nq)`, with the camera following the base. A long one is sped up."""
     stride = max(round(1 / (FPS * dt)), 1)
     frames = qpos[:: stride * -(-len(qpos) // (stride * MAX_FRAMES))]
@@ -33,7 +44,7 @@ def film(robot: Robot, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         np.save(motion := Path(folder) / "qpos.npy", frames)
         video = Path(folder) / f"replay.{suffix}"
-        order = [str(robot.scene.path), str(motion), str(video), robot.base, robot.standing_height, stride * dt]
+        order = [stage.scene, str(motion), str(video), stage.base, stage.height, stride * dt]
         command = [sys.executable, "-P", "-m", __name__, json.dumps(order)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
         if done.returncode:

@@ -24,6 +24,7 @@ COUNTS: dict[Category, str] = {
 REPORTS = {"report": "result.json", "report_html": "report.html", "report_junit": "junit.xml", "report_md": "report.md"}
 MAX_EPISODES = 20_000
 MAX_SCENARIOS = 64
+_USUAL_STEPS, _STEPS_PER_SECOND = 500_000, 5_000
 _LEGGED_KEYS = ("scene", "contract", "robot", "preset", "set", "drive", "task", "params", "scenarios")
 
 
@@ -93,6 +94,11 @@ class Adversarial(Section):
         if (self.epsilon is None) == (self.budgets is None) or (self.budgets and self.attack):
             raise ValueError("give either epsilon (with attack, if it is on the action) or budgets")
         return self
+
+    @property
+    def steps(self) -> int:
+        """Of training. A limit in seconds alone gets enough to fill it."""
+        return self.timesteps or max(_USUAL_STEPS, round(_STEPS_PER_SECOND * (self.max_seconds or 0)))
 
     @property
     def sizes(self) -> dict[str, float]:

@@ -23,8 +23,12 @@ class Setup(Record):
     seed: Count
     scenario: str = ""
     policy: Literal["policy", "baseline"] = "policy"
-    attack: Literal["random", "ppo", "gradient"] | None = None
+    attack: Literal["random", "ppo", "gradient", "steady_gradient"] | None = None
     scale: NonNegative = 1.0  # of the battery's budget
+
+
+def status_of(episode: Episode) -> str:
+    return "diverged" if episode.diverged else "success" if episode.success else "failure"
 
 
 def tally(episodes: Sequence[Episode]) -> dict[str, Any]:
@@ -68,6 +72,7 @@ class Bench:
         self.rows: list[dict[str, Any]] = []
         self.findings: list[Finding] = []
         self.summary: dict[str, Any] = {}
+        self.manifest: dict[str, Any] = {}
         self.files: dict[str, bytes] = {}
 
     def log(self, category: str, episodes: Sequence[Episode], **setup: Any) -> list[int]:
@@ -75,8 +80,7 @@ class Bench:
         first = len(self.rows)
         for number, episode in enumerate(episodes, first):
             own = Setup(**episode.case._asdict(), **setup)
-            status = "diverged" if episode.diverged else "success" if episode.success else "failure"
-            row = {"trial": number, "category": category, **own.model_dump(), "status": status}
+            row = {"trial": number, "category": category, **own.model_dump(), "status": status_of(episode)}
             row |= {"length": episode.length, "return": episode.total, "engine": episode.engine}
             row |= {f"info.{name}": value for name, value in episode.info.items()}
             self.rows.append(row | {"schema": EPISODE_SCHEMA, "setup": own.model_dump_json(exclude_defaults=True)})

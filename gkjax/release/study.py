@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gkjax.adversary.budget import Budget
 from gkjax.arena.player import Player
 from gkjax.arena.victim import Source, Victim, load_victim
-from gkjax.errors import InvalidInput, Unsupported
+from gkjax.errors import InvalidInput
 from gkjax.physics.engine import EngineOptions
 from gkjax.progress import Progress
 from gkjax.release.battery import Battery, Category, beside
@@ -14,6 +15,7 @@ from gkjax.release.limits import parse_limit
 from gkjax.release.opening import naming, open_arena
 from gkjax.release.performance import check_performance
 from gkjax.release.regression import check_regression
+from gkjax.release.robustness import check_robustness
 from gkjax.release.safety import check_safety
 from gkjax.result import Finding, Result, Verdict
 
@@ -36,14 +38,15 @@ def _checks(bench: Bench, battery: Battery, baseline: Source | None) -> list[Che
     given = battery.safety.limits if battery.safety else {}
     limits = [parse_limit(bench.arena, key, bound) for key, bound in given.items()]
     before = battery.regression and load_baseline(battery, bench.path, bench, baseline)
-    if battery.adversarial:
-        raise Unsupported("adversarial: this release has no adversary; leave the section out with only=[...]")
+    budget = battery.adversarial and Budget.of(battery.adversarial.sizes, bench.arena)
     checks = check_performance(bench, battery.performance) if battery.performance else []
     if battery.safety:
         checks += check_safety(bench, battery.safety, limits)
     if battery.regression and before:
         bench.inputs |= before.inputs
         checks += check_regression(bench, battery.regression, before)
+    if battery.adversarial and budget:
+        checks += check_robustness(bench, battery.adversarial, budget)
     return checks
 
 
@@ -86,7 +89,7 @@ def run_battery(
     left_out = [name for name in whole.sections if name not in only and command == "gate"]
     summary = {"arena": arena.name, "success": str(arena.success), "checks": checks, **bench.summary}
     summary |= {"episodes": len(bench.rows), "steps": bench.player.steps}
-    manifest = bench.player.manifest() | {"inputs": bench.inputs, "base_seed": battery.base_seed}
+    manifest = bench.player.manifest() | {"inputs": bench.inputs, "base_seed": battery.base_seed, **bench.manifest}
     manifest |= {"versions": arena.versions, "battery": battery.model_dump(exclude_none=True)}
     findings = [*bench.findings, *_remarks(battery, victim, left_out), *arena.findings, *bench.player.findings()]
     verdict, headline = _conclude(checks)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gkjax.report.blocks import GREEN, RED, Block, Plot, Table, percent, rate
+from gkjax.report.views import robustness
 from gkjax.result import Result
 
 Checks = Sequence[Mapping[str, Any]]
@@ -84,6 +85,8 @@ def blocks(result: Result) -> list[Block]:
     for category, view in _VIEWS.items():
         if own := [check for check in checks if check["category"] == category]:
             parts += view(own)
+    if attacked := [check for check in checks if check["category"] == "adversarial"]:
+        parts += robustness.blocks(attacked, summary.get("adversary"))
     return [
         *parts,
         Table("Inputs, seed and versions", ("what", "which"), origins(result), "trials.csv lists each seed."),

@@ -10,7 +10,21 @@ from gkjax.report.blocks import BLUE, Block, Plot, Table
 from gkjax.result import Result
 
 
-def blocks(result: Result) -> list[Block]:
+def _episode(result: Result) -> Plot:
+    curves = dict(result.summary["curves"])
+    steps = curves.pop("step")
+
+    def draw(figure: Any) -> None:
+        panels = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
+        for panel, (name, values) in zip(panels, curves.items()):
+            panel.plot(steps, values, linewidth=1)
+            panel.set_ylabel(name)
+        panels[-1].set_xlabel("control step")
+
+    return Plot("The episode", draw, (9, 0.6 + 1.6 * len(curves)), "A wide array shows only its first columns.")
+
+
+def _base(result: Result) -> Plot:
     series = {name: np.asarray(values) for name, values in result.summary["series"].items()}
 
     def draw(figure: Any) -> None:
@@ -25,8 +39,12 @@ def blocks(result: Result) -> list[Block]:
         panels["path"].set(xlabel="x, m", ylabel="y, m")
         panels["path"].set_aspect("equal", adjustable="datalim")
 
+    return Plot("The base over time", draw, (9, 5), "Dashed is the command. The dot is the start.")
+
+
+def blocks(result: Result) -> list[Block]:
     rows = [[key, json.dumps(value)] for key, value in result.summary["setup"].items()]
     return [
-        Plot("The base over time", draw, (9, 5), "Dashed is the command. The dot is the start."),
+        _episode(result) if "curves" in result.summary else _base(result),
         Table("The trial", ("key", "value"), [*rows, ["files", result.summary["files"]]]),
     ]

@@ -1,0 +1,137 @@
+"""One real training, on cotter's pendulum, and what the zoo and `replay` do with its adversary."""
+
+import io
+import os
+import shutil
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gkjax
+from gkjax import InvalidInput
+from gkjax.adversary.duel import Attacker
+from gkjax.adversary.network import policy_of
+from gkjax.adversary.stored import Training, read_adversary, to_bytes
+from gkjax.adversary.zoo import Zoo
+from gkjax.arena.gym import GymArena
+from gkjax.cli.main import main
+from tests.policy.models import model, node
+from tests.release.toys import SLIDER, battery
+from tests.support import SAMPLES, codes
+
+pytestmark = pytest.mark.xdist_group("adversary")
+SAMPLE = SAMPLES / "adversary.v1.npz"
+
+
+@pytest.fixture(scope="module")
+def pendulum(data, tmp_path_factory):
+    """With the seeds that each episode started from, in order."""
+    zips, out, seeds, start = data / "gym_policies", tmp_path_factory.mktemp("attack"), [], GymArena._start
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(GymArena, "_start", lambda arena, seed: seeds.append(seed) or start(arena, seed))
+        files = zips / "inverted_pendulum.yaml", zips / "victim_ppo_inverted_pendulum.zip"
+        return gkjax.attack(*files, adversarial={"zoo_root": str(out), "curve": False}, out=out), out, seeds
+
+
+def test_noise_leaves_the_pendulum_standing_and_ppo_does_not(pendulum):
+    result, _, seeds = pendulum
+    assert result.summary["success_rate"] == {"clean": 1, "random": 1, "ppo": 0, "gradient": 0}
+    assert result.exit_code == 1 and result.summary["adversary"]["stopped"] == "won"
+    training, judged = seeds[: -len(result.trials)], seeds[-len(result.trials) :]
+    assert judged == [row["seed"] for row in result.trials] and len(set(judged)) == 20
+    assert len(training) > 500 and set(training).isdisjoint(judged)
+
+
+def test_an_attacked_episode_replays_without_the_zoo(pendulum, tmp_path):
+    result, out, _ = pendulum
+    for name in ("result.json", "trials.csv", "adversary.npz"):
+        shutil.copy(out / name, tmp_path)
+    row = next(row for row in result.trials if row["attack"] == "ppo")
+    shown = gkjax.replay(tmp_path, row["trial"], video="none", out=tmp_path / "shown")
+    assert (shown.summary["return"], shown.summary["reproduced"], shown.exit_code) == (row["return"], True, 5)
+    arrays = np.load(tmp_path / "shown/episode.npz")
+    true = np.hstack([arrays["qpos"], arrays["qvel"]])[:-1]
+    assert np.abs(arrays["obs"][1:] - true).max() == pytest.approx(0.07, abs=1e-6) and abs(arrays["qpos"][-1, 1]) > 0.2
+    assert all(result.trials[worst["trial"]]["status"] == "failure" for worst in result.summary["checks"][0]["worst"])
+    shutil.copy(SAMPLE, tmp_path / "adversary.npz")
+    with pytest.raises(InvalidInput, match="not the adversary of this result"):
+        gkjax.replay(tmp_path, row["trial"], video="none")
+
+
+@pytest.fixture
+def slider(tmp_path, monkeypatch):
+    """Attacks a policy of one layer. Its training is counted, and gives the stored sample's weights."""
+    trainings = []
+
+    def train(player, duel, effort):
+        trainings.append(effort)
+        record = Training(steps=2048, seconds=1, stopped="max_seconds" if effort.max_seconds else "timesteps")
+        return Attacker(duel, policy_of(read_adversary(SAMPLE).weights), duel.victim), record
+
+    def attack(weight=-1.0, **changes):
+        graph = model([node("MatMul", "obs,w", "actions")], {"w": np.float32([[1], [weight]])}, {"obs": [1, 2]})
+        (policy := tmp_path / "seek.onnx").write_bytes(graph.SerializeToString())
+        section = {"epsilon": 0.15, "n_episodes": 4, "gradient": False, "curve": False, "zoo_root": "zoo"} | changes
+        return gkjax.attack(battery(tmp_path, SLIDER, adversarial=section), policy, out=tmp_path / "out", chunk=4)
+
+    monkeypatch.setattr("gkjax.adversary.recruit.train_adversary", train)
+    return attack, trainings
+
+
+def test_the_zoo_serves_only_the_same_victim_and_mends_itself(slider, tmp_path):
+    attack, trainings = slider
+    first, again = attack(), attack()
+    assert (len(trainings), again.summary["adversary"]["reused"], again.trials) == (1, True, first.trials)
+    (entry,) = (tmp_path / "zoo").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-99])
+    assert "ZOO_ENTRY_DAMAGED" in codes(attack()) and len(trainings) == 2
+    assert read_adversary(entry).about.budgets == {"observation": 0.15}
+    attack(weight=np.nextafter(np.float32(-1), 0))
+    assert (len(trainings), len(gkjax.zoo(root=tmp_path / "zoo").summary["entries"])) == (3, 2)
+
+
+def test_the_goal_is_untouched_and_a_training_cut_short_is_no_pass(slider, tmp_path):
+    result = slider[0](epsilon=0.05, max_seconds=1, gradient=True)
+    assert result.verdict == "INCONCLUSIVE" and not (tmp_path / "zoo").exists()
+    row = result.trials[-1]
+    arrays = np.load(io.BytesIO(gkjax.replay(tmp_path / "out", row["trial"], video="auto").files["episode.npz"]))
+    assert (
+        row["attack"] == "steady_gradient"
+        and (arrays["obs"][:, 0] == np.float32(np.random.default_rng(row["seed"]).uniform(-1, 1))).all()
+    )
+    true = np.cumsum([0, *arrays["action"][:-1, 0].clip(-1, 1)])
+    np.testing.assert_allclose(np.abs(arrays["obs"][:, 1] - true), 0.05, atol=1e-6)
+
+
+def test_jobs_that_share_a_zoo_never_see_half_an_entry(tmp_path):
+    adversary, zoo = read_adversary(SAMPLE), Zoo(tmp_path)
+
+    def job(_):
+        zoo.put(adversary)
+        return zoo.get(adversary.about.key).about
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(job, range(64))) == [adversary.about] * 64
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_list_and_prune(tmp_path, capsys):
+    adversary, zoo = read_adversary(SAMPLE), Zoo(tmp_path)
+    for key in "ab":
+        zoo.put(adversary._replace(about=adversary.about.model_copy(update={"key": key * 32})))
+    os.utime(zoo.path("b" * 32), (0, 0))
+    arrays = dict(np.load(SAMPLE))
+    np.savez(zoo.path(adversary.about.key), **arrays | {"bias0": arrays["bias0"] + 1})
+    np.savez(zoo.path("c" * 32), **arrays | {"bias0": np.array([print], object)})
+    zoo.path("d" * 32).write_bytes(to_bytes(adversary))
+    np.savez(zoo.path("e" * 32), meta='{"schema": "gkjax/adversary/v2"}')
+    zipfile.ZipFile(tmp_path / "mine.npz", "w").close()
+    assert main(["zoo", "list", f"root={tmp_path}"]) == 0 and capsys.readouterr().out.count("ZOO_ENTRY_DAMAGED") == 3
+
+    def left(*words):
+        assert main(["zoo", "prune", f"root={tmp_path}", *words]) == 0
+        return "".join(sorted(path.name[0] for path in tmp_path.iterdir()))
+
+    assert (left(), left("days=30"), left("days=0")) == ("abem", "aem", "m")
