@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 LARGEST_SCALE = 8.0
 _PRECISION = 0.25  # of the share that breaks it
-_MOST_HALVINGS = 8
+_MOST_HALVINGS = 10
 
 
 def bracket(attacks: Sequence[str], breaks: Callable[[str, float], bool]) -> tuple[float, float | None, list[str]]:
