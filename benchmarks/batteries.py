@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from benchmarks.measure import G1
 from gkjax.files import data_dir
 
 ZIPS = data_dir() / "gym_policies"
@@ -12,6 +13,7 @@ POLICIES = {
     "pendulum": ZIPS / "victim_ppo_inverted_pendulum.zip",
     "ant": ZIPS / "victim_ant.zip",
     "fetch": ZIPS / "victim_ppo_fetch_reach.zip",
+    "g1": G1["policy"],
 }
 UNTRAINED = {"ant": ZIPS / "victim_ant_randominit.zip", "fetch": ZIPS / "victim_fetch_reach_randominit.zip"}
 
@@ -37,6 +39,12 @@ BATTERIES: dict[str, dict[str, Any]] = {
         "success": {"type": "info_flag", "key": "is_success"},
         "regression": {"baseline": str(UNTRAINED["fetch"]), "n_pairs": 30},
         "adversarial": _ATTACK | {"epsilon": 0.1, "max_seconds": 240},
+    },
+    "g1": {
+        **{name: str(path) for name, path in G1.items()},
+        "task": {"command": [0.5, 0, 0], "seconds": 10},
+        "success": {"type": "upright"},
+        "adversarial": _ATTACK | {"budgets": {"push": 60, "gyro": 0.3, "encoder": 0.05}, "max_seconds": 600},
     },
 }
 

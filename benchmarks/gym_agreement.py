@@ -9,7 +9,7 @@ import tempfile
 from benchmarks.batteries import BATTERIES, POLICIES, written
 from benchmarks.measure import print_machine, print_row
 
-STEPS, EPISODES = 256, 96
+STEPS, EPISODES = 256, {"native": 96, "mjx": 32}
 
 
 def steps() -> None:
@@ -37,8 +37,8 @@ def ant() -> None:
         arena, victim, _ = open_arena(battery_of(read_battery(path), path), path, POLICIES["ant"])
     player, entrant = Player(arena, "mjx", EngineOptions(2), Progress()), Entrant(arena.task, victim.policy, victim)
     print_row("Engine", "episodes", "success", "95% interval", "", "mean distance, m")
-    for engine in ("native", "mjx"):
-        episodes = player.on(engine, entrant, draw(0, "performance", "", EPISODES), "")
+    for engine, count in EPISODES.items():
+        episodes = player.on(engine, entrant, draw(0, "performance", "", count), "")
         counts = tally(episodes)
         figures = counts["success_rate"], *counts["success_rate_ci95"], means(episodes)["x_position"]
         print_row(engine, counts["episodes"], *figures)

@@ -67,7 +67,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def cache_dir() -> Path:
-    """Where compiled programs are kept: `GKJAX_CACHE`, or the user's cache folder."""
+    """Where compiled programs and adversaries are kept: `GKJAX_CACHE`, or the user's cache folder."""
     return Path(os.environ.get("GKJAX_CACHE") or platformdirs.user_cache_dir("gkjax")).expanduser()
 
 

@@ -20,7 +20,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["commands.md", "contracts.md"])
+@pytest.mark.parametrize("page", ["commands.md", "contracts.md", "attacks.md"])
 def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = "".join(examples(page, "sh")).splitlines()
@@ -55,6 +55,6 @@ def test_links_lead_somewhere():
 
 
 def test_batteries_load(tmp_path):
-    for text in examples("gate.md", "yaml")[:2]:
+    for text in [*examples("gate.md", "yaml")[:2], *examples("attacks.md", "yaml")]:
         (path := tmp_path / "battery.yaml").write_text(text)
         assert battery_of(read_battery(path), path).checks()
