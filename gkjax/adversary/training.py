@@ -20,6 +20,7 @@ from gkjax.rollout.driver import Trials
 
 RECIPE = 1  # raise it with any change that would train another adversary from the same settings
 _ENVIRONMENTS = 64  # at least, on our engines; Gymnasium's are slow to make, and share one thread
+_MOST_LANES = 128  # an accelerator's thousands would spend all the steps on a handful of updates
 _STEPS_PER_UPDATE = 2048
 _SHORTEST_HORIZON = 32
 _STARTS = 8  # for each environment
@@ -34,9 +35,12 @@ class Effort(NamedTuple):
     max_seconds: float | None
 
 
-def _environments(player: Player) -> int:
-    lanes = player.engine(player.name).lanes
-    return math.ceil(_ENVIRONMENTS / lanes) * lanes if player.arena.stepped_by_us else lanes
+def _machine(player: Player) -> tuple[Engine, int]:
+    """The engine to train on, and how many environments."""
+    engine = player.engine(player.name)
+    if engine.lanes > _MOST_LANES:
+        engine = player.engine(player.name, _MOST_LANES)
+    return engine, engine.lanes * (math.ceil(_ENVIRONMENTS / engine.lanes) if player.arena.stepped_by_us else 1)
 
 
 def _config(effort: Effort, environments: int) -> PpoConfig:
@@ -104,15 +108,15 @@ class _Coach:
 
 def settings(player: Player, effort: Effort) -> dict[str, Any]:
     """All that decides which adversary comes out, apart from the duel."""
-    engine = player.engine(player.name)
+    engine, count = _machine(player)
     machine = {"engine": player.name, "lanes": engine.lanes, "changes": engine.changes}
-    ppo = dataclasses.asdict(_config(effort, _environments(player)))
+    ppo = dataclasses.asdict(_config(effort, count))
     return {"recipe": RECIPE, **effort._asdict(), **machine, "ppo": ppo}
 
 
 def train_adversary(player: Player, duel: Duel, effort: Effort) -> tuple[Attacker, Training]:
     """The attacker's policy holds its weights."""
-    engine, count = player.engine(player.name), _environments(player)
+    engine, count = _machine(player)
     config, tables = _config(effort, count), _tables(duel, engine, effort.seed, count)
     coach = _Coach(player, duel, effort, config.updates)
     player.progress.start("Training the adversary", config.updates)

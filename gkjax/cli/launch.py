@@ -114,7 +114,8 @@ def _launch_one(name: str, root: Path, call: Invocation) -> int:
             codes.append(complain(failure(name, error)))
             return
         chosen = call.out or keys["out"]
-        codes.append(run_job(name, keys, Path(chosen or root) if chosen or name not in ("fetch", "zoo") else None, bool(chosen)))
+        writes = chosen or name not in ("fetch", "zoo")
+        codes.append(run_job(name, keys, Path(chosen or root) if writes else None, bool(chosen)))
 
     launcher = next((word for word in call.overrides if re.match(r"\+*hydra[./]launcher", word)), None)
     if launcher and not call.only_prints:

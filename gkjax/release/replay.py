@@ -20,6 +20,7 @@ from gkjax.behavior.stored import Input, Lenient, check_unchanged, read_row
 from gkjax.errors import GkjaxError, InvalidInput
 from gkjax.files import sha256
 from gkjax.physics.engine import EngineOptions
+from gkjax.physics.engines import TITLES
 from gkjax.progress import Progress
 from gkjax.release.battery import Battery, battery_of
 from gkjax.release.bench import EPISODE_SCHEMA, Setup, status_of
@@ -101,7 +102,7 @@ def _record(player: Player, entrant: Entrant, case: Case) -> tuple[Episode, dict
 
 def _difference(episode: Episode, stored: _Row) -> list[Finding]:
     same = episode.length == stored.length and math.isclose(episode.total, stored.total, rel_tol=1e-6, abs_tol=1e-6)
-    if status_of(episode) == stored.status and (same or stored.engine == "mjx"):
+    if status_of(episode) == stored.status and (same or stored.engine in TITLES):
         return []
     before = f"a {stored.status} of {stored.length} steps with a return of {stored.total:g} on {stored.engine}"
     return [
