@@ -19,6 +19,11 @@ _SCALARS = {  # YAML 1.2's numbers, so that 1e-3 is a float and 010 is ten
     "int": r"[-+]?[0-9][0-9_]{0,30}$",
     "float": rf"(?:[-+]?{_DECIMAL}|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$",
 }
+_UNSEEN = {
+    r"^ *\t": "a line is indented with a tab, so use spaces",
+    "\u00a0": "a line holds a no-break space, so type a plain one",
+    "^```": "remove the Markdown fence",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -122,6 +127,14 @@ def _field_at(data: bytes, mark: Any) -> str:
     return f"{path:.120}: " if (path := ".".join(filter(None, keys))) else ""
 
 
+def _unseen_cause(data: bytes, error: yaml.MarkedYAMLError) -> str:
+    """A syntax error is often a character that an editor does not show, on that line or the one before."""
+    if not isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError) or not (mark := error.problem_mark):
+        return ""
+    near = b"\n".join(data.splitlines()[max(mark.line - 1, 0) : mark.line + 1]).decode(errors="replace")
+    return next((f"; {cause}" for pattern, cause in _UNSEEN.items() if re.search(pattern, near, re.MULTILINE)), "")
+
+
 def read_yaml(path: PathLike, what: str) -> Any:
     """The plain data in a YAML or JSON file. `what` is the key that named the file."""
     return parse_yaml(read_bytes(path, what, MAX_BYTES), path, what)
@@ -135,7 +148,7 @@ def parse_yaml(data: bytes, path: PathLike, what: str) -> Any:
         mark = error.problem_mark or error.context_mark
         context = f" {error.context}" if error.context else ""
         line = f"{_field_at(data, mark)}line {mark.line + 1}: " if mark else ""
-        raise InvalidInput(f"{path}: {line}{error.problem}{context}") from None
+        raise InvalidInput(f"{path}: {line}{error.problem}{context}{_unseen_cause(data, error)}") from None
     except yaml.reader.ReaderError as error:
         raise InvalidInput(f"{path}: not text ({error.reason}); save the {what} as UTF-8 YAML") from None
     except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:

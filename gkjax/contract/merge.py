@@ -164,14 +164,15 @@ def merge(ours: Draft, theirs: Draft, label: str, settled: Collection[str] = ())
         return _with_conflicts(ours, ours.contract, {"joints": text}, settled)
     wordless, ours = "terms" in ours.gaps, _take_terms(ours, theirs)
     contract, conflicts = ours.contract, dict(_layout(ours, theirs, label))
+    own = _values(contract, contract.joints)
     follows = contract.sources["action.offset"] == Source.DEFAULT
     opened = (*("history.", "scale_first") * wordless, *("action.offset",) * ("default_pose" in ours.gaps))
     for path, value, source in _claims(ours, theirs):
         fillable = contract.sources[path] in _OPEN or path.startswith(opened)
         if fillable and not path.endswith(("kind", "joints")) and (got := _filled(contract, path, value, source)):
-            contract = got
+            contract, own = got, _values(got, got.joints)
         elif _matters(contract, path) and not (follows and path == "action.offset" and "default_pose" in conflicts):
-            if text := _contest(path, _values(contract, contract.joints)[path], value, label):
+            if text := _contest(path, own[path], value, label):
                 conflicts[path] = text
             elif contract.sources[path].assumed and contract.sources[path] != Source.CONFLICTING:
                 confirmed = {} if path == "action.offset" and follows else {path: source}

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gkjax.contract.terms import JOINT_KINDS, JointNames, Smoothing, Steps, Term
+from gkjax.contract.terms import JOINT_KINDS, MAX_TERMS, JointNames, Smoothing, Steps, Term
 from gkjax.contract.terms import MAX_JOINTS as MAX_JOINTS
 from gkjax.contract.terms import MAX_STEPS_BACK as MAX_STEPS_BACK
 from gkjax.contract.terms import TERM_WIDTHS as TERM_WIDTHS
@@ -100,7 +100,7 @@ class Contract(Record):
     effort_limit: tuple[Positive, ...] | None = None
     velocity_limit: tuple[Positive, ...] | None = None
     action: Action
-    terms: Annotated[dict[str, Term], Field(min_length=1, max_length=64)]
+    terms: Annotated[dict[str, Term], Field(min_length=1, max_length=MAX_TERMS)]
     history: History = History()
     scale_first: bool = False
     imu: Name | None = None  # a site or a body; None is the floating base

@@ -59,6 +59,7 @@ class SceneFacts:
     keyframes: Mapping[str, Mapping[str, float]]
     servos: Mapping[str, tuple[float, float]]  # the kp and kd of each joint's own position or velocity actuator
     sensors: Mapping[str, int]  # widths
+    velocimeters: Mapping[str, str]  # the site of each that is fixed on a floating base, with the base's axes
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from gkjax.schema import Count, NonNegative, Number, Positive, Range, Record, listed
 
 MAX_JOINTS = 512
+MAX_TERMS = 64
 MAX_STEPS_BACK = 256
 MAX_TERM_WIDTH = 4096
 

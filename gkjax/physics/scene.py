@@ -75,6 +75,16 @@ class Scene:
                 parents[joint], last[body] = last[body], joint
         return parents
 
+    def _velocimeters(self) -> dict[str, str]:
+        model, kind = self.model, int(mujoco.mjtSensor.mjSENS_VELOCIMETER)
+        sites = {
+            model.sensor(i).name: model.site(at)
+            for i, at in enumerate(model.sensor_objid)
+            if model.sensor_type[i] == kind
+        }
+        at_base = {name: site for name, site in sites.items() if model.body_rootid[site.bodyid[0]] == site.bodyid[0]}
+        return {name: site.name for name, site in at_base.items() if abs(site.quat[0]) == 1}
+
     def naming(self, robot: str | None = None) -> Naming:
         """What this scene can tell a config's reader. `robot` is the user's key."""
         model, name, parents = self.model, self.names("joint"), self._parents()
@@ -86,6 +96,7 @@ class Scene:
             },
             servos={name[joint]: gains for joint, gains in self.servos().items()},
             sensors=dict(zip(self.names("sensor"), model.sensor_dim.tolist())),
+            velocimeters=self._velocimeters(),
         )
         return Naming(robot, self.driven_joints(), str(self.path), facts)
 

@@ -33,6 +33,8 @@ def test_files_as_people_save_them_read_alike(tmp_path, content):
         ("z: [1, {y: 2}]\na: {k: 1, b: [!!python/object/apply:os.getcwd []]}", " a.b: line 2: the tag .* is not data"),
         ("a: {b: {}, c: {d: 1, d: 2}}", " a.c.d: line 1: d is given twice"),
         ("a: [1, 2", "line 2"),
+        ("a:\n\tb: 1", "indented with a tab"),
+        ("a:\u00a01\nb: 2", "no-break space"),
         ("a: !!int twelve", "does not fit its YAML tag"),
         (b"a: caf\xe9 x", "UTF-8"),
         ("a: &a [*a]", "contains itself"),

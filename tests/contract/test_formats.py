@@ -104,6 +104,13 @@ def test_a_policy_that_states_little_gives_a_draft_that_keys_can_finish(tmp_path
     assert (contract["action"]["offset"], contract["terms"]["last_action"]["scale"]) == (0.1, 3)
 
 
+def test_mjlabs_linear_velocity_is_read_where_the_scene_senses_it(data, tmp_path):
+    policy = exported(tmp_path, MJLAB | {"observation_names": "base_lin_vel"})
+    scene = load_scene(data / "traces/mjlab_g1_a/model_xml/scene.xml").naming()
+    assert load_contract(policy, scene).imu == "robot/imu_in_pelvis"
+    assert load_contract(policy, SCENE).imu is None and "set.imu" in load_contract(policy, SCENE).notes[0]
+
+
 def test_the_anymal_from_its_metadata_alone_and_without_jax(data):
     policies = [str(data / name) for name in ("onnx_exports/anymal_c_mjlab/policy.onnx", "h1_rl_gym/motion.pt")]
     result = gkjax.inspect(policy=policies[0])

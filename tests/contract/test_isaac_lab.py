@@ -55,6 +55,7 @@ def test_an_order_that_the_actions_preserve_becomes_the_contracts(tmp_path):
         ("[.*_hip, neck]", "[.*_hip, tail]", InvalidInput, "hips.joint_names_expr: tail matches none"),
         ("neck: 5.0", ".*: 5.0", InvalidInput, "hips.stiffness: left_hip matches both"),
         ("neck: 5.0", "'((.|.)+(?=.*)(.|..)*){99}(': 5.0", InvalidInput, "hips.stiffness: cannot use the pattern"),
+        ("neck: 5.0", "'(?:(?:.?){30}){30}(?<=[xy])': 5.0", InvalidInput, "hips.stiffness: .*(timed out|matches none)"),
         ("neck: 5.0", "'n{1000000}': 5.0", InvalidInput, "repeats too often"),
         ("stiffness: 0.0", "stiffness: null", InvalidInput, "kp: left_wheel has its gains in the USD"),
         ("scale: 0.05", "scale: [1, 2]", InvalidInput, "policy.joint_vel.scale: 2 values where 5"),

@@ -1,10 +1,13 @@
 """What the readers of outside formats share."""
 
+import itertools
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from pydantic import ConfigDict
 
+from gkjax.contract.terms import MAX_TERMS
 from gkjax.errors import InvalidInput
 from gkjax.schema import Range, Record
 
@@ -34,7 +37,7 @@ def spread(value: Any, width: int, where: str) -> list[Any]:
 
 
 def distinct(items: list[Any], what: str, where: str) -> list[Any]:
-    if repeated := [item for item in items if items.count(item) > 1]:
+    if repeated := [item for item, count in Counter(items).items() if count > 1]:
         raise InvalidInput(f"{where}: {what} {repeated[0]!s:.80} appears twice; list each {what} once")
     return items
 
@@ -42,7 +45,14 @@ def distinct(items: list[Any], what: str, where: str) -> list[Any]:
 def free_name(taken: Collection[str], *choices: str) -> str:
     """A term's name in the contract: the first choice that is free, else the last with a number."""
     names = [choice.replace(".", "_") for choice in choices]
-    return next(name for name in (*names, *(f"{names[-1]}_{i + 2}" for i in range(len(taken)))) if name not in taken)
+    numbered = (f"{names[-1]}_{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain(names, numbered) if name not in taken)
+
+
+def check_room(terms: Collection[str], where: str) -> None:
+    """Before one more term is added."""
+    if len(terms) >= MAX_TERMS:
+        raise InvalidInput(f"{where}: over the limit of {MAX_TERMS} terms; use fewer")
 
 
 def unread(keys: Iterable[Any], known: Collection[str]) -> list[str]:

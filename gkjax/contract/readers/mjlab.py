@@ -4,11 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from gkjax import names
 from gkjax.contract.draft import Draft, draft_of
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Source
 from gkjax.contract.readers.common import Open, distinct, free_name, spread, unread
 from gkjax.contract.readers.onnx_metadata import entry
 from gkjax.contract.sdk import Naming
+from gkjax.contract.terms import MAX_TERMS
 from gkjax.errors import Unsupported
 from gkjax.schema import Bounds, Count, NonNegative, Number, validate
 
@@ -16,6 +18,7 @@ USUAL_POLICY_DT = 0.02  # mjlab's velocity tasks: 4 steps of 5 ms
 # The metadata holds each term's key and not its function. These are the keys of mjlab's velocity tasks.
 _KINDS = {kind: kind for kind in TERM_WIDTHS if kind != "gait_phase"}
 _KINDS |= {"joint_pos": "joint_pos_rel", "joint_vel": "joint_vel_rel", "actions": "last_action"}
+_VELOCIMETER = "imu_lin_vel"
 _VELOCITY_COMMANDS = (["twist"], ["base_velocity"])
 
 
@@ -25,7 +28,7 @@ class _Metadata(Open):
     joint_damping: list[NonNegative]
     default_joint_pos: list[Number]
     action_scale: list[Number]
-    observation_names: Annotated[list[str], Field(min_length=1, max_length=64)]
+    observation_names: Annotated[list[str], Field(min_length=1, max_length=MAX_TERMS)]
     command_names: list[str] = Field(default_factory=list)
     observation_terms_scale: list[list[Number] | Number] | None = None
     observation_terms_clip: list[Bounds] | None = None
@@ -71,6 +74,12 @@ def _history(meta: _Metadata, terms: dict[str, Any], origin: object) -> dict[str
     return {"layout": layout, "order": "oldest_first", "fill": "repeat_first"} if used else {}
 
 
+def _imu(naming: Naming) -> str | None:
+    """Where the scene has the velocimeter that mjlab's velocity tasks read."""
+    sites = dict(naming.scene.velocimeters) if naming.scene else {}
+    return None if (index := names.find(_VELOCIMETER, list(sites))) is None else list(sites.values())[index]
+
+
 def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
     lists = {key: _split(entry(data, key, origin)) for key in _Metadata.model_fields if key in data}
     meta = validate(_Metadata, lists, origin)
@@ -85,8 +94,10 @@ def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
     plain |= {"kp": per_joint("joint_stiffness"), "kd": per_joint("joint_damping"), "terms": terms}
     plain |= {"action": {"scale": per_joint("action_scale")}, "history": _history(meta, terms, origin)}
     notes = unread(data, (*_Metadata.model_fields, "run_path"))
-    if "base_lin_vel" in terms:
-        notes.append("mjlab reads base_lin_vel at an IMU site that the metadata does not name; give it as set.imu=SITE")
+    if "base_lin_vel" in terms and (site := _imu(naming)):
+        plain["imu"], sources["imu"] = site, Source.INFERRED
+    elif "base_lin_vel" in terms:
+        notes.append("mjlab reads base_lin_vel at an IMU site that the metadata does not name; set.imu=SITE names it")
     if set(zip(meta.joint_stiffness, meta.joint_damping)) == {(1, 0)}:
         gaps |= dict.fromkeys(("kp", "kd"), "the metadata holds the 1 and 0 of plain motors, and not the PD gains")
     return draft_of(plain | {"notes": notes}, origin, sources | {"policy_dt": Source.INFERRED}, gaps)

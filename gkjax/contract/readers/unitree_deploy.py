@@ -8,7 +8,7 @@ from pydantic import Field
 from gkjax.contract.draft import Draft, draft_of
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Period
 from gkjax.contract.readers.actions import ActionTerm, joined
-from gkjax.contract.readers.common import Open, VelocityRanges, distinct, free_name, spread
+from gkjax.contract.readers.common import Open, VelocityRanges, check_room, distinct, free_name, spread
 from gkjax.contract.sdk import Naming, slot_names
 from gkjax.contract.terms import JOINT_KINDS
 from gkjax.errors import InvalidInput, Unsupported, suggest
@@ -53,7 +53,7 @@ class _Deploy(Record):
     default_joint_pos: list[Number] | Number
     commands: dict[str, _Command] | None = None
     actions: Annotated[dict[str, _Action], Field(min_length=1)]
-    observations: Annotated[dict[str, Any], Field(min_length=1, max_length=64)]
+    observations: Annotated[dict[str, Any], Field(min_length=1)]
     use_gym_history: bool = False
     scale_first: bool = False
 
@@ -70,11 +70,12 @@ def _is_group(entry: Any) -> bool:
     return isinstance(entry, dict) and not entry.keys() & _TERM_KEYS and any(_entries(entry))
 
 
-def term_paths(data: dict[str, Any]) -> dict[str, tuple[str, ...]]:
+def term_paths(data: dict[str, Any], origin: object = "contract") -> dict[str, tuple[str, ...]]:
     """For each of the contract's terms, the keys that lead to it in the document."""
     paths: dict[str, tuple[str, ...]] = {}
     for key, entry in _entries(data["observations"]):
         for *group, name in [(key, name) for name, _ in _entries(entry)] if _is_group(entry) else [(key,)]:
+            check_room(paths, f"{origin}: observations")
             own = free_name(paths, _KINDS.get(name, str(name)), "_".join(map(str, (*group, name))))
             paths[own] = ("observations", *group, name)
     return paths
@@ -160,7 +161,7 @@ def _switch(data: dict[str, Any], key: str, paths: list[tuple[str, ...]], origin
 
 def _observations(data: dict[str, Any], joints: list[str], actions: int, origin: object) -> tuple[Any, dict[str, str]]:
     """The contract's fields, and the terms that gkjax does not know."""
-    paths, terms, gaps = term_paths(data), {}, {}
+    paths, terms, gaps = term_paths(data, origin), {}, {}
     if len({len(path) for path in paths.values()}) != 1:
         raise InvalidInput(f"{origin}: observations: should hold either terms or groups of terms")
     grouped = len({path[:-1] for path in paths.values()}) > 1

@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 from gkjax.contract.model import Source
-from gkjax.contract.readers.isaac_lab.patterns import matching
+from gkjax.contract.readers.isaac_lab.patterns import MAX_PATTERNS, matching
 from gkjax.contract.readers.isaac_lab.sections import Articulation
 from gkjax.contract.sdk import TABLES, Naming, check_robot, parents_of, recognise
+from gkjax.errors import InvalidInput
 
 
 def breadth_first(parents: Mapping[str, str | None], kept: Sequence[str]) -> list[str]:
@@ -40,6 +41,8 @@ def articulation_order(robot: Articulation, where: str, naming: Naming) -> tuple
     if naming.order:
         return list(naming.order), naming.order_source
     patterns = [pattern for actuator in robot.actuators.values() for pattern in actuator.joint_names_expr]
+    if len(patterns) > MAX_PATTERNS:
+        raise InvalidInput(f"{where}.actuators: over the limit of {MAX_PATTERNS} joint patterns; use fewer")
     parents: Mapping[str, str | None]
     if naming.robot in TABLES:
         parents = parents_of(naming.robot)

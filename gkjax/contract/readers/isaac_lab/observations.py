@@ -6,7 +6,7 @@ from typing import Any
 
 from gkjax.contract.build import lookup
 from gkjax.contract.model import TERM_WIDTHS, Source
-from gkjax.contract.readers.common import free_name, spread
+from gkjax.contract.readers.common import check_room, free_name, spread
 from gkjax.contract.readers.isaac_lab.patterns import select
 from gkjax.contract.readers.isaac_lab.sections import Group, Observation, Selection
 from gkjax.contract.terms import JOINT_KINDS
@@ -68,6 +68,7 @@ def read_observations(data: dict[str, Any], joints: Sequence[str], actions: int,
     for key, entry in entries.items():
         if not isinstance(entry, dict):  # a setting, or a term that is turned off
             continue
+        check_room(seen.terms, f"{origin}: {path}")
         term = validate(Observation, entry, where := f"{origin}: {path}.{key}", ".")
         kind, params = _KINDS.get(term.func.rpartition(":")[2]), term.params or {}
         why, kept = _unknown(kind, term, data), term if group.history_length is None else group
