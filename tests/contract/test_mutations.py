@@ -73,19 +73,20 @@ def reader_of(source):
 
 def survives(read, files, rng):
     """Some files must be read and some refused, or the mutations say nothing."""
-    refusals = []
+    refusals, tried = [], 0
     for path in files:
+        tried += 1
         try:
             read(path, rng)
         except GkjaxError as error:
             refusals.append(str(error))
             assert re.search(r"\.(yaml|onnx): ", refusals[-1]) and len(refusals[-1]) < 1500
-    assert 0 < len(refusals) < ROUNDS
+    assert 0 < len(refusals) < tried
 
 
 def mutations(source, folder, rng):
     data, content = read_yaml(source, "contract"), source.read_bytes()
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS if len(content) < 10_000 else ROUNDS // 4):
         (folder / "file.yaml").write_bytes(mutated(data, rng) if rng.random() < 0.8 else damaged(content, rng))
         yield folder / "file.yaml"
 

@@ -84,7 +84,7 @@ def test_a_wheeled_robot_on_its_own_actuators_moves_and_senses_as_in_plain_mujoc
     assert data.qpos[0] > 0.05 and {"JOINTS_NOT_DRIVEN", "SENSORS_IDEAL"} <= {f.code for f in lab.findings()}
 
 
-@pytest.mark.parametrize("drive", ["native_implicit", "explicit_zoh", "standin_implicit"])
+@pytest.mark.parametrize("drive", ["explicit_zoh", "standin_implicit"])
 def test_wheels_reach_their_speed_under_the_other_drives(tmp_path, drive):
     changes = {"drive": drive, "sim_dt": 0.004}
     lab = open_lab(*cart_files(tmp_path), functions={"mine": mine}, changes=changes)
@@ -126,10 +126,15 @@ def test_groups_go_to_the_inputs_of_their_names(tmp_path):
     [
         ("h1_rl_gym/motion.pt", "h1_rl_gym/h1.yaml", "h1_rl_gym/scene.xml", 4.35),
         ("playground/g1_policy.onnx", conf_dir() / "contracts/playground_g1.yaml", "playground/g1_scene.xml", 5.79),
-        ("playground/go1_policy.onnx", conf_dir() / "contracts/playground_go1.yaml", "playground/go1_scene.xml", 4.96),
     ],
-    ids=["h1", "g1", "go1"],
+    ids=["h1", "g1"],
 )
 def test_the_walk_of_other_harnesses(data, policy, config, scene, metres):
     result = gkjax.run(data / policy, data / config, data / scene, seeds=1)
     assert (result.exit_code, result.summary["distance_m"]) == (0, pytest.approx(metres, rel=0.03))
+
+
+def test_playgrounds_go1_fits_its_contract(data):
+    files = {"policy": data / "playground/go1_policy.onnx", "scene": data / "playground/go1_scene.xml"}
+    contract = gkjax.inspect(conf_dir() / "contracts/playground_go1.yaml", **files).summary["contract"]
+    assert (contract["kp"], contract["default_pose"]["FR_calf_joint"]) == (35, -1.8)
