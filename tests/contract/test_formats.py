@@ -111,12 +111,13 @@ def test_mjlabs_linear_velocity_is_read_where_the_scene_senses_it(data, tmp_path
     assert load_contract(policy, SCENE).imu is None and "set.imu" in load_contract(policy, SCENE).notes[0]
 
 
-def test_the_anymal_from_its_metadata_alone_and_without_jax(data):
+def test_the_anymal_from_its_metadata_alone_and_without_jax(data, tmp_path):
     policies = [str(data / name) for name in ("onnx_exports/anymal_c_mjlab/policy.onnx", "h1_rl_gym/motion.pt")]
     result = gkjax.inspect(policy=policies[0])
     assert (result.exit_code, result.summary["obs_width"], result.summary["contract"]["kp"]) == (0, 48, 19.739)
     assert "inferred: policy_dt" in result.findings[0].message
-    code = f"import gkjax, sys; [gkjax.inspect(policy=p) for p in {policies}]; sys.exit('jax' in sys.modules)"
+    calls = f"[main(['inspect', '--policy', policy, '--out', {str(tmp_path)!r}]) for policy in {policies}]"
+    code = f"import sys; from gkjax.cli.main import main; assert {calls} == [0, 5]; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
