@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
 
-from gkjax.arena.arena import Arena, Shifts
 from gkjax.errors import InvalidInput, suggest
+
+if TYPE_CHECKING:
+    from gkjax.arena.arena import Arena, Shifts
 
 UNITS = {"gyro": "rad/s", "base_velocity": "m/s", "encoder": "rad", "joint_speed": "rad/s", "push": "N"}
 UNITS |= {"command": "m/s", "command_yaw": "rad/s"}
@@ -28,7 +29,7 @@ class Budget:
     widths: Mapping[str, int]
 
     @classmethod
-    def of(cls, sizes: Mapping[str, float], arena: Arena) -> "Budget":
+    def of(cls, sizes: Mapping[str, float], arena: "Arena") -> "Budget":
         for term in sizes:
             if term not in arena.terms:
                 fix = suggest(term, arena.terms) if arena.terms else "remove the section"
@@ -39,8 +40,10 @@ class Budget:
     def width(self) -> int:
         return sum(self.widths.values())
 
-    def shifts(self, asked: Any, scale: Any) -> Shifts:
+    def shifts(self, asked: Any, scale: Any) -> "Shifts":
         """`asked` is `(..., width)`, where 1 is the whole of a term's budget times `scale`."""
+        import jax.numpy as jnp  # every report imports this module, and `inspect` has no time for JAX
+
         parts = jnp.split(jnp.clip(jnp.nan_to_num(asked), -1, 1), np.cumsum(list(self.widths.values()))[:-1], axis=-1)
         return {term: part * (scale * _not_above(size)) for (term, size), part in zip(self.sizes.items(), parts)}
 
