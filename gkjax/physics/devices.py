@@ -1,7 +1,7 @@
 """Sharing a batch among devices. Each takes one whole chunk, so a trial's bits do not depend on how many there are."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -29,16 +29,14 @@ class Devices:
         place = NamedSharding(self._mesh, _WHOLE if whole else _BY_LANE) if self._mesh else self.all[0]
         return jax.device_put(tree, place)
 
-    def program(self, function: Callable[..., Any], whole: Collection[int] = ()) -> Program:
-        """`function` on each device's own lanes. The arguments at the places in `whole` have no lanes."""
-        if not self._mesh:
+    def program(self, function: Callable[..., Any], arguments: int, whole: int = 0) -> Program:
+        """`function` on each device's own lanes. The first `whole` of its `arguments` have no lanes."""
+        if not (mesh := self._mesh):
             return Program(function, self.all[0])
-
-        def sharded(*args: Any) -> Any:
-            specs = tuple(_WHOLE if place in whole else _BY_LANE for place in range(len(args)))
-            return jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=_BY_LANE, check_vma=False)(*args)
-
-        return Program(sharded, self.all[0], out_shardings=NamedSharding(self._mesh, _BY_LANE))  # empty arrays too
+        specs = (_WHOLE,) * whole + (_BY_LANE,) * (arguments - whole)
+        sharded = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_BY_LANE, check_vma=False)
+        places = tuple(NamedSharding(mesh, spec) for spec in specs)  # left to JAX, an empty array would be whole
+        return Program(sharded, self.all[0], in_shardings=places, out_shardings=places[-1])
 
 
 def _memory(device: Any) -> float:

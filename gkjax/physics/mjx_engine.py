@@ -71,7 +71,7 @@ class MjxEngine:
                 raise Unsupported(f"engine: {self.name} cannot vary {name} between trials; use engine=native")
         if len(self.devices.all) > 1:  # a constant that is committed to one device would tie the program to it
             self._model, self._data = jax.tree.map(jnp.asarray, jax.device_get((self._model, self._data)))
-        self.step = self.devices.program(jax.vmap(self._advance))
+        self.step = self.devices.program(jax.vmap(self._advance), arguments=5)
 
     def _lower(self, options: EngineOptions) -> tuple[mujoco.MjModel, list[str]]:
         iterations = options.iterations or (_ITERATIONS_WHEN_VARIED if options.fields else _ITERATIONS)

@@ -99,8 +99,8 @@ class Driver:
     def __init__(self, task: Task, policy: Policy, devices: Devices) -> None:
         self._task, self._policy = task, policy
         self._params = devices.put(policy.params, whole=True)
-        self._begin = devices.program(jax.vmap(partial(_begin, task, policy)))
-        self._tick = devices.program(self._tick_packed, whole=(0, 1))
+        self._begin = devices.program(jax.vmap(partial(_begin, task, policy)), arguments=2)
+        self._tick = devices.program(self._tick_packed, arguments=6, whole=2)
 
     def _tick_packed(
         self, params: Any, limit: Array, rows: Array, loop: Array, reading: Reading, stepped: Array
