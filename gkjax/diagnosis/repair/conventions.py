@@ -14,6 +14,7 @@ TERM_SCALES: dict[str, dict[float, float]] = {
 COMMAND_SCALES = {(1.0, 1.0, 1.0): 0.0, (2.0, 2.0, 0.25): 0.3, (2.0, 2.0, 0.5): 1.2, (2.0, 2.0, 1.0): 1.2}
 ACTION_SCALES = {0.25: 0.0, 0.5: 0.2, 1.0: 0.8, 0.1: 1.2, 0.2: 1.4, 0.3: 1.4, 0.125: 1.6}
 POLICY_STEPS = {0.02: 0.0, 0.01: 1.5, 0.04: 2.0}
+DAMPING = (0.03, 0.6)  # kd over kp, in s: its usual size, and the deviation of its logarithm
 CLOCK_PERIODS = {0.8: 0.0, 0.6: 0.0, 0.5: 0.4, 1.0: 0.4, 0.7: 0.6, 0.64: 1.0, 0.4: 1.0, 0.9: 1.0, 1.2: 1.2}
 
 _BODY = ("base_lin_vel", "base_ang_vel", "projected_gravity")

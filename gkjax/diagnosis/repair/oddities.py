@@ -1,5 +1,7 @@
 """What is unusual about a contract on its face. An edit that removes an oddity is tried early."""
 
+import math
+import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,8 +41,13 @@ def _joints(contract: Contract, body: Anatomy) -> Iterator[Oddity]:
             break
     if any(abs(a - b) > 2e-3 for a, b in zip(contract.default_pose, contract.action.offset)):
         yield Oddity("action.offset", _STRONG, "the action offset is not the default pose")
-    if sum(contract.kd) > sum(contract.kp) / 3:
-        yield Oddity("kd", _STRONG, "kd is very large beside kp")
+
+
+def _damping(contract: Contract) -> Iterator[Oddity]:
+    if ratios := [kd / kp for kp, kd in zip(contract.kp, contract.kd) if kp > 0 and kd > 0]:
+        usual, doubt = conventions.DAMPING
+        nats = min(math.log((ratio := statistics.median(ratios)) / usual) ** 2 / doubt**2 / 2, _STRONG)
+        yield Oddity("kd", nats, f"kd is {ratio:.2g} of kp, where {usual:g} is usual" * (nats == _STRONG))
 
 
 def _scale(field: str, scale: tuple[float, ...], usual: dict[float, float]) -> Iterator[Oddity]:
@@ -72,10 +79,18 @@ def _layout(contract: Contract) -> Iterator[Oddity]:
         if [kind for kind in order if kind in kinds] == [kind for kind in kinds if kind in order]
     ]
     yield Oddity("terms", min(fitting, default=UNCONVENTIONAL + 0.5))
-    yield Oddity("policy_dt", conventions.POLICY_STEPS.get(contract.policy_dt, UNCONVENTIONAL))
+    nats = conventions.POLICY_STEPS.get(contract.policy_dt, UNCONVENTIONAL)
+    text = f"the policy runs at {1 / contract.policy_dt:.3g} Hz, and most are trained at 50; check the training config"
+    yield Oddity("policy_dt", nats, text * (nats >= UNCONVENTIONAL))
     yield Oddity("history.order", 1.0 * (contract.history.order == "newest_first"))
     yield Oddity("action.relative", UNCONVENTIONAL * contract.action.relative)
 
 
 def oddities(contract: Contract, body: Anatomy) -> list[Oddity]:
-    return [*_symmetry(contract, body), *_joints(contract, body), *_scales(contract), *_layout(contract)]
+    return [
+        *_symmetry(contract, body),
+        *_joints(contract, body),
+        *_damping(contract),
+        *_scales(contract),
+        *_layout(contract),
+    ]
