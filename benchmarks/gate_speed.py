@@ -3,6 +3,7 @@
 python -m benchmarks.gate_speed [checks|whole]
 """
 
+import os
 import sys
 import tempfile
 
@@ -14,19 +15,21 @@ THEIR_IMPORTS = "import torch, stable_baselines3, gymnasium.envs.mujoco, scipy.s
 
 
 def main(part: str) -> None:
-    """`checks` leaves the adversarial section out. Start-up is the time that the imports take."""
+    """`checks` leaves the adversarial section out. Start-up is the time that the imports take. No zoo is used."""
     cotter, policy = peer_program("cotter"), POLICIES["pendulum"]
     with tempfile.TemporaryDirectory() as folder:
         battery = written(BATTERIES["pendulum"], folder, *["adversarial"] * (part == "checks"))
-        words = ["gate", battery, f"policy={policy}", *[f"adversarial.zoo_root={folder}"] * (part == "whole")]
-        ours, result = gkjax(*words, verdicts=(0, 1))
+        words = ["gate", battery, f"policy={policy}", *["adversarial.use_zoo=false"] * (part == "whole")]
+        os.environ["GKJAX_CACHE"] = folder
+        (cold, result), (warm, _) = (gkjax(*words, verdicts=(0, 1)) for _ in range(2))
         theirs = measure([cotter, "run", "--policy", policy, "--config", battery, "--quiet"], (result["exit_code"],))
-    starts = measure([sys.executable, "-c", OUR_IMPORTS]), measure([cotter.with_name("python"), "-c", THEIR_IMPORTS])
-    whole = [ours.cpu_s, theirs.cpu_s]
+    our_start = measure([sys.executable, "-c", OUR_IMPORTS])
+    their_start = measure([cotter.with_name("python"), "-c", THEIR_IMPORTS])
     print_machine()
-    print_row(f"{part}: {result['verdict']}", "gkjax, CPU s", "cotter, CPU s", "ratio")
-    for name, costs in (("whole process", whole), ("without start-up", [w - s.cpu_s for w, s in zip(whole, starts)])):
-        print_row(name, *costs, costs[1] / costs[0])
+    print_row(f"{part}: {result['verdict']}, CPU s", "gkjax, cache empty", "cache warm", "cotter", "ratios", "")
+    for name, (ours, other) in (("whole process", (0, 0)), ("without start-up", (our_start.cpu_s, their_start.cpu_s))):
+        costs = [cold.cpu_s - ours, warm.cpu_s - ours, theirs.cpu_s - other]
+        print_row(name, *costs, costs[2] / costs[0], costs[2] / costs[1])
 
 
 if __name__ == "__main__":

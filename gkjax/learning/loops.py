@@ -76,7 +76,7 @@ def hosted_rounds(
     start = Program(jax.vmap(episodes.start), engine.device)
     explore = Program(jax.vmap(partial(episodes.explore, networks), in_axes=(None, 0, 0)), engine.device)
     settle = Program(jax.vmap(episodes.settle), engine.device)
-    learn = jax.jit(lambda learner, experience: (update(learner, experience), summarise(experience)))
+    learn = Program(lambda learner, experience: (update(learner, experience), summarise(experience)), engine.device)
     everyone, pool = np.ones(engine.lanes, bool), Pool()
     rows = [jax.device_put(table.rows, engine.device) for table in tables]
     simulations, envs = [engine.open(table.world) for table in tables], []

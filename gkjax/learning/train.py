@@ -13,7 +13,7 @@ from gkjax.learning.episodes import Episodes, View
 from gkjax.learning.loops import compiled_rounds, hosted_rounds
 from gkjax.learning.networks import Agent, Mlp, Moments, Networks
 from gkjax.learning.ppo import Learner, PpoConfig, update
-from gkjax.physics.compiling import use_disk_cache
+from gkjax.physics.compiling import Program, use_disk_cache
 from gkjax.physics.engine import Engine, PureEngine
 from gkjax.policy import Policy
 from gkjax.rollout.driver import Trials, single_precision, take
@@ -40,6 +40,16 @@ class Trained:
         return Policy(apply, self.agent, (), len(self.agent.obs.mean), self.networks.actor.widths[-1])
 
 
+def _begin(
+    networks: Networks, config: PpoConfig, widths: tuple[int, int], environments: tuple[int, int], seed: jax.Array
+) -> tuple[Learner, jax.Array]:
+    """The untrained learner and a key for each environment, in one program, since each would compile its own."""
+    weights_key, learner_key, envs_key = jax.random.split(jax.random.PRNGKey(seed), 3)
+    agent = networks.init(weights_key, *widths, config.initial_std)
+    agent = agent._replace(returns=Moments.none(1) if config.scaled_value else None)
+    return Learner(agent, config.optimiser().init(agent.weights), learner_key), jax.random.split(envs_key, environments)
+
+
 def train(
     task: Task,
     tables: Sequence[Trials],
@@ -57,20 +67,18 @@ def train(
     """
     use_disk_cache()
     with jax.default_device(engine.device):
-        weights_key, learner_key, envs_key = jax.random.split(jax.random.PRNGKey(config.seed), 3)
-        keys = np.asarray(jax.random.split(envs_key, (len(tables), engine.lanes)))
-        tables = [table._replace(rows=single_precision(table.rows), keys=own) for table, own in zip(tables, keys)]
+        tables = [table._replace(rows=single_precision(table.rows)) for table in tables]
         episodes = Episodes(task, view)
-        env, _ = jax.eval_shape(episodes.start, take(tables[0].rows, 0), envs_key)
+        env, _ = jax.eval_shape(episodes.start, take(tables[0].rows, 0), np.zeros(2, np.uint32))
         critic = Mlp((*config.hidden, 1), last_gain=0.01 if config.scaled_value else 1.0)
         networks = Networks(Mlp((*config.hidden, action_width), last_gain=0.01), critic)
-        init = partial(networks.init, obs_width=len(env.obs), view_width=len(env.view), std=config.initial_std)
-        agent = jax.jit(init)(weights_key)._replace(returns=Moments.none(1) if config.scaled_value else None)
-        learner = Learner(agent, config.optimiser().init(agent.weights), learner_key)
+        begin = partial(_begin, networks, config, (len(env.obs), len(env.view)), (len(tables), engine.lanes))
+        learner, keys = Program(begin, engine.device)(np.uint32(config.seed))
+        tables = [table._replace(keys=own) for table, own in zip(tables, np.asarray(keys))]
         loop: Any = compiled_rounds if isinstance(engine, PureEngine) else hosted_rounds
         rounds = loop(episodes, networks, partial(update, networks, config), config.horizon, engine, tables, learner)
 
-        trained = Trained(networks, agent, 0, 0, np.nan, np.nan)
+        trained = Trained(networks, learner.agent, 0, 0, np.nan, np.nan)
         for count, (learner, summary) in enumerate(islice(rounds, config.updates), start=1):
             reward, failure_rate = np.asarray(summary).tolist()
             if not np.isfinite([reward, *np.asarray(learner.agent.weights["log_std"])]).all():
