@@ -74,7 +74,8 @@ class _Coach:
     def __init__(self, player: Player, duel: Duel, effort: Effort, updates: int) -> None:
         self._player, self._duel, self._updates = player, duel, updates
         self._began, self._max_seconds = time.monotonic(), effort.max_seconds or math.inf
-        cases = mixed(effort.seed, "validation", duel.arena.scenarios, _VALIDATION_EPISODES)
+        scenarios = duel.arena.scenarios
+        cases = mixed(effort.seed, "validation", scenarios, max(_VALIDATION_EPISODES, len(scenarios)))
         self._cases = [case._replace(scale=scale) for scale in _SCALES for case in cases]
         self._due, self._fewest = FEWEST_STEPS, [math.inf]
         self._attacker: Attacker | None = None

@@ -69,7 +69,9 @@ class GymArena:
         )
         packages = {"gymnasium", str(spec.entry_point).partition(".")[0]} & {"gymnasium", "gymnasium_robotics"}
         self.versions: Mapping[str, str] = {package: metadata.version(package) for package in sorted(packages)}
-        self.identity: Mapping[str, Any] = {"env": name, "max_steps": steps, **self.versions}
+        made = {"code": getattr(spec.entry_point, "__qualname__", spec.entry_point), "settings": repr(spec.kwargs)}
+        shapes = {"observation": self.spaces.observation, "action": self.spaces.action}
+        self.identity: Mapping[str, Any] = {"env": name, "max_steps": steps, **made, **shapes, **self.versions}
 
     def _own_task(self, rules: Rules, wanted: Mapping[str, str]) -> GymTask:
         core = self._env.unwrapped

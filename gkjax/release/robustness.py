@@ -113,6 +113,8 @@ def _check(
         detail += f"; it breaks at {budget_text(edge['breaks_at']['budgets'])}"
     elif edge:
         detail += f"; nothing broke it up to {budget_text(edge['holds_at']['budgets'])}"
+    if any(episode.diverged for (_, scale), own in rounds.played.items() if scale != 1 for episode in own):
+        detail += ", leaving out simulations that diverged at other budgets"
     curve = [
         {"attack": name, "scale": 0.0 if name == CLEAN else scale, **tally(episodes)}
         for (name, scale), episodes in rounds.played.items()
@@ -132,6 +134,8 @@ def check_robustness(bench: Bench, section: Adversarial, budget: Budget) -> list
     entrants: dict[str, Entrant] = {CLEAN: bench.candidate, "random": direct.pop("random")}
     if section.train:
         entrants["ppo"], training = _trained(bench, section, duel)
+    elif idle := sorted(section.model_fields_set & {"timesteps", "max_seconds", "zoo_root"}):
+        bench.findings.append(Finding("KEY_UNUSED", f"with train: false, nothing uses {' or '.join(idle)}"))
     if section.gradient and (reason := why_no_gradient(duel)):
         bench.findings.append(Finding("NO_GRADIENT_ATTACK", reason))
     elif section.gradient:
