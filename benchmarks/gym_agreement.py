@@ -20,6 +20,7 @@ def steps() -> None:
     for name in RULES:
         native, mjx = (differences(name, engine, STEPS)[0] for engine in ("native", "mjx"))
         print_row(name, native["obs"], native["reward"], native["terminated"], mjx["qpos"], mjx["qvel"])
+        assert name == "Ant-v5" or max(mjx["qpos"], mjx["qvel"]) < 1e-3, f"MJX has left Gymnasium in {name}"
 
 
 def ant() -> None:

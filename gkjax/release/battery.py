@@ -74,6 +74,13 @@ class Regression(Section):
     margin: Share | None = None
     metric_margin: Positive | None = None
 
+    @model_validator(mode="after")
+    def _no_blank_margin(self) -> Self:
+        for name in ("margin", "metric_margin"):
+            if name in self.model_fields_set and getattr(self, name) is None:
+                raise ValueError(f"{name}: is empty, which would weaken the check; give a number, or remove it")
+        return self
+
 
 class Adversarial(Section):
     epsilon: NonNegative | None = None

@@ -11,12 +11,19 @@ import pytest
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.adversary.duel import Attacker
+from gkjax.adversary.budget import Budget
+from gkjax.adversary.duel import Attacker, Duel
 from gkjax.adversary.network import policy_of
+from gkjax.adversary.recruit import recruit
 from gkjax.adversary.stored import Training, read_adversary, to_bytes
+from gkjax.adversary.training import Effort
 from gkjax.adversary.zoo import Zoo
+from gkjax.arena.episodes import Success
 from gkjax.arena.gym import GymArena
+from gkjax.arena.player import Player
+from gkjax.arena.victim import load_victim
 from gkjax.cli.main import main
+from gkjax.physics.engine import EngineOptions
 from tests.policy.models import model, node
 from tests.release.toys import SLIDER, battery
 from tests.support import SAMPLES, codes
@@ -36,7 +43,8 @@ def pendulum(data, tmp_path_factory):
 
 
 def test_noise_leaves_the_pendulum_standing_and_ppo_does_not(pendulum):
-    result, _, seeds = pendulum
+    result, out, seeds = pendulum
+    assert [entry["arena"] for entry in gkjax.zoo(root=out).summary["entries"]] == ["InvertedPendulum-v5"]
     assert result.summary["success_rate"] == {"clean": 1, "random": 1, "ppo": 0, "gradient": 0}
     assert result.exit_code == 1 and result.summary["adversary"]["stopped"] == "won"
     training, judged = seeds[: -len(result.trials)], seeds[-len(result.trials) :]
@@ -61,39 +69,48 @@ def test_an_attacked_episode_replays_without_the_zoo(pendulum, tmp_path):
 
 
 @pytest.fixture
-def slider(tmp_path, monkeypatch):
-    """Attacks a policy of one layer. Its training is counted, and gives the stored sample's weights."""
-    trainings = []
+def trainings(monkeypatch):
+    """Each training is noted, and gives the stored sample's weights."""
+    efforts = []
 
     def train(player, duel, effort):
-        trainings.append(effort)
+        efforts.append(effort)
         record = Training(steps=2048, seconds=1, stopped="max_seconds" if effort.max_seconds else "timesteps")
         return Attacker(duel, policy_of(read_adversary(SAMPLE).weights), duel.victim), record
 
-    def attack(weight=-1.0, **changes):
-        graph = model([node("MatMul", "obs,w", "actions")], {"w": np.float32([[1], [weight]])}, {"obs": [1, 2]})
-        (policy := tmp_path / "seek.onnx").write_bytes(graph.SerializeToString())
-        section = {"epsilon": 0.15, "n_episodes": 4, "gradient": False, "curve": False, "zoo_root": "zoo"} | changes
-        return gkjax.attack(battery(tmp_path, SLIDER, adversarial=section), policy, out=tmp_path / "out", chunk=4)
-
     monkeypatch.setattr("gkjax.adversary.recruit.train_adversary", train)
-    return attack, trainings
+    return efforts
 
 
-def test_the_zoo_serves_only_the_same_victim_and_mends_itself(slider, tmp_path):
-    attack, trainings = slider
-    first, again = attack(), attack()
-    assert (len(trainings), again.summary["adversary"]["reused"], again.trials) == (1, True, first.trials)
+def seeker(folder, weight=-1.0):
+    graph = model([node("MatMul", "obs,w", "actions")], {"w": np.float32([[1], [weight]])}, {"obs": [1, 2]})
+    (path := folder / "seek.onnx").write_bytes(graph.SerializeToString())
+    return path
+
+
+def test_the_zoo_serves_only_what_was_trained_for_and_mends_itself(trainings, tmp_path):
+    def hire(weight=-1.0, sizes=None, timesteps=2048, max_steps=4):
+        arena = GymArena("Slider-v0", Success(**SLIDER["success"]), max_steps, {}, {})
+        victim = load_victim(seeker(tmp_path, weight), None, arena.spaces, arena.name, "policy")
+        duel = Duel(arena, victim, Budget.of(sizes or {"observation": 0.1}, arena))
+        player = Player(arena, "auto", EngineOptions(1), gkjax.Progress())
+        return recruit(player, duel, Effort(0, timesteps, None), Zoo(tmp_path / "zoo"))
+
+    first, again = hire(), hire()
+    assert (len(trainings), first.reused, again.reused) == (1, False, True)
+    np.testing.assert_equal(again.attacker.policy.params, first.attacker.policy.params)
     (entry,) = (tmp_path / "zoo").iterdir()
     entry.write_bytes(entry.read_bytes()[:-99])
-    assert "ZOO_ENTRY_DAMAGED" in codes(attack()) and len(trainings) == 2
-    assert read_adversary(entry).about.budgets == {"observation": 0.15}
-    attack(weight=np.nextafter(np.float32(-1), 0))
-    assert (len(trainings), len(gkjax.zoo(root=tmp_path / "zoo").summary["entries"])) == (3, 2)
+    assert codes(hire()) == {"ZOO_ENTRY_DAMAGED"} and hire().reused and len(trainings) == 2
+    hire(weight=np.nextafter(np.float32(-1), 0))
+    for change in ({"sizes": {"action": 0.1}}, {"sizes": {"observation": 0.2}}, {"timesteps": 9}, {"max_steps": 5}):
+        hire(**change)
+    assert len(trainings) == 7
 
 
-def test_the_goal_is_untouched_and_a_training_cut_short_is_no_pass(slider, tmp_path):
-    result = slider[0](epsilon=0.05, max_seconds=1, gradient=True)
+def test_the_goal_is_untouched_and_a_training_cut_short_is_no_pass(trainings, tmp_path):
+    section = {"epsilon": 0.05, "n_episodes": 4, "max_seconds": 1, "curve": False, "zoo_root": "zoo"}
+    result = gkjax.attack(battery(tmp_path, SLIDER, adversarial=section), seeker(tmp_path), out=tmp_path / "out")
     assert result.verdict == "INCONCLUSIVE" and not (tmp_path / "zoo").exists()
     row = result.trials[-1]
     arrays = np.load(io.BytesIO(gkjax.replay(tmp_path / "out", row["trial"], video="auto").files["episode.npz"]))

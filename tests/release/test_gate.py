@@ -144,6 +144,7 @@ def test_pytest_runs_each_check_as_a_test(pytester):
         (PENDULUM, {"env": "os:Env-v0", "performance": {}}, InvalidInput, "env: os:Env-v0 would import a module"),
         (PENDULUM, {"env": "Hoper-v5", "performance": {}}, InvalidInput, "env: .* did you mean Hopper-v5"),
         (PENDULUM, {"success": SLIDER["success"], "performance": {}}, InvalidInput, "success.key: .* no is_success"),
+        (PENDULUM, {"regression": {"margin": None}}, InvalidInput, "regression: margin: is empty"),
         (PENDULUM, {"regression": {}}, InvalidInput, "regression.baseline: missing"),
         (PENDULUM, {"safety": {"limits": {"contact_force": 1}}}, InvalidInput, "safety.* this signal is empty"),
         (PENDULUM, {"safety": {"limits": {"torque": {"hinge": 1}}}}, InvalidInput, "safety.* is empty in hinge"),

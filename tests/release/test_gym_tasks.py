@@ -1,4 +1,4 @@
-"""Our environments against Gymnasium's own."""
+"""Our environments against Gymnasium's own. MJX is slow to compile, so benchmarks/gym_agreement.py checks it."""
 
 import gymnasium
 import numpy as np
@@ -15,11 +15,6 @@ def test_a_native_step_is_gymnasiums(name):
     gaps, terminations = differences(name, "native", 96)
     assert {"obs", "reward", "terminated"} < gaps.keys() and max(gaps.values()) < 1e-6
     assert terminations or name == "HalfCheetah-v5"
-
-
-def test_an_mjx_step_is_gymnasiums():
-    gaps, _ = differences("HalfCheetah-v5", "mjx", 16)
-    assert max(gaps.values()) < 1e-3
 
 
 @pytest.mark.parametrize(

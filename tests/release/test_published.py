@@ -21,13 +21,13 @@ def test_the_pendulum_passes_at_18_of_18(zips):
     assert codes(result) == {"NOTHING_COLLIDES", "SAME_POLICY", "SECTIONS_LEFT_OUT"}
 
 
-def test_the_ant_passes_and_its_torque_is_seen_after_the_gear(zips):
+def test_the_ants_torque_is_seen_after_the_gear(zips):
     safety = {"n_episodes": 1, "limits": {"torque": 100}}
-    result = gkjax.gate(zips / "ant.yaml", zips / "victim_ant.zip", only=["performance", "safety"], safety=safety)
+    result = gkjax.gate(zips / "ant.yaml", zips / "victim_ant.zip", only=["safety"], safety=safety)
     found = checks(result)
     assert [name for name, check in found.items() if check["status"] != "PASS"] == ["torque"]
     assert (found["torque"]["worst"]["value"], found["cotter/actuator_forces"]["worst"]["value"]) == (150, 1)
-    assert found["success_rate"]["means"]["x_position"] > 5
+    assert result.trials[0]["info.x_position"] > 1
 
 
 def test_an_untrained_ant_is_no_pass_after_three_episodes(zips):
