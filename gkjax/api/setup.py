@@ -17,6 +17,7 @@ from gkjax.contract.assumptions import remarks
 from gkjax.contract.draft import GAP, Draft, Incomplete
 from gkjax.contract.fit import check_widths
 from gkjax.contract.load import load_draft
+from gkjax.contract.readers.onnx_metadata import read_metadata
 from gkjax.contract.readers.own import draft_data, dump_draft
 from gkjax.errors import InvalidInput
 from gkjax.files import PathLike
@@ -77,6 +78,10 @@ def inspect(
         raise InvalidInput("contract: missing; give contract=PATH, or policy=PATH for what the policy itself states")
     world, widths = _scene(scene, meanwhile="onnx" if policy else None) if scene else None, None
     naming = world.naming(keys["robot"]) if world else Naming(keys["robot"])
+    if not contract and read_metadata(config, "policy") is None:
+        from gkjax.policy.onnx_file import read_model
+
+        read_model(config)  # it says what kind of file this is instead
     draft = load_draft(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
     if policy:
         from gkjax.policy.reference import policy_widths

@@ -14,7 +14,7 @@ from gkjax.contract.rewrite import Rewriter
 from gkjax.physics.scene import load_scene
 from gkjax.pipeline.arrays import slots
 from tests.contract.samples import CART, CONFIGS, HOLOSOMA, MJLAB, MJLAB_TERMS, ORDER, exported
-from tests.support import codes, edited
+from tests.support import SAMPLES, codes, edited
 
 SCENE = load_scene(CART).naming()
 
@@ -109,6 +109,13 @@ def test_mjlabs_linear_velocity_is_read_where_the_scene_senses_it(data, tmp_path
     scene = load_scene(data / "traces/mjlab_g1_a/model_xml/scene.xml").naming()
     assert load_contract(policy, scene).imu == "robot/imu_in_pelvis"
     assert load_contract(policy, SCENE).imu is None and "set.imu" in load_contract(policy, SCENE).notes[0]
+
+
+def test_an_archive_that_is_no_policy_gives_no_draft():
+    with pytest.raises(InvalidInput, match=r"trace_v1\.npz: not text"):
+        gkjax.inspect(SAMPLES / "trace_v1.npz")
+    with pytest.raises(Unsupported, match="a Stable-Baselines3 archive"):
+        gkjax.inspect(policy=SAMPLES / "sb3/ppo.zip")
 
 
 def test_the_anymal_from_its_metadata_alone_and_without_jax(data, tmp_path):

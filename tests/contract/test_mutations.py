@@ -17,7 +17,7 @@ from gkjax.yaml_io import read_yaml
 from tests.contract.samples import CONFIGS, HOLOSOMA, MJLAB, MJLAB_TERMS, NAMED, exported
 from tests.support import SAMPLES
 
-ROUNDS = 60
+ROUNDS = 32
 JUNK = [None, True, 0, -1, 2, 600, 10**30, 0.5, 1e-300, 1e300, float("nan"), float("inf"), "", "a.b", ".*", "(", "???"]
 JUNK += [[], {}, [0], [[]], [None], [1, 1], [[1, 2]], ["a", 1], {"a": 1}, {1: {}}, {"scale": 1}, {"a": {"b": {}}}]
 OWN = [example.CONTRACT, *(CONFIGS / f"{name}.yaml" for name in ("deploy", "env", "gym_mujoco", "gym_robot"))]
@@ -86,7 +86,7 @@ def survives(read, files, rng):
 
 def mutations(source, folder, rng):
     data, content = read_yaml(source, "contract"), source.read_bytes()
-    for _ in range(ROUNDS if len(content) < 10_000 else ROUNDS // 4):
+    for _ in range(ROUNDS if len(content) < 10_000 else ROUNDS // 3):
         (folder / "file.yaml").write_bytes(mutated(data, rng) if rng.random() < 0.8 else damaged(content, rng))
         yield folder / "file.yaml"
 

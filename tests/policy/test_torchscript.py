@@ -27,7 +27,9 @@ def rewritten(name, folder, change):
 
 @pytest.mark.parametrize("name", ["mlp", "lstm", "gru", "mixed", "residual", "traced"])
 def test_actions_are_pytorchs(name):
-    actions = rollout(load_policy(FOLDER / f"{name}.pt"), VALUES["obs"][None])[0]
+    """One goes on to JAX. The others stop at ONNX, whose operators have tests of their own."""
+    path, obs = FOLDER / f"{name}.pt", VALUES["obs"]
+    actions = rollout(load_policy(path), obs[None])[0] if name == "gru" else run_onnxruntime(path, obs)
     np.testing.assert_allclose(actions, VALUES[name], rtol=0, atol=1e-5)
 
 

@@ -1,5 +1,6 @@
 """The text entries of a policy file, and what to make of one whose entries are in no known format."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,11 @@ def read_metadata(path: PathLike, what: str) -> dict[str, str] | None:
     try:
         with existing_file(path, what, MAX_POLICY_BYTES).open("rb") as stream:
             start = stream.read(len(_ZIP))
-    except OSError:
+            members = zipfile.ZipFile(stream).namelist() if start == _ZIP else []
+    except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError):
         return None  # whoever reads it next says why
     if not start.startswith(_ONNX):
-        return {} if start == _ZIP else None
+        return {} if any(name.endswith("/constants.pkl") for name in members) else None
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
