@@ -30,8 +30,8 @@ def set_fields(batch: Batch, world: World) -> None:
 class NativeSimulations:
     """Kept for the next chunk when closed, since a `Batch` copies the model with all its meshes."""
 
-    def __init__(self, plant: Plant, lanes: int, idle: list["NativeSimulations"], watched: frozenset[str]) -> None:
-        self._plant, self._idle = plant, idle
+    def __init__(self, plant: Plant, lanes: int, watched: frozenset[str]) -> None:
+        self._plant = plant
         self._batch = Batch(plant.model, lanes, nthread=1, persistent=needs_whole_data(plant, watched))
         self._derived = Derived(plant, self._batch, watched)
         self.watched = self._derived.watched
@@ -43,12 +43,13 @@ class NativeSimulations:
         self._ctrl = np.zeros((lanes, self._every, plant.model.nu))
         self._out = {name: np.zeros(part[:, : self._stride].shape) for name, part in zip(_RECORD, self._reading)}
 
-    def load(self, world: World) -> None:
-        self._gains = world.gains
+    def load(self, world: World, idle: list["NativeSimulations"]) -> None:
+        self._gains, self._idle = world.gains, idle
         set_fields(self._batch, world)
 
     def close(self) -> None:
-        self._idle.append(self)
+        idle, self._idle = self._idle, []  # with no cycle left, the memory is freed with the engine
+        idle.append(self)
 
     def place(self, state: State, mask: np.ndarray) -> None:
         self._batch.reset(np.flatnonzero(mask))
@@ -104,6 +105,6 @@ class NativeEngine:
         try:
             simulations = self._idle.pop()
         except IndexError:
-            simulations = NativeSimulations(self.plant, self.lanes, self._idle, self._watched)
-        simulations.load(world)
+            simulations = NativeSimulations(self.plant, self.lanes, self._watched)
+        simulations.load(world, self._idle)
         return simulations

@@ -93,21 +93,30 @@ def _tick(
     return select(live, loop._replace(state=state, carry=carry), loop), _Decision(inputs, live, obs, action)
 
 
+class _PackedTick:
+    """`_tick` over all lanes, with the table and the loop each as one array."""
+
+    def __init__(self, task: Task, policy: Policy) -> None:
+        self._task, self._policy = task, policy
+
+    def fit(self, rows: Any, loop: Loop) -> None:
+        self.rows, self.loops = Packing(rows), Packing(loop)
+
+    def tick(
+        self, params: Any, limit: Array, rows: Array, loop: Array, reading: Reading, stepped: Array
+    ) -> tuple[Array, _Decision]:
+        tick = jax.vmap(partial(_tick, self._task, self._policy, params, limit))
+        new, decision = tick(self.rows.unpack(rows), self.loops.unpack(loop), reading, stepped)
+        return self.loops.pack(new), decision
+
+
 class Driver:
     """The compiled controller for tables of one shape. `run` may be called from several threads at once."""
 
     def __init__(self, task: Task, policy: Policy, devices: Devices) -> None:
-        self._task, self._policy = task, policy
-        self._params = devices.put(policy.params, whole=True)
+        self._params, self._packed = devices.put(policy.params, whole=True), _PackedTick(task, policy)
         self._begin = devices.program(jax.vmap(partial(_begin, task, policy)), arguments=2)
-        self._tick = devices.program(self._tick_packed, arguments=6, whole=2)
-
-    def _tick_packed(
-        self, params: Any, limit: Array, rows: Array, loop: Array, reading: Reading, stepped: Array
-    ) -> tuple[Array, _Decision]:
-        tick = jax.vmap(partial(_tick, self._task, self._policy, params, limit))
-        new, decision = tick(self._rows.unpack(rows), self._loops.unpack(loop), reading, stepped)
-        return self._loops.pack(new), decision
+        self._tick = devices.program(self._packed.tick, arguments=6, whole=2)
 
     def run(
         self,
@@ -126,13 +135,13 @@ class Driver:
         table = single_precision(trials.rows)
         start, physics = resume or jax.device_get(self._begin(table, trials.keys))
         start = start._replace(done=start.done | ~trials.real)
-        self._rows, self._loops = Packing(table), Packing(start)
+        self._packed.fit(table, start)
         last = engine.devices.put(np.int32(limit), whole=True)
-        rows, loop = engine.devices.put((self._rows.pack(table), self._loops.pack(start)))
+        rows, loop = engine.devices.put((self._packed.rows.pack(table), self._packed.loops.pack(start)))
         reading, live = engine.plant.blank_reading(engine.lanes), np.zeros(engine.lanes, bool)
 
         def unpacked() -> Loop:
-            return self._loops.unpack(np.asarray(loop))
+            return self._packed.loops.unpack(np.asarray(loop))
 
         with contextlib.closing(engine.open(trials.world)) as simulations:
             simulations.place(physics, np.ones(engine.lanes, bool))

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, override
 from gkjax.errors import InvalidInput
+from gkjax.memo import while_it_lives
 from gkjax.physics.drives import Rig, build_rig
 from gkjax.physics.engine import Engine, EngineOptions
 from gkjax.physics.engines import make_engine
@@ -58,6 +59,13 @@ class Machine:
     shape: Shape
 
 
+@while_it_lives
+def _compiled(subject: Subject, changes: str) -> tuple[Contract, Layout, Arrays]:
+    contract = override(subject.contract, json.loads(changes)) if changes != "{}" else subject.contract
+    subject.check(contract, "a trial")
+    return contract, *compile_contract(contract, subject.robot.joint_names)
+
+
 class Runner:
     def __init__(self, subject: Subject, engine: str, options: EngineOptions, progress: Progress) -> None:
         self.subject, self.engine, self.options, self.progress = subject, engine, options, progress
@@ -68,17 +76,10 @@ class Runner:
         self._machines: dict[Shape, Machine] = {}
         self.drivers: dict[object, Driver] = {}
         self._warmed: dict[tuple[str, float], Snapshot] = {}
-        self._compiled = cache(self._compile)
         self._pool = Pool()
 
-    def _compile(self, changes: str) -> tuple[Contract, Layout, Arrays]:
-        subject, joints = self.subject, self.subject.robot.joint_names
-        contract = override(subject.contract, json.loads(changes)) if changes != "{}" else subject.contract
-        subject.check(contract, "a trial")
-        return contract, *compile_contract(contract, joints)
-
     def contract(self, trial: Trial) -> tuple[Contract, Layout, Arrays]:
-        return self._compiled(json.dumps(trial.changes))
+        return _compiled(self.subject, json.dumps(trial.changes))
 
     def shape(self, trial: Trial) -> Shape:
         scene, (contract, layout, _) = self.subject.robot.scene, self.contract(trial)

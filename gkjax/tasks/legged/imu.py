@@ -1,6 +1,5 @@
 """An IMU on any body or site. Its signals follow from the state alone, so both engines and a late sensor agree."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 
 from gkjax import names, rotations
 from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.memo import while_it_lives
 from gkjax.physics.engine import Array
 from gkjax.physics.robot import Robot, ancestors
 from gkjax.pipeline import Signals
@@ -44,7 +44,7 @@ def _place(robot: Robot, name: str) -> tuple[int, np.ndarray, np.ndarray]:
     return place
 
 
-@functools.lru_cache(maxsize=64)
+@while_it_lives
 def mount(robot: Robot, name: str | None) -> Mount | None:
     """None for an IMU at the floating base, which needs no work."""
     if name is None:

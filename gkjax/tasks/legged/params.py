@@ -1,6 +1,5 @@
 """A trial's `params`: named axes, or any MuJoCo model field written as `field.element.column`."""
 
-import functools
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from mujoco import batch
 
 from gkjax.errors import InvalidInput, Unsupported, suggest
+from gkjax.memo import while_it_lives
 from gkjax.physics.scene import Scene
 from gkjax.tasks.legged.axes import AXES, MODEL_FIELDS, Draft, read_field
 
@@ -52,7 +52,7 @@ def _rows(scene: Scene, field: str, element: str, where: str) -> Any:
     return model.dof_jntid == found if prefix == "dof" else found
 
 
-@functools.lru_cache(maxsize=8192)
+@while_it_lives
 def field_target(scene: Scene, name: str) -> FieldTarget:
     """Where `opt.impratio`, `dof_damping`, `body_mass.torso` or `geom_friction.floor.0` points."""
     parts, where = name.split("."), f"axis {name}"
