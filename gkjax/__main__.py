@@ -2,6 +2,6 @@
 
 import sys
 
-from gkjax.cli.main import main
+from gkjax.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -1,5 +1,6 @@
 """What every command does around its own work: check the keys, stamp the manifest, write the files."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -91,6 +92,14 @@ def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
     )
 
 
+def _loading_ahead(scene: Path | None) -> contextlib.AbstractContextManager[None]:
+    if scene is None:
+        return contextlib.nullcontext()
+    from gkjax.physics.scene import loading_ahead
+
+    return loading_ahead(scene)
+
+
 def command(function: Callable[P, Result]) -> Callable[P, Result]:
     """Register `function` as a command. It is called with every key, checked, and with defaults filled in."""
     model = _keys_model(function)
@@ -106,7 +115,8 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
         if keys["out"]:
             check_writable(keys["out"])
         began = time.monotonic()
-        result = own.work(**keys)
+        with _loading_ahead(keys.get("scene")):
+            result = own.work(**keys)
         is_own = result.command == function.__name__  # a merge's result is that of the study that was split
         config = config_of(keys) if is_own else result.manifest["config"]
         result = stamp(result, config, time.monotonic() - began)

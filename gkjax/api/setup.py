@@ -1,11 +1,9 @@
 """Commands that get files and say what they hold."""
 
-import importlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Unpack
+from typing import Annotated, Unpack
 
 from pydantic import Field
 
@@ -20,22 +18,7 @@ from gkjax.contract.load import load_draft
 from gkjax.contract.readers.onnx_metadata import read_metadata
 from gkjax.contract.readers.own import draft_data, dump_draft
 from gkjax.errors import InvalidInput
-from gkjax.files import PathLike
 from gkjax.result import Finding, Result, Verdict
-
-if TYPE_CHECKING:
-    from gkjax.physics.scene import Scene
-
-
-def _scene(path: PathLike, meanwhile: str | None) -> "Scene":
-    """Meshes take MuJoCo about as long as the module `meanwhile` takes to import, so the two overlap."""
-    from gkjax.physics.scene import load_scene
-
-    with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(load_scene, path)
-        if meanwhile:
-            importlib.import_module(meanwhile)
-        return loading.result()
 
 
 def _stated(terms: Contract, fitted: bool) -> Result:
@@ -76,7 +59,13 @@ def inspect(
     """What contract do these files state? Writes contract.yaml."""
     if (config := contract or policy) is None:
         raise InvalidInput("contract: missing; give contract=PATH, or policy=PATH for what the policy itself states")
-    world, widths = _scene(scene, meanwhile="onnx" if policy else None) if scene else None, None
+    world = widths = None
+    if policy:
+        from gkjax.policy.reference import policy_widths
+    if scene:
+        from gkjax.physics.scene import load_scene
+
+        world = load_scene(scene)
     naming = world.naming(keys["robot"]) if world else Naming(keys["robot"])
     if not contract and read_metadata(config, "policy") is None:
         from gkjax.policy.onnx_file import read_model
@@ -84,8 +73,6 @@ def inspect(
         read_model(config)  # it says what kind of file this is instead
     draft = load_draft(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
     if policy:
-        from gkjax.policy.reference import policy_widths
-
         widths = policy_widths(policy, draft.contract.inputs)
     try:
         terms = draft.complete()

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from gkjax.cli.commands import commands
-from gkjax.cli.progress import LogLines, open_progress
 from gkjax.cores import reserve_spare_thread
 from gkjax.errors import GkjaxError
 from gkjax.files import write_text
@@ -45,6 +44,8 @@ def leave_refusal(refusal: Result, out: Path) -> None:
 
 def call(name: str, keys: dict[str, Any], out: Path | None, label: str | None = None) -> Result:
     """With a `label`, progress comes as lines that start with it, since other jobs share the terminal."""
+    from gkjax.cli.progress import LogLines, open_progress
+
     reserve_spare_thread()
     with contextlib.closing(LogLines(label) if label else open_progress()) as progress:
         return commands()[name].function(**keys | {"out": out, "progress": progress})

@@ -1,6 +1,7 @@
 """The `gkjax` program."""
 
 import contextlib
+import gc
 import signal
 import sys
 import threading
@@ -12,6 +13,7 @@ from gkjax.cli.job import complain, failure
 from gkjax.errors import InvalidInput, suggest
 
 _HELP = ("-h", "--help")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Terminated(KeyboardInterrupt):
@@ -59,3 +61,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + (signal.SIGTERM if isinstance(interruption, _Terminated) else signal.SIGINT)
     except Exception as error:
         return complain(failure("", error))
+
+
+def program() -> int:
+    """`main` in a process of its own, where the many objects that JAX's import leaves need no collecting."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    code = main()
+    gc.freeze()
+    return code

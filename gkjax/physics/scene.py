@@ -1,6 +1,10 @@
 """Loading an MJCF scene."""
 
+import contextlib
 import hashlib
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +18,7 @@ from gkjax.files import MIB, PathLike, existing_file
 MAX_BYTES = 64 * MIB
 MAX_DOFS = 1024
 
+_AHEAD: ContextVar[tuple[Path, Future["Scene"]] | None] = ContextVar("scene", default=None)
 _JOINT_TRANSMISSIONS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 
 
@@ -108,7 +113,23 @@ def silence_mujoco() -> None:
     config.set()
 
 
+@contextlib.contextmanager
+def loading_ahead(path: PathLike) -> Iterator[None]:
+    """Start on a scene that `load_scene` will be asked for. Its meshes take as long as JAX takes to import."""
+    with ThreadPoolExecutor(1) as pool:
+        token = _AHEAD.set((Path(path), pool.submit(_load, path)))
+        try:
+            yield
+        finally:
+            _AHEAD.reset(token)
+
+
 def load_scene(path: PathLike) -> Scene:
+    ahead = _AHEAD.get()
+    return ahead[1].result() if ahead and ahead[0] == Path(path) else _load(path)
+
+
+def _load(path: PathLike) -> Scene:
     file = existing_file(path, "scene", MAX_BYTES)
     if file.suffix != ".xml":
         raise InvalidInput(f"{file}: scene: MuJoCo reads MJCF only from a name that ends in .xml; give or rename it")
