@@ -141,9 +141,13 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
             sweep.report(call.overrides)
         raise
     except Exception as error:
-        if not sweep.has_begun:
-            raise error if isinstance(error, _CONFIG_ERRORS) else InvalidInput(f"hydra/launcher: {error}") from None
-        print(f"gkjax: the launcher lost a job: {str(error).strip().partition(chr(10))[0]}", file=sys.stderr)
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        if sweep.has_begun:
+            print(f"gkjax: the launcher lost a job: {lines[0]}", file=sys.stderr)
+        elif isinstance(error, _CONFIG_ERRORS):
+            raise
+        else:
+            raise InvalidInput(f"hydra.launcher: no job started ({lines[-1]}); check its settings") from None
     return sweep.report(call.overrides).exit_code if sweep.has_begun else 0
 
 
