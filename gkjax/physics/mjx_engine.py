@@ -62,7 +62,8 @@ class MjxEngine:
         try:
             self._model = self._put_model(lowered)
             usual, at_once = (self.cpu_lanes, room) if on_cpu else (_ACCELERATOR_LANES, 1)
-            chunk = fitting_chunk(options.chunk, usual, self.lane_bytes(lowered), self.device, at_once)
+            self.lane_bytes = self._lane_bytes(lowered)
+            chunk = fitting_chunk(options.chunk, usual, self.lane_bytes, self.device, at_once)
             self._data, self.lanes = self._make_data(lowered, chunk), chunk * len(self.devices.all)
         except (NotImplementedError, ValueError) as error:
             raise Unsupported(f"engine: {self.name} cannot run this scene ({error}); use engine=native") from None
@@ -87,7 +88,7 @@ class MjxEngine:
         """Whether the step was unstable in a way that its numbers hide, and whether a buffer overflowed."""
         return jnp.zeros((), bool), jnp.zeros((), bool)
 
-    def lane_bytes(self, model: mujoco.MjModel) -> int:
+    def _lane_bytes(self, model: mujoco.MjModel) -> int:
         """More than one simulation takes while it steps."""
         arrays = jax.tree.leaves((self._make_data(model, 1), self.plant.blank_reading(1)))
         return _COPIES * sum(array.nbytes for array in arrays)

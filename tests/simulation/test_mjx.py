@@ -131,3 +131,11 @@ def test_the_envelope_is_found_on_mjx_and_confirmed_natively():
     assert (result.exit_code, result.manifest["engine"]) == (0, "mjx")
     assert [result.summary["dead_zone"][axis] for axis in ("vx", "vy")] == [[-0.09, 0.09]] * 2
     assert {row["engine"] for row in result.trials if abs(row["command_vy"]) in (0.09, 0.1)} == {"native"}
+
+
+def test_the_memory_estimate_covers_what_xla_plans(mjx):
+    mjx.run([trial := walk(0.1)], "")
+    engine = mjx.machine(mjx.shape(trial)).engine
+    plan = engine.step._compiled.memory_analysis()
+    planned = plan.temp_size_in_bytes + plan.argument_size_in_bytes + plan.output_size_in_bytes
+    assert planned < engine.lane_bytes * MJX["chunk"] < 20 * planned
