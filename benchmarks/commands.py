@@ -1,21 +1,22 @@
 """Wall time and memory of whole commands, start-up included, with the compilation cache warm.
 
-gkjax fetch && python benchmarks/commands.py envelope margins memory startup biped
+gkjax fetch && python -m benchmarks.commands PART...
 """
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from unittest import mock
 
-from measure import G1, gaitkeeper, gkjax, print_machine, print_row
-
+from benchmarks.measure import G1, GKJAX, Cost, gaitkeeper, gkjax, measure, print_machine, print_row
 from gkjax import stats
 from gkjax.behavior.margins.brackets import CLEAN_RUN, RATE, Criterion
 from gkjax.cores import usable_cores
+from gkjax.files import data_dir
 from gkjax.physics.engine import EngineOptions
 from gkjax.rollout.lab import Lab
 from gkjax.rollout.subject import load_subject
@@ -55,15 +56,37 @@ def margins() -> None:
     print_row("ends tried on fresh seeds", len(ends), "contradicted", contradicted)
 
 
-def memory() -> None:
-    for seeds, seconds in ((4096, 0.1), (4096, 1)):
-        print_row(
-            f"run, {seeds} seeds of {seconds} s, peak MiB",
-            round(gkjax("run", "setup=g1", f"seeds={seeds}", f"seconds={seconds}")[0].peak_mib),
-        )
+def doctor() -> None:
+    before = data_dir() / "g1_retrained/deploy.before_fix.yaml"
+    for words in ([], [f"policy={before.with_name('policy.onnx')}", f"contract={before}"]):
+        cost, result = gkjax("doctor", "setup=g1", *words)
+        print_row("doctor, wall s", cost.wall_s, "CPU s", cost.cpu_s, result["headline"][:100])
+
+
+def growth() -> None:
+    small, large = (gkjax("run", "setup=g1", f"seeds={seeds}", "seconds=0.5")[0] for seeds in (1000, 10_000))
+    for name, before, after in zip(Cost._fields, small, large):
+        print_row(f"1,000 and 10,000 trials, {name}", round(before, 1), round(after, 1), after / before)
+
+
+def cores() -> None:
+    """The process is bound to the cores, so that no library's own threads help the one."""
+    own, walls = sorted(os.sched_getaffinity(0)), []
+    for count in (1, 2):
+        os.sched_setaffinity(0, own[:count])
+        walls.append(gkjax("run", "setup=g1", "seeds=1024", "seconds=3")[0].wall_s)
+    os.sched_setaffinity(0, own)
+    print_row("1,024 trials on one core and on two, wall s", *walls, walls[0] / walls[1])
 
 
 def startup() -> None:
+    """Each is the median of five."""
+    print_row("--help, wall s", statistics.median(measure([*GKJAX, "--help"]).wall_s for _ in range(5)))
+    for words in (["inspect", f"contract={G1['contract']}"], ["inspect", "setup=g1"], ["run", "setup=g1", "seeds=1"]):
+        print_row(f"{' '.join(words)[:30]}, wall s", statistics.median(gkjax(*words)[0].wall_s for _ in range(5)))
+
+
+def compiling() -> None:
     for _ in range(2):  # the first fills the cache
         began = time.monotonic()
         subprocess.run([sys.executable, "-c", _FIRST_STEP, *G1.values()], check=True)
@@ -84,7 +107,7 @@ def biped() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (envelope, margins, memory, startup, biped)}
+    parts = {part.__name__: part for part in (envelope, margins, doctor, growth, cores, startup, compiling, biped)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     names = parser.parse_args().parts

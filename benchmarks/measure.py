@@ -20,6 +20,7 @@ PEERS = {
     "gaitkeeper": ("gaitkeeper[sim]==0.5.4", f"mujoco=={metadata.version('mujoco')}"),
     "cotter": ("cotterbot==0.3.0", "torch==2.13.0"),  # it asks for an older MuJoCo
 }
+GKJAX = (sys.executable, "-m", "gkjax")
 G1 = {
     "policy": data_dir() / "g1_rl_lab/policy.onnx",
     "contract": data_dir() / "g1_rl_lab/deploy.yaml",
@@ -51,7 +52,7 @@ def measure(command: Sequence[Any], verdicts: Sequence[int] = (0, 3, 4, 5)) -> C
 def gkjax(*words: Any, **expected: Any) -> tuple[Cost, dict[str, Any]]:
     """A gkjax command's cost and its result.json."""
     with tempfile.TemporaryDirectory() as out:
-        cost = measure([sys.executable, "-m", "gkjax", *words, f"out={out}"], **expected)
+        cost = measure([*GKJAX, *words, f"out={out}"], **expected)
         return cost, json.loads(Path(out, "result.json").read_text())
 
 

@@ -1,4 +1,4 @@
-"""Policies and configs of other projects: `python benchmarks/readers.py walks | inspect | torchscript PYTHON`."""
+"""Policies and configs of other projects: `python -m benchmarks.readers walks | inspect | torchscript PYTHON`."""
 
 import functools
 import statistics
@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import G1, gkjax, print_machine, print_row
 
+from benchmarks.measure import G1, gkjax, print_machine, print_row
 from gkjax.files import data_dir
 
 H1 = {"policy": "h1_rl_gym/motion.pt", "contract": "h1_rl_gym/h1.yaml", "scene": "h1_rl_gym/scene.xml"}

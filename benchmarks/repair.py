@@ -10,7 +10,7 @@ from typing import Any
 
 import gkjax
 from benchmarks import mistakes
-from benchmarks.measure import measure, print_machine, print_row
+from benchmarks.measure import GKJAX, measure, print_machine, print_row
 from gkjax import example
 from gkjax.contract import Contract, override
 from gkjax.contract.compare import differing
@@ -52,7 +52,7 @@ def known(folder: Path) -> None:
     print_row("config", "answer", "wall s", "CPU s", "walk, of the true one", "at 1 m/s, m", "fields not at fault")
     for files, broken in _known_cases():
         words = (f"{key}={path}" for key, path in zip(("policy", "contract", "scene"), (files[0], broken, files[2])))
-        cost = measure([sys.executable, "-m", "gkjax", "repair", *words, f"out={folder}"])
+        cost = measure([*GKJAX, "repair", *words, f"out={folder}"])
         summary, more = json.loads((folder / "result.json").read_text())["summary"], list[Any]()
         if summary["status"] == "repaired":
             repaired = folder / "repaired.yaml"

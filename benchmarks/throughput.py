@@ -1,6 +1,6 @@
 """Simulated seconds per CPU second on the G1: both engines, bare MuJoCo, and gaitkeeper, side by side.
 
-    gkjax fetch && python benchmarks/throughput.py
+    gkjax fetch && python -m benchmarks.throughput
 
 Every rate leaves start-up and compilation out. The contenders take turns, because a shared machine's speed
 drifts, and each figure is the median over the turns.
@@ -13,9 +13,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from measure import G1, gaitkeeper, print_machine, print_row
 from mujoco.batch import Batch
 
+from benchmarks.measure import G1, gaitkeeper, print_machine, print_row
 from gkjax.behavior.stability import bench
 from gkjax.cores import usable_cores
 from gkjax.physics.engine import EngineOptions

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.support import BIPED, open_lab
 
+os.environ.setdefault("JAX_PLATFORMS", "cpu")  # scripts/gpu_check.py runs the tests that are meant for a GPU
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

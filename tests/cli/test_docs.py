@@ -20,15 +20,15 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["commands.md", "contracts.md", "attacks.md"])
+@pytest.mark.parametrize("page", [page.name for page in sorted(ROOT.glob("docs/*.md")) if examples(page.name, "sh")])
 def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = "".join(examples(page, "sh")).splitlines()
-    assert lines and [main(shlex.split(line)[1:]) for line in lines] == [0] * len(lines)
+    assert [main(shlex.split(line)[1:]) for line in lines] == [5 if " repair " in line else 0 for line in lines]
 
 
 def test_python_runs(capsys):
-    exec(examples("commands.md", "python")[0], {})
+    exec("".join(examples("python.md", "python")), {})
     assert capsys.readouterr().out.startswith("PASS 0")
 
 
@@ -50,8 +50,14 @@ def test_every_axis_is_listed():
 
 
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    def exists(page, name, anchor):
+        if not (target := page.parent / name if name else page).exists() or not anchor:
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
+    assert links and [link for link in links if not exists(*link)] == []
 
 
 def test_batteries_load(tmp_path):

@@ -35,4 +35,4 @@ def test_each_trial_has_its_own_model(lab):
 def test_an_overflow_is_reported_and_decides_nothing():
     result = gkjax.run(*BIPED, seeds=2, seconds=1, engine="warp", chunk=2, max_contacts=1)
     assert "CONTACT_OVERFLOW" in codes(result)
-    assert repr(result.trials) == repr(gkjax.run(*BIPED, seeds=2, seconds=1).trials)
+    assert repr(result.trials) == repr(gkjax.run(*BIPED, seeds=2, seconds=1, engine="native").trials)

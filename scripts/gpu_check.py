@@ -1,0 +1,58 @@
+"""Test MJX and Warp against the native engine on this machine's GPU, time them, and print the table for the docs.
+
+pip install -e '.[cuda,warp,dev]' && gkjax fetch && python -m scripts.gpu_check
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+
+from benchmarks.measure import G1, print_machine, print_row
+from benchmarks.throughput import engine_rate
+from gkjax.cores import usable_cores
+from gkjax.files import data_dir
+from gkjax.physics.engine import EngineOptions
+from gkjax.rollout.lab import Lab
+from gkjax.rollout.subject import load_subject
+from gkjax.tasks.legged.trial import Trial, steady
+
+
+def passes(engine: str, platform: str) -> bool:
+    """In a process of its own, which has ended before this one takes the GPU's memory."""
+    platforms = ",".join(dict.fromkeys([platform, "cpu"]))
+    environment = os.environ | {"JAX_PLATFORMS": platforms, "GKJAX_DATA": str(data_dir())}
+    line = [sys.executable, "-m", "pytest", "-q", f"tests/simulation/test_{engine}.py"]
+    return subprocess.run(line, env=environment, check=False).returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--platform", default="cuda", help="cpu tries this script without a GPU")
+    parser.add_argument("--engines", nargs="+", choices=["mjx", "warp"], default=["mjx", "warp"])
+    parser.add_argument("--chunks", nargs="+", type=int, default=[1024, 4096, 16384])
+    parser.add_argument("--seconds", type=float, default=2.0)
+    args = parser.parse_args()
+    passed = {engine: passes(engine, args.platform) for engine in args.engines}
+
+    import jax
+
+    if jax.default_backend() != {"cuda": "gpu"}.get(args.platform, args.platform):
+        sys.exit(f"JAX runs on the {jax.default_backend()}; install the cuda extra, or give --platform")
+    subject, trial = load_subject(*G1.values()), Trial(seconds=args.seconds, schedule=steady((0.5, 0, 0)))
+    print_machine()
+    print_row("Engine", "Device", "Chunk", "Simulated s per wall s", "Parity tests")
+    print_row(*["---"] * 5)
+    for engine, chunk in [("native", 128), *((engine, chunk) for engine in args.engines for chunk in args.chunks)]:
+        lab = Lab(subject, engine, EngineOptions(usable_cores(), chunk))
+        _, rate = engine_rate(
+            lab, trial, chunk * (usable_cores() if engine == "native" else jax.local_device_count())
+        )()
+        ran = lab.manifest()  # it says native where an engine failed its probe
+        verdict = {True: "pass", False: "FAIL", None: ""}[passed.get(engine)]
+        print_row(ran["engine"], f"{ran['devices']} x {ran['device']}", ran["chunk"], round(rate, 1), verdict)
+    return 0 if all(passed.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
