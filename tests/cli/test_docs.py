@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import gkjax.example
 from gkjax.behavior.jobs.spec import load_task
 from gkjax.cli.main import main
 from gkjax.contract import load_contract
@@ -30,6 +31,12 @@ def test_commands_run(page, tmp_path, monkeypatch):
 def test_python_runs(capsys):
     exec("".join(examples("python.md", "python")), {})
     assert capsys.readouterr().out.startswith("PASS 0")
+
+
+def test_the_policy_example_runs(monkeypatch):
+    monkeypatch.chdir(gkjax.example.POLICY.parent)
+    exec(examples("policies.md", "python")[0], names := {})
+    assert names["action"].shape == (names["policy"].action_width,)
 
 
 def test_files_load(tmp_path):
