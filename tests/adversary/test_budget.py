@@ -2,11 +2,13 @@
 
 import io
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import gkjax
 from gkjax import InvalidInput
@@ -14,7 +16,11 @@ from gkjax.adversary.budget import Budget
 from gkjax.adversary.curve import bracket
 from gkjax.adversary.reward import adversary_step
 from gkjax.arena.arena import Gauge
-from gkjax.arena.episodes import Success
+from gkjax.arena.episodes import Case, Success
+from gkjax.physics.engine import EngineOptions
+from gkjax.release.battery import battery_of
+from gkjax.release.opening import open_arena
+from gkjax.rollout.driver import single_precision, take
 from gkjax.tasks.task import Info
 from tests.release.toys import BIPED, SLIDER, battery, seek
 from tests.support import codes
@@ -68,6 +74,26 @@ def test_a_legged_budget_of_nothing_changes_no_bit_and_a_fault_enters_the_histor
     sensed = 0.25 * (arrays["qvel"][:-1, 3:6] + arrays["shift.gyro"][1:])
     np.testing.assert_allclose(arrays["obs"][3:, :9], np.hstack([sensed[:-2], sensed[1:-1], sensed[2:]]), atol=1e-6)
     assert shown.summary["reproduced"]
+
+
+def test_each_legged_term_is_in_its_own_unit(tmp_path):
+    arena = open_arena(battery_of(BIPED, tmp_path), tmp_path, None).arena
+    table = arena.table(arena.engine("native", EngineOptions(1, 1)), [[Case(3)]])
+    row = take(single_precision(table.rows), 0)
+    sizes = {"gyro": 1, "gravity": 2, "command": 3, "command_yaw": 4, "encoder": 5, "joint_speed": 6}
+    shifts = {term: np.full(arena.terms[term], size, np.float32) for term, size in sizes.items()}
+
+    @jax.jit
+    def step(row):
+        state = arena.task.start(row, table.keys[0])[0]
+        change = arena.observe(row, state, shifts)[1] - arena.observe(row, state, {})[1]
+        return change, arena.act(row, state, jnp.zeros(12), {"push": np.float32([30, 40])})[1].force
+
+    change, force = step(row)
+    scaled = [[0.25] * 9, [2] * 9, [6, 6, 2] * 3, [5] * 36, [0.3] * 36, [0] * 42]  # by the contract's scales
+    np.testing.assert_allclose(change, np.concatenate(scaled), atol=1e-5)
+    heading = Rotation.from_quat(row.qpos[3:7], scalar_first=True)
+    np.testing.assert_allclose(force.sum(axis=0), heading.apply([30, 40, 0]), atol=1e-4)
 
 
 def test_a_function_has_no_gradient_and_an_action_can_be_attacked(tmp_path):

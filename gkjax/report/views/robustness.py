@@ -6,7 +6,7 @@ from typing import Any
 from gkjax.adversary.budget import budget_text
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, rate
 
-_COLORS = {"random": GREY, "ppo": RED, "gradient": BLUE, "steady_gradient": GREEN}
+_STYLES = {"random": (GREY, "s"), "ppo": (RED, "o"), "gradient": (BLUE, "x"), "steady_gradient": (GREEN, "+")}
 _STOPS = {
     "won": "until it won every validation episode",
     "timesteps": "all that it had",
@@ -17,12 +17,14 @@ _STOPS = {
 def _curve(check: Mapping[str, Any]) -> Plot:
     def draw(figure: Any) -> None:
         panel, points = figure.subplots(), [point for point in check["curve"] if point["episodes"]]
-        for name in (name for name in _COLORS if name in check["attacks"]):
+        for name in (name for name in _STYLES if name in check["attacks"]):
+            color, marker = _STYLES[name]
             own = [point for point in points if point["attack"] in (name, "clean")]
             scales = [point["scale"] for point in own]
-            panel.plot(scales, [point["success_rate"] for point in own], marker="o", color=_COLORS[name], label=name)
+            rates = [point["success_rate"] for point in own]
+            panel.plot(scales, rates, marker=marker, markersize=9, fillstyle="none", color=color, label=name)
             low, high = ([point["success_rate_ci95"][side] for point in own] for side in (0, 1))
-            panel.vlines(scales, low, high, color=_COLORS[name], alpha=0.3)
+            panel.vlines(scales, low, high, color=color, alpha=0.3)
         panel.axhline(check["min_success_rate"], color=AMBER, linestyle="--", linewidth=1)
         panel.set(xlabel=f"times the budget of {budget_text(check['budgets'])}", ylabel="success", ylim=(-0.05, 1.05))
         panel.legend()
