@@ -8,7 +8,7 @@ from gkjax.adversary.budget import Budget, budget_text
 from gkjax.adversary.curve import bracket
 from gkjax.adversary.direct import direct_attackers, why_no_gradient
 from gkjax.adversary.duel import Duel
-from gkjax.adversary.stored import FILE, Training, to_bytes
+from gkjax.adversary.stored import FEWEST_STEPS, FILE, Training, to_bytes
 from gkjax.adversary.zoo import Zoo
 from gkjax.arena.episodes import Episode, draw, sane, success_rate
 from gkjax.arena.player import Entrant
@@ -58,6 +58,9 @@ def _trained(bench: Bench, section: Adversarial, duel: Duel) -> tuple[Entrant, T
     found = recruit(bench.player, duel, Effort(bench.seed, steps, section.max_seconds), zoo)
     about = found.adversary.about
     bench.findings += found.findings
+    if about.training.steps < FEWEST_STEPS and any(duel.budget.sizes.values()):
+        text = f"after {about.training.steps:,} steps PPO is little more than noise; give it {FEWEST_STEPS:,} or more"
+        bench.findings.append(Finding("WEAK_ADVERSARY", text))
     bench.files[FILE] = to_bytes(found.adversary)
     bench.manifest["adversary_sha256"] = hashlib.sha256(bench.files[FILE]).hexdigest()
     bench.summary["adversary"] = {"reused": found.reused, "key": about.key, **about.training.model_dump()}

@@ -25,7 +25,7 @@ from gkjax.arena.victim import load_victim
 from gkjax.cli.main import main
 from gkjax.physics.engine import EngineOptions
 from tests.policy.models import model, node
-from tests.release.toys import SLIDER, battery
+from tests.release.toys import SLIDER, battery, seek
 from tests.support import SAMPLES, codes
 
 pytestmark = pytest.mark.xdist_group("adversary")
@@ -112,6 +112,7 @@ def test_the_goal_is_untouched_and_a_training_cut_short_is_no_pass(trainings, tm
     section = {"epsilon": 0.05, "n_episodes": 4, "max_seconds": 1, "curve": False, "zoo_root": "zoo"}
     result = gkjax.attack(battery(tmp_path, SLIDER, adversarial=section), seeker(tmp_path), out=tmp_path / "out")
     assert result.verdict == "INCONCLUSIVE" and not (tmp_path / "zoo").exists()
+    assert "WEAK_ADVERSARY" in codes(result)
     row = result.trials[-1]
     arrays = np.load(io.BytesIO(gkjax.replay(tmp_path / "out", row["trial"], video="auto").files["episode.npz"]))
     assert (
@@ -120,6 +121,15 @@ def test_the_goal_is_untouched_and_a_training_cut_short_is_no_pass(trainings, tm
     )
     true = np.cumsum([0, *arrays["action"][:-1, 0].clip(-1, 1)])
     np.testing.assert_allclose(np.abs(arrays["obs"][:, 1] - true), 0.05, atol=1e-6)
+
+
+def test_a_failed_training_is_an_error_and_not_noise(tmp_path, monkeypatch):
+    def diverge(*_, **__):
+        raise FloatingPointError("PPO diverged at update 3")
+
+    monkeypatch.setattr("gkjax.adversary.training.train", diverge)
+    with pytest.raises(gkjax.Unsupported, match=r"battery\.yaml: adversarial\.train: PPO diverged"):
+        gkjax.attack(battery(tmp_path, SLIDER, adversarial={"epsilon": 0.1}), seek)
 
 
 def test_jobs_that_share_a_zoo_never_see_half_an_entry(tmp_path):
