@@ -54,6 +54,7 @@ def _config(effort: Effort, environments: int) -> PpoConfig:
         discount=0.98,
         gae_lambda=0.9,
         initial_std=0.7,
+        slow_noise=0.5,
         scaled_value=True,
         seed=effort.seed % 2**31,
     )

@@ -24,6 +24,7 @@ class PpoConfig:
     entropy_bonus: float = 0.0
     initial_std: float = 0.5
     max_grad_norm: float = 1.0
+    slow_noise: float = 0.0  # the share of the exploration's variance that drifts, for effects that take many steps
     scaled_value: bool = False  # for rewards in units that nobody chose
     seed: int = 0
 

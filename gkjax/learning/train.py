@@ -68,7 +68,7 @@ def train(
     use_disk_cache()
     with jax.default_device(engine.device):
         tables = [table._replace(rows=single_precision(table.rows)) for table in tables]
-        episodes = Episodes(task, view)
+        episodes = Episodes(task, view, action_width, config.slow_noise)
         env, _ = jax.eval_shape(episodes.start, take(tables[0].rows, 0), np.zeros(2, np.uint32))
         critic = Mlp((*config.hidden, 1), last_gain=0.01 if config.scaled_value else 1.0)
         networks = Networks(Mlp((*config.hidden, action_width), last_gain=0.01), critic)

@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from gkjax.learning.episodes import Episodes
 from gkjax.learning.export import to_onnx
 from gkjax.learning.networks import Moments
 from gkjax.learning.ppo import Experience, PpoConfig, advantages
@@ -99,6 +100,12 @@ def test_advantages_bootstrap_at_a_time_limit_and_not_at_a_failure():
         0 + 0.25 * -1,
         1 - 2,
     ]
+
+
+def test_slow_exploration_is_standard_normal_and_remembers():
+    keys = jax.random.split(jax.random.PRNGKey(0), 300)
+    noise = np.asarray(jax.lax.scan(Episodes(None, None, 500, 0.5)._noise, jnp.zeros(500), keys)[1])[100:]
+    assert (noise.var(), np.mean(noise[10:] * noise[:-10])) == pytest.approx((1, 0.5 * 0.97**10), abs=0.03)
 
 
 def test_running_moments_equal_those_of_all_the_data():
