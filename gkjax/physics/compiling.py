@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from gkjax.files import cache_dir
+from gkjax.physics.traced import traced_before
 
 T = TypeVar("T")
 
@@ -31,18 +32,28 @@ def cpu_options(device: Any) -> dict[str, Any] | None:
 
 
 class Program:
-    """`jax.jit(function)` for arguments of one shape, compiled by whichever thread calls it first."""
+    """`jax.jit(function)` for arguments of one shape, compiled by whichever thread calls it first.
 
-    def __init__(self, function: Callable[..., Any], device: Any, **options: Any) -> None:
-        self._jitted = jax.jit(function, **options, compiler_options=cpu_options(device))
+    With an `origin`, which holds all that `function` depends on, later runs need not trace it.
+    """
+
+    def __init__(self, function: Callable[..., Any], device: Any, origin: Any = None, **options: Any) -> None:
+        self._function, self._origin = function, origin
+        self._options = options | {"compiler_options": cpu_options(device)}
         self._device, self._lock = device, threading.Lock()
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *args: Any) -> Any:
         if self._compiled is None:
             with self._lock, jax.default_device(self._device):
-                self._compiled = self._compiled or self._jitted.lower(*args).compile()
+                self._compiled = self._compiled or self._compile(args)
         return self._compiled(*args)
+
+    def _compile(self, args: Any) -> Callable[..., Any]:
+        function = self._function
+        if self._origin is not None and self._device.platform == "cpu":
+            function = traced_before(function, self._origin, args, "cpu")
+        return jax.jit(function, **self._options).lower(*args).compile()
 
 
 def select(condition: Any, chosen: T, otherwise: T) -> T:

@@ -29,10 +29,10 @@ class Devices:
         place = NamedSharding(self._mesh, _WHOLE if whole else _BY_LANE) if self._mesh else self.all[0]
         return jax.device_put(tree, place)
 
-    def program(self, function: Callable[..., Any], arguments: int, whole: int = 0) -> Program:
+    def program(self, function: Callable[..., Any], arguments: int, whole: int = 0, origin: Any = None) -> Program:
         """`function` on each device's own lanes. The first `whole` of its `arguments` have no lanes."""
         if not (mesh := self._mesh):
-            return Program(function, self.all[0])
+            return Program(function, self.all[0], origin)
         specs = (_WHOLE,) * whole + (_BY_LANE,) * (arguments - whole)
         sharded = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_BY_LANE, check_vma=False)
         places = tuple(NamedSharding(mesh, spec) for spec in specs)  # left to JAX, an empty array would be whole

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from gkjax.physics.devices import Devices
+from gkjax.physics.traced import storable
 
 Array = Any  # NumPy on the native engine, JAX on MJX
 
@@ -37,6 +38,9 @@ class Reading(NamedTuple):
     effort: Array  # (substeps, nv) the actuators' joint forces during each substep
     sensors: Array  # (nsensordata,) during the last substep, or what the plant's `sensing` reads
     diverged: Array  # () the numbers above mean nothing
+
+
+storable(State, Inputs, Reading)
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,13 +49,13 @@ def _sense(sensing: Sensing, model: Any, data: Any) -> Array:
 class MjxEngine:
     name = "MJX"
     cpu_lanes = 32
-    is_reentrant = True  # whether several threads or devices may step at once
+    is_pure_jax = True  # so that it can be stored, and several threads or devices may step at once
     skips_finished = False
 
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         self.plant, self.device, self.overflowed = plant, jax.local_devices()[0], 0
         on_cpu, local = self.device.platform == "cpu", jax.local_devices()
-        room = (mjx_workers(max(options.threads, len(local))) if on_cpu else len(local)) if self.is_reentrant else 1
+        room = (mjx_workers(max(options.threads, len(local))) if on_cpu else len(local)) if self.is_pure_jax else 1
         self.devices = Devices(local[: room if options.spread else 1])
         self.workers = min(options.threads, room // len(self.devices.all)) if on_cpu else 1
         lowered, self.changes = self._lower(options)
@@ -72,7 +72,8 @@ class MjxEngine:
                 raise Unsupported(f"engine: {self.name} cannot vary {name} between trials; use engine=native")
         if len(self.devices.all) > 1:  # a constant that is committed to one device would tie the program to it
             self._model, self._data = jax.tree.map(jnp.asarray, jax.device_get((self._model, self._data)))
-        self.step = self.devices.program(jax.vmap(self._advance), arguments=5)
+        origin = (plant, lowered) if self.is_pure_jax else None
+        self.step = self.devices.program(jax.vmap(self._advance), arguments=5, origin=origin)
 
     def _lower(self, options: EngineOptions) -> tuple[mujoco.MjModel, list[str]]:
         iterations = options.iterations or (_ITERATIONS_WHEN_VARIED if options.fields else _ITERATIONS)
@@ -116,10 +117,8 @@ class MjxEngine:
             sane = jnp.all(jnp.abs(jnp.concatenate([new.qpos, new.qvel, new.qacc, ctrl])) <= mujoco.mjMAXVAL)
             after = State(*(getattr(new, name) for name in State._fields))
             unstable, full = self._faults(new)
-            return (after, ctrl), (
-                Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane | unstable | full),
-                full,
-            )
+            reading = Reading(new.qpos, new.qvel, new.qfrc_actuator, sensors, ~sane | unstable | full)
+            return (after, ctrl), (reading, full)
 
         start = (state._replace(qvel=state.qvel + inputs.kick), inputs.ctrl[0])
         (end, _), (steps, full) = jax.lax.scan(substep, start, jnp.arange(plant.substeps))

@@ -19,7 +19,7 @@ class WarpEngine(MjxEngine):
 
     name = "Warp"
     cpu_lanes = 8
-    is_reentrant = False
+    is_pure_jax = False
 
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         try:

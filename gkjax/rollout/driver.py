@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from gkjax.physics.compiling import select
 from gkjax.physics.devices import Devices
 from gkjax.physics.engine import Array, Engine, Inputs, Reading, State, World
+from gkjax.physics.traced import storable
 from gkjax.policy import Policy
 from gkjax.rollout.packing import Packing
 from gkjax.tasks.task import Task
@@ -61,6 +63,9 @@ class _Decision(NamedTuple):
     action: Array
 
 
+storable(_Decision)
+
+
 def stack(trees: Sequence[T]) -> T:
     """Pytrees of one shape as one pytree with a leading axis."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
@@ -97,7 +102,7 @@ class _PackedTick:
     """`_tick` over all lanes, with the table and the loop each as one array."""
 
     def __init__(self, task: Task, policy: Policy) -> None:
-        self._task, self._policy = task, policy
+        self._task, self._policy = task, replace(policy, name="", files=())  # so that a moved file is not traced again
 
     def fit(self, rows: Any, loop: Loop) -> None:
         self.rows, self.loops = Packing(rows), Packing(loop)
@@ -116,7 +121,7 @@ class Driver:
     def __init__(self, task: Task, policy: Policy, devices: Devices) -> None:
         self._params, self._packed = devices.put(policy.params, whole=True), _PackedTick(task, policy)
         self._begin = devices.program(jax.vmap(partial(_begin, task, policy)), arguments=2)
-        self._tick = devices.program(self._packed.tick, arguments=6, whole=2)
+        self._tick = devices.program(self._packed.tick, arguments=6, whole=2, origin=self._packed)
 
     def run(
         self,

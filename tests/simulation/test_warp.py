@@ -22,7 +22,7 @@ def gaps(lab, trials, chunk):
 
 def test_the_g1_as_shipped_walks_as_it_does_natively(g1):
     apart = gaps(open_lab(*g1), [walk(2.0), walk(2.0, seed=1)], chunk=2)
-    print(f"the walks end {max(apart) * 1e3:.2f} mm apart")
+    print(f"the walks end {max(apart):.1e} m apart")
     assert max(apart) < 0.01
 
 

@@ -33,10 +33,6 @@ class Clues:
             self._likeness = (unit := weights / self._norms[:, None]) @ unit.T
         self._known: dict[object, list[Oddity]] = {}
 
-    @property
-    def has_normaliser(self) -> bool:
-        return self._std is not None
-
     def __call__(self, contract: Contract) -> list[Oddity]:
         key = (tuple(contract.terms.items()), contract.history, contract.action.scale)
         if key not in self._known:
