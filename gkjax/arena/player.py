@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from gkjax.arena.arena import LANES, Arena
@@ -52,14 +53,19 @@ class Player:
             self.name = "gymnasium"
         self.reference = "native" if self.name in TITLES else self.name
         self.steps = 0
-        self._engines: dict[tuple[str, int | None, frozenset[str]], Engine] = {}
+        self._engines: dict[tuple[str, int | None, frozenset[str], bool], Engine] = {}
         self._comparisons: list[dict[str, Any]] = []
         self._pool = Pool()
 
-    def engine(self, name: str, lanes: int | None = None, watched: frozenset[str] = frozenset()) -> Engine:
+    def engine(
+        self, name: str, lanes: int | None = None, watched: frozenset[str] = frozenset(), spread: bool = False
+    ) -> Engine:
+        spread = spread and name == "mjx" and jax.local_device_count() > 1
         lanes = lanes or (self.options.chunk if name == self.name else None) or (LANES if name == "native" else None)
-        if (key := (name, lanes, watched)) not in self._engines:
-            self._engines[key] = self.arena.engine(name, replace(self.options, chunk=lanes, watched=watched))
+        if (key := (name, lanes, watched, spread)) not in self._engines:
+            self._engines[key] = self.arena.engine(
+                name, replace(self.options, chunk=lanes, watched=watched, spread=spread)
+            )
         return self._engines[key]
 
     def _chunks(self, engine: Engine, count: int) -> list[list[int]]:
@@ -115,7 +121,8 @@ class Player:
         watched: frozenset[str] = frozenset(),
     ) -> list[Episode]:
         """The episodes on the engine called `name`, in the order of the cases."""
-        states = self.states(entrant, cases, label, self.engine(name, watched=watched), watch) if cases else []
+        engine = self.engine(name, watched=watched, spread=True) if cases else None
+        states = self.states(entrant, cases, label, engine, watch) if engine else []
         episodes = [self.arena.episode(case, entrant.inner(state), name) for case, state in zip(cases, states)]
         self.steps += sum(episode.length for episode in episodes)
         return episodes

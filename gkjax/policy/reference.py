@@ -20,23 +20,6 @@ IR_VERSION = 10
 FATAL_ONLY = 4
 
 
-def run_onnxruntime(path: PathLike, obs: np.ndarray, reset: np.ndarray | None = None) -> np.ndarray:
-    """Float32 actions `(T, action_width)` for observations `(T, obs_width)`, taken as one sequence.
-
-    Recurrent state is zero at the first row and at each row where `reset`, of shape `(T,)`, is true.
-    """
-    model, _ = read_model(path)
-    with naming(Path(path).expanduser()):
-        interface = prepare(model)
-        obs = np.asarray(obs)
-        if obs.shape[1:] != (interface.obs_width,) or not len(obs):
-            raise InvalidInput(f"observations have shape {obs.shape}; give (rows, {interface.obs_width})")
-        reset = np.zeros(len(obs), bool) if reset is None else np.asarray(reset)
-        if reset.shape != (len(obs),):
-            raise InvalidInput(f"reset has shape {reset.shape}; give one flag for each of {len(obs)} rows")
-        return run_sequence(model, interface, obs, reset)[0].astype(np.float32)
-
-
 def _stated_width(model: onnx.ModelProto, interface: Interface) -> int:
     """Of the action, or 0."""
     action = next(value for value in model.graph.output if value.name == interface.outputs[0])

@@ -7,8 +7,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import gkjax
 from gkjax import example
-from gkjax.policy.reference import run_onnxruntime
 from tests.diagnosis.harness import CONTRACT
+from tests.policy.models import run_onnxruntime
 
 WIDTH = CONTRACT.obs_width
 

@@ -5,9 +5,18 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from gkjax.policy.reference import run_onnxruntime
+from gkjax.policy.interface import prepare
+from gkjax.policy.onnx_file import read_model
+from gkjax.policy.reference import run_sequence
 
 TOLERANCE = 1e-4
+
+
+def run_onnxruntime(path, obs, reset=None):
+    """The actions for `obs` taken as one sequence, with the recurrent state zeroed where `reset` is true."""
+    graph, _ = read_model(path)
+    reset = np.zeros(len(obs), bool) if reset is None else reset
+    return run_sequence(graph, prepare(graph), np.asarray(obs), reset)[0].astype(np.float32)
 
 
 def node(op_type, inputs, outputs, **attributes):

@@ -10,8 +10,7 @@ import pytest
 from onnx import TensorProto
 
 from gkjax.policy import load_policy
-from gkjax.policy.reference import run_onnxruntime
-from tests.policy.models import TOLERANCE, disagreement, lstm, mlp, model, node, random, rollout, save
+from tests.policy.models import TOLERANCE, disagreement, lstm, mlp, model, node, random, rollout, run_onnxruntime, save
 
 CUBE = {"obs": [1, 2, 3]}
 WEIGHTS = {"w": random(2, 12, 3), "r": random(2, 12, 4), "b": random(2, 24)}
@@ -125,8 +124,8 @@ def test_products_ask_for_full_precision(tmp_path):
 
 def test_reference_runs_without_jax(tmp_path):
     code = (
-        "import sys; from gkjax.policy.reference import run_onnxruntime;"
-        "print(run_onnxruntime(sys.argv[1], [[0] * 6]).shape, 'jax' in sys.modules)"
+        "import sys; from gkjax.policy.reference import policy_widths;"
+        "print(policy_widths(sys.argv[1]), 'jax' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code, save(mlp(), tmp_path)], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("(1, 3) False\n", "")
+    assert (done.stdout, done.stderr) == ("(6, 3) False\n", "")

@@ -14,8 +14,7 @@ from gkjax.errors import GkjaxError, InvalidInput, Unsupported
 from gkjax.policy import load_policy
 from gkjax.policy.limits import MAX_FILE_BYTES
 from gkjax.policy.ops import OPS
-from gkjax.policy.reference import run_onnxruntime
-from tests.policy.models import lstm, mlp, model, node, random, save
+from tests.policy.models import lstm, mlp, model, node, random, run_onnxruntime, save
 
 HUGE = [10**6, 10**6]
 EXTERNAL = {"save_as_external_data": True, "location": "weights.data", "size_threshold": 0}
@@ -153,14 +152,6 @@ def test_external_weights_stay_in_the_models_folder(tmp_path, location):
 def test_a_wrong_conversion_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(OPS, "Elu", dataclasses.replace(OPS["Elu"], function=OPS["LeakyRelu"].function))
     assert "disagrees with onnxruntime on output actions" in refusal(save(mlp(), tmp_path), Unsupported)
-
-
-def test_reference_checks_its_arguments(tmp_path):
-    path = save(mlp(), tmp_path)
-    with pytest.raises(InvalidInput, match=r"give \(rows, 6\)"):
-        run_onnxruntime(path, random(4, 5))
-    with pytest.raises(InvalidInput, match="each of 4 rows"):
-        run_onnxruntime(path, random(4, 6), np.zeros(3, bool))
 
 
 @settings(max_examples=150)

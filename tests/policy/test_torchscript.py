@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from gkjax import GkjaxError, InvalidInput, Unsupported, load_policy
 from gkjax.policy.onnx_file import read_model
-from gkjax.policy.reference import run_onnxruntime
-from tests.policy.models import rollout
+from tests.policy.models import rollout, run_onnxruntime
 from tests.support import SAMPLES
 
 FOLDER = SAMPLES / "torchscript"
