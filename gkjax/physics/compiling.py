@@ -39,7 +39,7 @@ class Program:
 
     def __init__(self, function: Callable[..., Any], device: Any, origin: Any = None, **options: Any) -> None:
         self._function, self._origin = function, origin
-        self._options = options | {"compiler_options": cpu_options(device)}
+        self._options: dict[str, Any] = options | {"compiler_options": cpu_options(device)}
         self._device, self._lock = device, threading.Lock()
         self._compiled: Callable[..., Any] | None = None
 

@@ -74,7 +74,7 @@ def traced_before(function: Callable[..., Any], origin: Any, args: Any, platform
         return function
     if (program := _read(file := cache_dir() / "traced" / key)) is None:
         leaves, tree = jax.tree.flatten(args)
-        flat = jax.jit(lambda *given: function(*tree.unflatten(given)))
+        flat = jax.jit(lambda *given: function(*jax.tree.unflatten(tree, given)))
         shapes = [jax.ShapeDtypeStruct(own.shape, own.dtype) for own in map(jax.typeof, leaves)]
         program = bytes(jax.export.export(flat, platforms=[platform])(*shapes).serialize())
         with contextlib.suppress(InvalidInput), replacing(file) as scratch:  # with no cache, runs are only slower
