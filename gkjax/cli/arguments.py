@@ -1,6 +1,7 @@
 """From what the user typed to what Hydra's grammar accepts."""
 
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +32,7 @@ class Invocation:
     overrides: list[str] = field(default_factory=list)
     out: Path | None = None
     folders: list[str] = field(default_factory=list)  # for `results`, the one key that takes several paths
+    entries: dict[str, tuple[str, str]] = field(default_factory=dict)  # stand-in keys, and the entry that each is
 
     @property
     def only_prints(self) -> bool:
@@ -57,21 +59,36 @@ def _path(call: Invocation, key: str, value: str, sweep: bool) -> None:
         call.overrides.append(f"{key}=" + ",".join(map(literal, value.split(",") if sweep else [value])))
 
 
+def _entry(call: Invocation, root: str, inner: str, value: str) -> None:
+    """The whole of `inner` is one key of the dict `root`. A sweep keeps one override of a key, so it gets its own."""
+    if call.multirun:
+        stand_in = f"{root}_entry_{zlib.crc32(inner.encode())}"
+        call.entries[stand_in] = (root, inner)
+        call.overrides.append(f"++{stand_in}={value}")
+    else:
+        call.overrides.append(f"++{root}={{{inner}:{value}}}")
+
+
+def _hydra_folder(call: Invocation, key: str, value: str) -> None:
+    if key == "hydra.sweep.subdir" or "${" in value:
+        raise InvalidInput(f"{key}: gkjax names its own folders; give a plain path as out=")
+    _path(call, "out", value, sweep=False)
+
+
 def _override(call: Invocation, command: Command, word: str) -> None:
     key, _, value = word.partition("=")
     key = key.lstrip("+")
     root, _, inner = key.partition(".")
-    if root.split("/")[0] == "hydra" or (root == "setup" and "scene" in command.keys):
+    if key in ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"):
+        _hydra_folder(call, key, value)
+    elif root.split("/")[0] == "hydra" or (root == "setup" and "scene" in command.keys):
         call.overrides.append(word)
     elif root not in command.keys:
         raise InvalidInput(f"{root}: unknown key; {suggest(root, command.keys)}")
     elif key in command.paths:
         _path(call, key, value, call.multirun)
     elif inner and (root != "set" or not re.fullmatch(r"[\w.]+", inner, re.ASCII)):
-        swept = call.multirun and "," in value and not value.startswith(("[", "{"))  # the whole of `inner` is one key
-        call.overrides.append(
-            f"++{root}=" + ",".join(f"{{{inner}:{v}}}" for v in (value.split(",") if swept else [value]))
-        )
+        _entry(call, root, inner, value)
     else:
         call.overrides.append(f"++{key}={value}")
 

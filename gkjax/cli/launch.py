@@ -51,6 +51,17 @@ def _keys(config: DictConfig) -> dict[str, Any]:
     return dict(keys)
 
 
+def _keys_of_a_job(config: DictConfig, call: Invocation) -> dict[str, Any]:
+    keys = _keys(config)
+    if keys["out"] and not call.out:
+        raise InvalidInput("out: a sweep takes it only from the command line; add out=DIR")
+    for stand_in, (root, inner) in call.entries.items():
+        if not isinstance(given := keys[root] or {}, dict):
+            raise InvalidInput(f"{root}: has no entry {inner}; write {root}=VALUE")
+        keys[root] = given | {inner: keys.pop(stand_in)}
+    return keys
+
+
 def _refusal(error: Exception) -> InvalidInput:
     if isinstance(error, OverrideParseException):
         return InvalidInput(f"{error.override.lstrip('+')}: cannot be read; check its brackets, commas and quotes")
@@ -85,6 +96,7 @@ def _count_jobs(overrides: list[str]) -> int | None:
     sweeps = [own for own in OverridesParser.create().parse_overrides(overrides) if own.is_sweep_override()]
     if not sweeps or any(own.value_type in (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP) for own in sweeps):
         return None
+    sweeps = list({own.get_key_element(): own for own in sweeps}.values())
     count = math.prod(sum(1 for _ in itertools.islice(own.sweep_iterator(), MAX_JOBS + 1)) for own in sweeps)
     if not 0 < count <= MAX_JOBS:
         raise InvalidInput(f"-m: a sweep takes 1 to {MAX_JOBS} jobs; to vary seeds or physics, use seeds= or grid")
@@ -132,13 +144,13 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
 
     def job(config: DictConfig) -> None:
         state = HydraConfig.get()
-        sweep.run_job(state.job.num, lambda: _keys(config), state.launcher)
+        sweep.run_job(state.job.num, lambda: _keys_of_a_job(config, call), state.launcher)
 
     try:
         _hydra(job, root, call)
     except KeyboardInterrupt:
         if sweep.has_begun:
-            sweep.report(call.overrides)
+            sweep.report()
         raise
     except Exception as error:
         lines = str(error).strip().splitlines() or [type(error).__name__]
@@ -148,7 +160,7 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
             raise
         else:
             raise InvalidInput(f"hydra.launcher: no job started ({lines[-1]}); check its settings") from None
-    return sweep.report(call.overrides).exit_code if sweep.has_begun else 0
+    return sweep.report().exit_code if sweep.has_begun else 0
 
 
 def launch(name: str, command: Command, call: Invocation) -> int:

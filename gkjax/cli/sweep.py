@@ -81,10 +81,10 @@ class Sweep:
     def has_begun(self) -> bool:
         return self._records.exists()
 
-    def report(self, overrides: list[str]) -> Result:
+    def report(self) -> Result:
         """Write and print the sweep's result. The jobs' chunks stay for as long as one is unfinished."""
         jobs, manifests = self._read()
-        result = stamp(summarise(self._name, jobs), {"overrides": overrides}, time.monotonic() - self._began)
+        result = stamp(summarise(self._name, jobs), {"out": str(self._root.absolute())}, time.monotonic() - self._began)
         write_result(result, self._root)
         if result.verdict != Verdict.UNFINISHED:
             for number, manifest in manifests.items():

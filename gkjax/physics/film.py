@@ -49,7 +49,7 @@ def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
         if done.returncode:
             cause = done.stdout.strip() or "the renderer could not start"
-            raise Unsupported(f"video: {cause}; it needs OpenGL (on Linux, libegl1), and mp4 also gkjax[video]")
+            raise Unsupported(f"video: {cause}; it needs OpenGL (on Linux, libegl1), and mp4 also the video extra")
         return video.read_bytes()
 
 

@@ -68,6 +68,15 @@ def test_a_crash_in_one_job_spares_the_others_and_exits_70(monkeypatch):
     assert stored("o/1")["exit_code"] == 2
 
 
+def test_entries_of_one_key_sweep_together():
+    words = ["params.friction=0.9", "params.body_mass.torso=range(5,7)", "set.kp.*_knee_joint=55", "set.kd.*=1"]
+    assert main([*SWEEP, *words, "hydra.sweep.dir=o"]) == 0
+    for job, kg in enumerate((5, 6)):
+        config = stored(f"o/{job}")["manifest"]["config"]
+        assert config["params"] == {"friction": 0.9, "body_mass.torso": kg}
+        assert config["set"] == {"kp.*_knee_joint": 55, "kd.*": 1}
+
+
 def test_a_command_with_no_measures_sweeps_too():
     assert main(["inspect", "-m", "setup=biped", "set.action.scale=0.2,0.3", "out=o"]) == 0
     assert [job["keys"] for job in stored("o")["summary"]["jobs"]] == [{"set.action.scale": v} for v in (0.2, 0.3)]
@@ -77,6 +86,7 @@ def test_a_command_with_no_measures_sweeps_too():
     ("words", "cause"),
     [
         (["hydra/launcher=joblib"], "add -m"),
+        (["-m", "hydra.sweep.subdir=x"], "names its own folders"),
         (["hydra.mode=MULTIRUN"], "needs -m"),
         (["-m", "seed=range(1000000000)"], "1 to 10000 jobs"),
         (["-m", "seed=0,1", "hydra/launcher=nobody"], "nobody"),

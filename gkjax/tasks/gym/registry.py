@@ -13,7 +13,7 @@ import numpy as np
 from gkjax.errors import GkjaxError, InvalidInput, Unsupported, suggest
 from gkjax.policy.spaces import Part, Spaces
 
-_INSTALL = "install gkjax[gym]"
+_INSTALL = "install gkjax with its gym extra"
 
 
 class _JointTypes:
