@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,7 +44,8 @@ def test_joblib_finishes_the_other_jobs_and_gives_the_numbers_of_single_runs():
 def test_the_slurm_config_runs_shards_on_submitits_local_executor(capsys):
     assert main([*SWEEP, "hydra/launcher=slurm", "--cfg", "hydra"]) == 0
     assert "SlurmLauncher" in (text := capsys.readouterr().out) and "max_num_timeout: 3" in text
-    assert main([*SWEEP, "hydra/launcher=submitit_local", "shards=2", "shard=range(2)", "out=o"]) == 0
+    words = [*SWEEP, "hydra/launcher=submitit_local", "shards=2", "shard=range(2)", "out=o"]
+    subprocess.run([sys.executable, "-m", "gkjax", *words], check=True)  # importing submitit closes logging's streams
     assert gkjax.merge("o").summary == gkjax.run(*BIPED, seeds=4, seconds=0.6).summary
 
 
