@@ -13,6 +13,7 @@ from benchmarks.throughput import engine_rate
 from gkjax.cores import usable_cores
 from gkjax.files import data_dir
 from gkjax.physics.engine import EngineOptions
+from gkjax.physics.native import LANES
 from gkjax.rollout.lab import Lab
 from gkjax.rollout.subject import load_subject
 from gkjax.tasks.legged.trial import Trial, steady
@@ -43,7 +44,7 @@ def main() -> int:
     print_machine()
     print_row("Engine", "Device", "Chunk", "Simulated s per wall s", "Parity tests")
     print_row(*["---"] * 5)
-    for engine, chunk in [("native", 128), *((engine, chunk) for engine in args.engines for chunk in args.chunks)]:
+    for engine, chunk in [("native", LANES), *((engine, chunk) for engine in args.engines for chunk in args.chunks)]:
         lab = Lab(subject, engine, EngineOptions(usable_cores(), chunk))
         _, rate = engine_rate(
             lab, trial, chunk * (usable_cores() if engine == "native" else jax.local_device_count())

@@ -1,12 +1,17 @@
 import os
+from importlib import metadata
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
 from tests.support import BIPED, open_lab
 
-os.environ.setdefault("JAX_PLATFORMS", "cpu")  # scripts/gpu_check.py runs the tests that are meant for a GPU
+# scripts/gpu_check.py runs the tests that are meant for a GPU.
+jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
+if metadata.version("jaxlib").startswith("0.10."):  # its older code generator compiles a third faster
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -13,7 +13,7 @@ from gkjax.physics.engine import Array, EngineOptions, Inputs, Plant, Reading, S
 
 # The policy's matrix products round differently at different batch sizes, so the size never follows the
 # number of trials. Each thread runs its own chunk, controller included, and so no core waits for another.
-LANES = 128
+LANES = 64
 
 _UNSTABLE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 _RECORD = ("qpos", "qvel", "qfrc_actuator")

@@ -98,7 +98,7 @@ def test_a_broken_config_falls_and_has_no_dead_zone(data, g1):
 
 
 def test_every_study_runs_on_the_go2(go2, tmp_path):
-    assert gkjax.envelope(*go2, resolution=1, seeds=1, out=tmp_path).summary["follows"]
+    assert gkjax.envelope(*go2, resolution=1, probes=False, out=tmp_path).summary["follows"]
     checks = {check["name"]: check for check in gkjax.check(*go2, out=tmp_path).summary["checks"]}
     assert (checks["symmetry"]["status"], checks["symmetry"]["details"]["pairs"]) == ("pass", 6)
     assert gkjax.task(*go2, task="issue145", seeds=1, out=tmp_path).summary["segments"][0]["judged"] == 1
