@@ -13,6 +13,7 @@ import time
 from unittest import mock
 
 from benchmarks.measure import G1, GKJAX, Cost, gaitkeeper, gkjax, measure, print_machine, print_row
+from benchmarks.throughput import engine_rate, limit_rate
 from gkjax import stats
 from gkjax.behavior.margins.brackets import CLEAN_RUN, RATE, Criterion
 from gkjax.cores import usable_cores
@@ -70,13 +71,14 @@ def growth() -> None:
 
 
 def cores() -> None:
-    """The process is bound to the cores, so that no library's own threads help the one."""
-    own, walls = sorted(os.sched_getaffinity(0)), []
-    for count in (1, 2):
-        os.sched_setaffinity(0, own[:count])
-        walls.append(gkjax("run", "setup=g1", "seeds=1024", "seconds=3")[0].wall_s)
-    os.sched_setaffinity(0, own)
-    print_row("1,024 trials on one core and on two, wall s", *walls, walls[0] / walls[1])
+    """The second core's gain, without start-up, beside that of bare MuJoCo, which is all that this machine offers."""
+    subject, trial = load_subject(*G1.values()), Trial(seconds=1, schedule=steady((0.5, 0, 0)), noiseless=True)
+    labs = [Lab(subject, "native", EngineOptions(threads)) for threads in (1, 2)]
+    rates = [engine_rate(lab, trial, 256) for lab in labs] + [limit_rate(labs[0], trial, 256, n) for n in (1, 2)]
+    turns = [[rate()[1] for rate in rates] for _ in range(3)]
+    for name, first in (("gkjax", 0), ("bare mujoco.batch", 2)):
+        gains = [turn[first + 1] / turn[first] for turn in turns]
+        print_row(f"{name}, two cores over one", statistics.median(gains), "of", *gains)
 
 
 def startup() -> None:

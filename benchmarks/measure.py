@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from gkjax.cores import reserve_spare_thread, usable_cores
 from gkjax.files import cache_dir, data_dir
 
-PEERS = {
-    "gaitkeeper": ("gaitkeeper[sim]==0.5.4", f"mujoco=={metadata.version('mujoco')}"),
-    "cotter": ("cotterbot==0.3.0", "torch==2.13.0"),  # it asks for an older MuJoCo
+PEERS = {  # both ask for an older MuJoCo than gkjax
+    "gaitkeeper": ("gaitkeeper[sim]==0.5.4",),
+    "cotter": ("cotterbot==0.3.0", "torch==2.13.0"),
 }
 GKJAX = (sys.executable, "-m", "gkjax")
 G1 = {

@@ -38,10 +38,10 @@ def engine_rate(lab: Lab, trial: Trial, count: int) -> Callable[[], Rate]:
     return partial(timed, count * trial.seconds, partial(lab.run, [trial] * count, ""))
 
 
-def limit_rate(lab: Lab, trial: Trial, count: int) -> Callable[[], Rate]:
+def limit_rate(lab: Lab, trial: Trial, count: int, threads: int) -> Callable[[], Rate]:
     """The same tuned model through the same motion, with recorded targets and nothing else to do."""
     (outcome, path), on = record(lab.native, trial), bench(lab, trial)
-    batch = Batch(on.model, count, usable_cores())
+    batch = Batch(on.model, count, threads)
 
     def work() -> None:
         batch.reset()
@@ -75,7 +75,7 @@ def main() -> None:
         Lab(subject, "native", options),
     )
     contenders = {
-        "bare mujoco.batch (the limit)": limit_rate(native, trial, args.trials),
+        "bare mujoco.batch (the limit)": limit_rate(native, trial, args.trials, options.threads),
         "gkjax, native": engine_rate(native, trial, args.trials),
         "gaitkeeper run": peer_rate,
     }
