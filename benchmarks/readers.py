@@ -1,7 +1,6 @@
-"""Policies and configs of other projects: `python -m benchmarks.readers walks | inspect | torchscript PYTHON`."""
+"""Policies and configs of other projects: `python -m benchmarks.readers walks | torchscript PYTHON`."""
 
 import functools
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import G1, gkjax, print_machine, print_row
+from benchmarks.measure import gkjax, print_machine, print_row
 from gkjax.files import data_dir
 
 H1 = {"policy": "h1_rl_gym/motion.pt", "contract": "h1_rl_gym/h1.yaml", "scene": "h1_rl_gym/scene.xml"}
@@ -26,20 +25,6 @@ def walks() -> None:
         for engine in ("native", "mjx"):
             _, result = gkjax("run", *words, "seeds=1", "chunk=8", f"engine={engine}", verdicts=(0,))
             print_row(name, result["manifest"]["engine"], f"{result['summary']['distance_m']:.3f}")
-
-
-def inspect() -> None:
-    """Whole processes: the median of five."""
-    cases = {
-        "deploy.yaml": [f"contract={G1['contract']}"],
-        "env.yaml": [f"contract={data_dir() / 'isaac_lab/h1_env.yaml'}"],
-        "ONNX metadata": [f"policy={data_dir() / 'onnx_exports/anymal_c_mjlab/policy.onnx'}"],
-        "the H1's three files": SETUPS["h1_rl_gym"],
-        "the G1's three files": ["setup=g1"],
-    }
-    for name, words in cases.items():
-        costs = [gkjax("inspect", *words, verdicts=(0,))[0] for _ in range(5)]
-        print_row(name, *(statistics.median(column) for column in list(zip(*costs))[:2]))
 
 
 def torchscript(python: str) -> None:
@@ -60,4 +45,4 @@ def torchscript(python: str) -> None:
 
 if __name__ == "__main__":
     print_machine()
-    {"walks": walks, "inspect": inspect, "torchscript": torchscript}[sys.argv[1]](*sys.argv[2:])
+    {"walks": walks, "torchscript": torchscript}[sys.argv[1]](*sys.argv[2:])
