@@ -189,10 +189,10 @@ def margins(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """How much of each disturbance does it take?"""
-    from gkjax.behavior.margins.study import LANES, run_margins
+    from gkjax.behavior.margins.study import run_margins
 
     if together and not seeds:
         raise InvalidInput("together: seeds=0 leaves out the study that uses these ranges; remove one of them")
     trial = Trial(seconds=seconds, schedule=steady(command))
     own: dict[str, Any] = {"axes": axes, "pushes": pushes, "ranges": together or {}, "seeds": seeds}
-    return study(policy, contract, scene, keys, lambda lab: run_margins(lab, trial, **own, seed=keys["seed"]), LANES)
+    return study(policy, contract, scene, keys, lambda lab: run_margins(lab, trial, **own, seed=keys["seed"]))

@@ -19,7 +19,6 @@ from gkjax.tasks.legged.outcome import Outcome
 from gkjax.tasks.legged.params import check_params
 from gkjax.tasks.legged.trial import Trial
 
-LANES = 64  # many of its rounds would leave a larger chunk mostly idle
 _HEADLINE_AXES = {"friction": "friction down to {:g}", "payload_kg": "{:g} kg of payload"}
 _HEADLINE_AXES |= {"action_latency_ms": "{:g} ms of action latency"}
 
