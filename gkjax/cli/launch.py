@@ -93,10 +93,10 @@ def _fresh_folder(name: str) -> Path:
 
 
 def _count_jobs(overrides: list[str]) -> int | None:
-    sweeps = [own for own in OverridesParser.create().parse_overrides(overrides) if own.is_sweep_override()]
+    last = {own.get_key_element(): own for own in OverridesParser.create().parse_overrides(overrides)}
+    sweeps = [own for own in last.values() if own.is_sweep_override()]
     if not sweeps or any(own.value_type in (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP) for own in sweeps):
         return None
-    sweeps = list({own.get_key_element(): own for own in sweeps}.values())
     count = math.prod(sum(1 for _ in itertools.islice(own.sweep_iterator(), MAX_JOBS + 1)) for own in sweeps)
     if not 0 < count <= MAX_JOBS:
         raise InvalidInput(f"-m: a sweep takes 1 to {MAX_JOBS} jobs; to vary seeds or physics, use seeds= or grid")

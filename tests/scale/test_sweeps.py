@@ -80,6 +80,11 @@ def test_entries_of_one_key_sweep_together():
         assert config["set"] == {"kp.*_knee_joint": 55, "kd.*": 1}
 
 
+def test_a_later_value_replaces_a_swept_one():
+    assert main(["inspect", "-m", "setup=biped", "set.action.scale=0.2,0.3", "set.action.scale=0.4", "out=o"]) == 0
+    assert len(stored("o")["summary"]["jobs"]) == 1
+
+
 def test_a_command_with_no_measures_sweeps_too():
     assert main(["inspect", "-m", "setup=biped", "set.action.scale=0.2,0.3", "out=o"]) == 0
     assert [job["keys"] for job in stored("o")["summary"]["jobs"]] == [{"set.action.scale": v} for v in (0.2, 0.3)]
