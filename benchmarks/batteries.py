@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from benchmarks.measure import G1
-from gkjax.files import data_dir
+from gkjax.core.files import data_dir
 
 ZIPS = data_dir() / "gym_policies"
 POLICIES = {

@@ -14,14 +14,14 @@ from unittest import mock
 
 from benchmarks.measure import G1, GKJAX, Cost, gaitkeeper, gkjax, measure, print_machine, print_row
 from benchmarks.throughput import engine_rate, limit_rate
-from gkjax import stats
-from gkjax.behavior.margins.brackets import CLEAN_RUN, RATE, Criterion
-from gkjax.cores import usable_cores
-from gkjax.files import data_dir
-from gkjax.physics.engine import EngineOptions
-from gkjax.rollout.lab import Lab
-from gkjax.rollout.subject import load_subject
-from gkjax.tasks.legged.trial import Trial, steady
+from gkjax.core import stats
+from gkjax.core.files import data_dir
+from gkjax.core.threads import usable_cores
+from gkjax.envs.legged.setup import load_setup
+from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.plant import EngineOptions
+from gkjax.studies.margins.brackets import CLEAN_RUN, RATE, Criterion
 
 _FIRST_STEP = """
 import os, sys, gkjax
@@ -43,11 +43,11 @@ def margins() -> None:
     cost, result = gkjax("margins", "setup=g1")
     summary = result["summary"]
     print_row("margins, wall s", cost.wall_s, "trials", summary["trials"], "brackets", len(summary["margins"]))
-    lab = Lab(load_subject(*G1.values()), "native", EngineOptions(usable_cores()))
+    evaluator = Evaluator(load_setup(*G1.values()), "native", EngineOptions(usable_cores()))
     fresh = Criterion(Trial(seconds=summary["run_seconds"], schedule=steady((0.5, 0, 0))), seed=1, followed=(0,))
     ends = [(row, end) for row in summary["margins"] for end in ("inner", "outer") if row[end]]
     trials = [trial for row, end in ends for trial in fresh.trials({row["axis"]: row[end]["value"]}, CLEAN_RUN)]
-    outcomes, contradicted = lab.run(trials, ""), 0
+    outcomes, contradicted = evaluator.run(trials, ""), 0
     for index, (row, end) in enumerate(ends):
         failures = sum(map(fresh.fails, outcomes[index * CLEAN_RUN : (index + 1) * CLEAN_RUN]))
         low, high = stats.lower_bound(failures, CLEAN_RUN), stats.upper_bound(failures, CLEAN_RUN)
@@ -72,9 +72,11 @@ def growth() -> None:
 
 def cores() -> None:
     """The second core's gain, without start-up, beside that of bare MuJoCo, which is all that this machine offers."""
-    subject, trial = load_subject(*G1.values()), Trial(seconds=1, schedule=steady((0.5, 0, 0)), noiseless=True)
-    labs = [Lab(subject, "native", EngineOptions(threads)) for threads in (1, 2)]
-    rates = [engine_rate(lab, trial, 256) for lab in labs] + [limit_rate(labs[0], trial, 256, n) for n in (1, 2)]
+    subject, trial = load_setup(*G1.values()), Trial(seconds=1, schedule=steady((0.5, 0, 0)), noiseless=True)
+    labs = [Evaluator(subject, "native", EngineOptions(threads)) for threads in (1, 2)]
+    rates = [engine_rate(evaluator, trial, 256) for evaluator in labs] + [
+        limit_rate(labs[0], trial, 256, n) for n in (1, 2)
+    ]
     turns = [[rate()[1] for rate in rates] for _ in range(3)]
     for name, first in (("gkjax", 0), ("bare mujoco.batch", 2)):
         gains = [turn[first + 1] / turn[first] for turn in turns]

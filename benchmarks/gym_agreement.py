@@ -13,7 +13,7 @@ STEPS, EPISODES = 256, {"native": 96, "mjx": 32}
 
 
 def steps() -> None:
-    from gkjax.tasks.gym.rules import RULES
+    from gkjax.envs.gym.rules import RULES
     from tests.release.agreement import differences
 
     print_row("Environment", "native: obs", "reward", "termination", "MJX: qpos", "qvel")
@@ -25,13 +25,13 @@ def steps() -> None:
 
 def ant() -> None:
     """Each engine by itself, with none of MJX's episodes confirmed natively."""
-    from gkjax.arena.episodes import draw
-    from gkjax.arena.player import Entrant, Player
-    from gkjax.physics.engine import EngineOptions
-    from gkjax.progress import Progress
+    from gkjax.core.progress import Progress
+    from gkjax.envs.scored import draw
     from gkjax.release.battery import battery_of, read_battery
     from gkjax.release.bench import means, tally
     from gkjax.release.opening import open_arena
+    from gkjax.release.player import Entrant, Player
+    from gkjax.sim.plant import EngineOptions
 
     with tempfile.TemporaryDirectory() as folder:
         path = written(BATTERIES["ant"], folder)

@@ -13,8 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gkjax.cores import reserve_spare_thread, usable_cores
-from gkjax.files import cache_dir, data_dir
+from gkjax.core.files import cache_dir, data_dir
+from gkjax.core.threads import reserve_spare_thread, usable_cores
 
 PEERS = {  # both ask for an older MuJoCo than gkjax
     "gaitkeeper": ("gaitkeeper[sim]==0.5.4",),

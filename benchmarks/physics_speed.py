@@ -6,7 +6,7 @@ python -m benchmarks.physics_speed [ROW...]
 import sys
 
 from benchmarks.measure import G1, gkjax, measure, peer_program, print_machine, print_row
-from gkjax.files import data_dir
+from gkjax.core.files import data_dir
 
 TRACES, POLICY = data_dir() / "traces", data_dir() / "g1_rl_mjlab/policy.onnx"
 ROWS = {

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import gkjax, print_machine, print_row
-from gkjax.files import data_dir
+from gkjax.core.files import data_dir
 
 H1 = {"policy": "h1_rl_gym/motion.pt", "contract": "h1_rl_gym/h1.yaml", "scene": "h1_rl_gym/scene.xml"}
 SETUPS = {

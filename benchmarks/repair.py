@@ -15,8 +15,8 @@ from gkjax import example
 from gkjax.contract import Contract, override
 from gkjax.contract.compare import differing
 from gkjax.contract.readers.own import dump_contract
-from gkjax.files import data_dir
-from gkjax.rollout.subject import load_subject
+from gkjax.core.files import data_dir
+from gkjax.envs.legged.setup import load_setup
 
 Files = tuple[Path, Path, Path]
 _G1, _GO2 = "g1_unitree_mujoco/scene_29dof.xml", "go2_unitree_mujoco/scene.xml"
@@ -37,7 +37,7 @@ def _walk(files: Files, contract: Path, vx: float = 0.5) -> float:
 
 
 def _contract(files: Files, path: Path) -> Contract:
-    return load_subject(files[0], path, files[2]).contract
+    return load_setup(files[0], path, files[2]).contract
 
 
 def _known_cases() -> Iterator[tuple[Files, Path]]:
@@ -66,7 +66,7 @@ def known(folder: Path) -> None:
 def _drawn(seed: int) -> Iterator[tuple[str, str, Contract]]:
     rng, names = random.Random(seed), ["biped", *_SETS]
     for number in range(_MISTAKES):
-        subject = load_subject(*_files(name := names[number % len(names)]))
+        subject = load_setup(*_files(name := names[number % len(names)]))
         true, scene = subject.contract, subject.robot.scene.model
         order = sorted(true.joints, key=lambda joint: scene.joint(joint).id)
         faulty = true

@@ -16,13 +16,13 @@ import numpy as np
 from mujoco.batch import Batch
 
 from benchmarks.measure import G1, gaitkeeper, print_machine, print_row
-from gkjax.behavior.stability import bench
-from gkjax.cores import usable_cores
-from gkjax.physics.engine import EngineOptions
-from gkjax.rollout.lab import Lab
-from gkjax.rollout.subject import load_subject
-from gkjax.rollout.trajectory import record
-from gkjax.tasks.legged.trial import Trial, steady
+from gkjax.core.threads import usable_cores
+from gkjax.envs.legged.setup import load_setup
+from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.recording import record
+from gkjax.sim.plant import EngineOptions
+from gkjax.studies.stability import bench
 
 Rate = tuple[float, float]  # simulated s per CPU s, and per wall s
 
@@ -33,14 +33,14 @@ def timed(simulated_s: float, work: Callable[[], object]) -> Rate:
     return simulated_s / (time.process_time() - cpu), simulated_s / (time.monotonic() - wall)
 
 
-def engine_rate(lab: Lab, trial: Trial, count: int) -> Callable[[], Rate]:
-    lab.run([trial.model_copy(update={"seconds": 0.02})], "")
-    return partial(timed, count * trial.seconds, partial(lab.run, [trial] * count, ""))
+def engine_rate(evaluator: Evaluator, trial: Trial, count: int) -> Callable[[], Rate]:
+    evaluator.run([trial.model_copy(update={"seconds": 0.02})], "")
+    return partial(timed, count * trial.seconds, partial(evaluator.run, [trial] * count, ""))
 
 
-def limit_rate(lab: Lab, trial: Trial, count: int, threads: int) -> Callable[[], Rate]:
+def limit_rate(evaluator: Evaluator, trial: Trial, count: int, threads: int) -> Callable[[], Rate]:
     """The same tuned model through the same motion, with recorded targets and nothing else to do."""
-    (outcome, path), on = record(lab.native, trial), bench(lab, trial)
+    (outcome, path), on = record(evaluator.native, trial), bench(evaluator, trial)
     batch = Batch(on.model, count, threads)
 
     def work() -> None:
@@ -69,10 +69,10 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     args = parser.parse_args()
 
-    subject, options = load_subject(*G1.values()), EngineOptions(usable_cores())
+    subject, options = load_setup(*G1.values()), EngineOptions(usable_cores())
     trial, native = (
         Trial(seconds=args.seconds, schedule=steady((0.5, 0, 0)), noiseless=True),
-        Lab(subject, "native", options),
+        Evaluator(subject, "native", options),
     )
     contenders = {
         "bare mujoco.batch (the limit)": limit_rate(native, trial, args.trials, options.threads),
@@ -80,7 +80,7 @@ def main() -> None:
         "gaitkeeper run": peer_rate,
     }
     if args.mjx_trials:
-        lowered = Lab(subject, "mjx", options)
+        lowered = Evaluator(subject, "mjx", options)
         rate = engine_rate(lowered, trial, args.mjx_trials)
         contenders[f"gkjax, {lowered.manifest()['engine']} on {lowered.manifest()['device']}"] = rate
     turns = [[rate() for rate in contenders.values()] for _ in range(args.turns)]

@@ -6,9 +6,9 @@ The names in `__all__` are the public API. They load on first use, so importing 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gkjax.errors import GkjaxError, InvalidInput, Unsupported
-from gkjax.progress import Progress
-from gkjax.result import Cause, Finding, Result, Verdict
+from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.progress import Progress
+from gkjax.core.result import Cause, Finding, Result, Verdict
 
 if TYPE_CHECKING:
     from gkjax.api.behavior import check, envelope, grid, margins, run, task

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from gkjax.contract import Contract
-from gkjax.physics.engine import Inputs, Plant, Reading, State
-from gkjax.pipeline import Signals
-from gkjax.tasks.legged.table import Row
-from gkjax.tasks.legged.task import Legged, LeggedTask
-from gkjax.tasks.task import Info
+from gkjax.contract.pipeline import Signals
+from gkjax.envs.legged.table import Row
+from gkjax.envs.legged.task import Legged, LeggedTask
+from gkjax.envs.task import Info
+from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
 KNEE_LIFT = 0.6  # rad of extra bend at the top of a swing
 SMOOTHING = 0.08  # of the velocity that is compared with the command, so that sway within a stride is free
@@ -66,7 +66,7 @@ class WalkTask:
         legged, inputs = self.inner.act(self._row(row, walk), walk.legged, action)
         return walk._replace(legged=legged, jerk=jnp.sum((action - walk.legged.memory.actions[0]) ** 2)), inputs
 
-    def advance(self, row: Row, walk: Walk, reading: Reading) -> tuple[Walk, Info]:
+    def advance(self, row: Row, walk: Walk, reading: StepOutput) -> tuple[Walk, Info]:
         legged, info = self.inner.advance(self._row(row, walk), walk.legged, reading)
         now = self._signals(row, legged)
         velocity = jnp.append(now.lin_vel[:2], now.ang_vel[2])

@@ -19,8 +19,8 @@ from typing import Any
 
 import gkjax
 from gkjax import GkjaxError, InvalidInput
-from gkjax.files import MIB, existing_file, read_bytes, sha256, write_text
-from gkjax.schema import Record, validate
+from gkjax.core.files import MIB, existing_file, read_bytes, sha256, write_text
+from gkjax.core.schema import Record, validate
 from gkjax.trace.archive import MAX_BYTES, parse_json
 
 SEAL, ANSWERS = "gkjax/blind-seal/v1", "gkjax/blind-answers/v1"

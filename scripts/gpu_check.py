@@ -10,13 +10,13 @@ import sys
 
 from benchmarks.measure import G1, print_machine, print_row
 from benchmarks.throughput import engine_rate
-from gkjax.cores import usable_cores
-from gkjax.files import data_dir
-from gkjax.physics.engine import EngineOptions
-from gkjax.physics.native import LANES
-from gkjax.rollout.lab import Lab
-from gkjax.rollout.subject import load_subject
-from gkjax.tasks.legged.trial import Trial, steady
+from gkjax.core.files import data_dir
+from gkjax.core.threads import usable_cores
+from gkjax.envs.legged.setup import load_setup
+from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.engines.native import LANES
+from gkjax.sim.plant import EngineOptions
 
 
 def passes(engine: str, platform: str) -> bool:
@@ -40,16 +40,16 @@ def main() -> int:
 
     if jax.default_backend() != {"cuda": "gpu"}.get(args.platform, args.platform):
         sys.exit(f"JAX runs on the {jax.default_backend()}; install the cuda extra, or give --platform")
-    subject, trial = load_subject(*G1.values()), Trial(seconds=args.seconds, schedule=steady((0.5, 0, 0)))
+    subject, trial = load_setup(*G1.values()), Trial(seconds=args.seconds, schedule=steady((0.5, 0, 0)))
     print_machine()
     print_row("Engine", "Device", "Chunk", "Simulated s per wall s", "Parity tests")
     print_row(*["---"] * 5)
     for engine, chunk in [("native", LANES), *((engine, chunk) for engine in args.engines for chunk in args.chunks)]:
-        lab = Lab(subject, engine, EngineOptions(usable_cores(), chunk))
+        evaluator = Evaluator(subject, engine, EngineOptions(usable_cores(), chunk))
         _, rate = engine_rate(
-            lab, trial, chunk * (usable_cores() if engine == "native" else jax.local_device_count())
+            evaluator, trial, chunk * (usable_cores() if engine == "native" else jax.local_device_count())
         )()
-        ran = lab.manifest()  # it says native where an engine failed its probe
+        ran = evaluator.manifest()  # it says native where an engine failed its probe
         verdict = {True: "pass", False: "FAIL", None: ""}[passed.get(engine)]
         print_row(ran["engine"], f"{ran['devices']} x {ran['device']}", ran["chunk"], round(rate, 1), verdict)
     return 0 if all(passed.values()) else 1

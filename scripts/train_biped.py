@@ -15,20 +15,20 @@ from biped_task import WalkTask
 
 from gkjax import example
 from gkjax.contract import Contract, load_contract
-from gkjax.cores import usable_cores
-from gkjax.files import replacing
-from gkjax.learning.export import to_onnx
-from gkjax.learning.ppo import PpoConfig
-from gkjax.learning.train import Trained, train
-from gkjax.physics.engine import EngineOptions
-from gkjax.physics.engines import resolve_engine
-from gkjax.physics.robot import find_robot
-from gkjax.physics.scene import load_scene
+from gkjax.core.files import replacing
+from gkjax.core.progress import Progress
+from gkjax.core.threads import usable_cores
+from gkjax.envs.legged.setup import PolicySetup
+from gkjax.envs.trial import Push, Trial
 from gkjax.policy import Policy
-from gkjax.progress import Progress
-from gkjax.rollout.runner import Runner
-from gkjax.rollout.subject import Subject
-from gkjax.tasks.legged.trial import Push, Trial
+from gkjax.release.ppo.export import to_onnx
+from gkjax.release.ppo.ppo import PpoConfig
+from gkjax.release.ppo.train import Trained, train
+from gkjax.rollout.runner import BatchRunner
+from gkjax.sim.engines.registry import resolve_engine
+from gkjax.sim.plant import EngineOptions
+from gkjax.sim.robot import find_robot
+from gkjax.sim.scene import load_scene
 
 CHUNKS = 2
 SAVE_EVERY = 25
@@ -70,8 +70,8 @@ def main() -> None:
     untrained = Policy(
         lambda _, carry, obs: (carry, obs[: len(contract.joints)] * 0), (), (), contract.obs_width, len(contract.joints)
     )
-    runner = Runner(
-        Subject(untrained, contract, robot),
+    runner = BatchRunner(
+        PolicySetup(untrained, contract, robot),
         resolve_engine(args.engine),
         EngineOptions(usable_cores(), lanes),
         Progress(),

@@ -6,7 +6,7 @@ import jax
 import pytest
 from hypothesis import settings
 
-from tests.support import BIPED, open_lab
+from tests.support import BIPED, open_evaluator
 
 # scripts/gpu_check.py runs the tests that are meant for a GPU.
 jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
@@ -23,9 +23,9 @@ def compile_cache(request):
 
 
 @pytest.fixture(scope="session")
-def lab():
+def evaluator():
     """The bundled biped on the native engine."""
-    return open_lab(*BIPED)
+    return open_evaluator(*BIPED)
 
 
 @pytest.fixture(scope="session")

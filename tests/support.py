@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from gkjax import example
-from gkjax.physics.engine import EngineOptions
-from gkjax.rollout.lab import Lab
-from gkjax.rollout.subject import load_subject
-from gkjax.tasks.legged.trial import Trial, steady
+from gkjax.envs.legged.setup import load_setup
+from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.plant import EngineOptions
 
 BIPED = (example.POLICY, example.CONTRACT, example.SCENE)
 SAMPLES = Path(__file__).parent / "samples"
 MJX = {"engine": "mjx", "chunk": 8}  # one chunk size, so that the tests share MJX's compiled programs
 
 
-def open_lab(policy, contract, scene, engine="native", threads=2, chunk=None, iterations=None, **keys):
-    return Lab(load_subject(policy, contract, scene, **keys), engine, EngineOptions(threads, chunk, iterations))
+def open_evaluator(policy, contract, scene, engine="native", threads=2, chunk=None, iterations=None, **keys):
+    return Evaluator(load_setup(policy, contract, scene, **keys), engine, EngineOptions(threads, chunk, iterations))
 
 
 def walk(seconds=2.0, command=(0.5, 0, 0), **fields):

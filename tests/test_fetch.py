@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from gkjax.downloads import SETS, PinnedFile, PinnedSet, fetch_sets
-from gkjax.errors import InvalidInput
-from gkjax.files import sha256
+from gkjax.api.downloads import SETS, PinnedFile, PinnedSet, fetch_sets
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import sha256
 
 CONTENT = {"policy.onnx": b"weights", "meshes/left foot.STL": b"triangles"}
 POLICY_URL = "/owner/repo/abc/export/policy.onnx"

@@ -18,12 +18,12 @@ from gkjax.api.keys import (
     ShardKeys,
     StudyKeys,
 )
-from gkjax.behavior.jobs.spec import PushSpec, Size, built_in, load_task
-from gkjax.behavior.shards import shard_of
-from gkjax.errors import InvalidInput
-from gkjax.result import Result
-from gkjax.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
-from gkjax.tasks.legged.trial import Seconds, Trial, steady
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Result
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
+from gkjax.envs.legged.task_files import PushSpec, Size, built_in, load_task
+from gkjax.envs.trial import Seconds, Trial, steady
+from gkjax.rollout.shards import shard_of
 
 CommandKey = Annotated[Vector, Field(description="[vx,vy,wz] in m/s and rad/s")]
 SecondsKey = Annotated[Seconds, Field(description="the length of a trial")]
@@ -46,15 +46,15 @@ def run(
     **keys: Unpack[ShardKeys],
 ) -> Result:
     """How does it behave over many seeds?"""
-    from gkjax.behavior.sweep import seeded, sweep
-    from gkjax.rollout.export import with_trace
+    from gkjax.rollout.recording import with_trace
+    from gkjax.studies.run import seeded, sweep
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {}, zero_action=zero_action)
     shard = shard_of(keys["shard"], keys["shards"])
 
-    def work(lab: Any) -> Result:
-        result = sweep(lab, trial, keys["seed"], seeds, shard)
-        return with_trace(result, lab.native, seeded(trial, keys["seed"], 1)[0]) if trace else result
+    def work(evaluator: Any) -> Result:
+        result = sweep(evaluator, trial, keys["seed"], seeds, shard)
+        return with_trace(result, evaluator.native, seeded(trial, keys["seed"], 1)[0]) if trace else result
 
     return study(policy, contract, scene, keys, work, shard=shard)
 
@@ -73,11 +73,16 @@ def envelope(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """Which commands does it follow?"""
-    from gkjax.behavior.envelope.study import LANES, run_envelope
+    from gkjax.studies.envelope.study import LANES, run_envelope
 
     own: dict[str, Any] = {"resolution": resolution, "probing": probes, "fragile": fragility, "punch_n": punch_n}
     return study(
-        policy, contract, scene, keys, lambda lab: run_envelope(lab, **own, seed=keys["seed"], seeds=seeds), lanes=LANES
+        policy,
+        contract,
+        scene,
+        keys,
+        lambda evaluator: run_envelope(evaluator, **own, seed=keys["seed"], seeds=seeds),
+        lanes=LANES,
     )
 
 
@@ -100,7 +105,7 @@ def task(
     **keys: Unpack[ShardKeys],
 ) -> Result:
     """Does it do this job?"""
-    from gkjax.behavior.jobs.study import run_task
+    from gkjax.studies.task import run_task
 
     if (task is None) == (schedule is None):
         raise InvalidInput("task: give either task=issue145, task=tour or schedule=PATH")
@@ -114,7 +119,7 @@ def task(
         contract,
         scene,
         keys,
-        lambda lab: run_task(lab, spec, params or {}, keys["seed"], seeds, shard),
+        lambda evaluator: run_task(evaluator, spec, params or {}, keys["seed"], seeds, shard),
         shard=shard,
         schedule=schedule,
     )
@@ -131,8 +136,8 @@ def check(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """What is wrong before anything walks?"""
-    from gkjax.behavior.checks.study import run_checks
-    from gkjax.behavior.envelope.study import LANES
+    from gkjax.studies.checks.study import run_checks
+    from gkjax.studies.envelope.study import LANES
 
     commands = [row[1:] for row in load_task(schedule).schedule or ()] if schedule else []
     return study(
@@ -140,7 +145,7 @@ def check(
         contract,
         scene,
         keys,
-        lambda lab: run_checks(lab, commands, params or {}),
+        lambda evaluator: run_checks(evaluator, commands, params or {}),
         lanes=LANES,
         schedule=schedule,
     )
@@ -161,13 +166,13 @@ def grid(
     **keys: Unpack[ShardKeys],
 ) -> Result:
     """What if these parameters were different?"""
-    from gkjax.behavior.grid import run_grid
+    from gkjax.studies.grid import run_grid
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {})
     shard = shard_of(keys["shard"], keys["shards"])
 
-    def work(lab: Any) -> Result:
-        return run_grid(lab, trial, axes, sobol, keys["seed"], seeds, shard)
+    def work(evaluator: Any) -> Result:
+        return run_grid(evaluator, trial, axes, sobol, keys["seed"], seeds, shard)
 
     return study(policy, contract, scene, keys, work, shard=shard)
 
@@ -189,10 +194,12 @@ def margins(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """How much of each disturbance does it take?"""
-    from gkjax.behavior.margins.study import run_margins
+    from gkjax.studies.margins.study import run_margins
 
     if together and not seeds:
         raise InvalidInput("together: seeds=0 leaves out the study that uses these ranges; remove one of them")
     trial = Trial(seconds=seconds, schedule=steady(command))
     own: dict[str, Any] = {"axes": axes, "pushes": pushes, "ranges": together or {}, "seeds": seeds}
-    return study(policy, contract, scene, keys, lambda lab: run_margins(lab, trial, **own, seed=keys["seed"]))
+    return study(
+        policy, contract, scene, keys, lambda evaluator: run_margins(evaluator, trial, **own, seed=keys["seed"])
+    )

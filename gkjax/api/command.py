@@ -18,11 +18,11 @@ from pydantic.fields import FieldInfo
 from gkjax.api.inputs import fingerprint
 from gkjax.api.keys import PATH_MARK
 from gkjax.api.resuming import clear_up
-from gkjax.errors import InvalidInput
-from gkjax.files import check_writable
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import check_writable
+from gkjax.core.result import Result
+from gkjax.core.schema import explain
 from gkjax.policy.policy import Policy
-from gkjax.result import Result
-from gkjax.schema import explain
 
 P = ParamSpec("P")
 _PACKAGES = ("gkjax", "jax", "mujoco", "mujoco-mjx", "numpy", "onnxruntime")
@@ -95,7 +95,7 @@ def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
 def _loading_ahead(scene: Path | None) -> contextlib.AbstractContextManager[None]:
     if scene is None:
         return contextlib.nullcontext()
-    from gkjax.physics.scene import loading_ahead
+    from gkjax.sim.scene import loading_ahead
 
     return loading_ahead(scene)
 

@@ -13,16 +13,16 @@ from gkjax.api.command import command
 from gkjax.api.keys import EngineKeys, StudyKeys
 from gkjax.api.repair import repair
 from gkjax.api.setup import fetch
-from gkjax.behavior.parts import joined
-from gkjax.errors import InvalidInput
-from gkjax.result import Result, Verdict
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Result, Verdict
+from gkjax.studies.parts import joined
 
 _MISTAKE = ("joint_vel_rel: {scale: 0.05,", "joint_vel_rel: {scale: 1,")
 _G1_SETS = ["g1_rl_lab", "g1_unitree_mujoco"]
 
 
 def _biped(keys: StudyKeys) -> list[Result]:
-    from gkjax.behavior.envelope.study import LANES
+    from gkjax.studies.envelope.study import LANES
 
     files = (bundled.POLICY, bundled.CONTRACT, bundled.SCENE)
     keys = {**keys, "chunk": keys["chunk"] or LANES}  # one size for both studies, so that replay repeats any row

@@ -8,18 +8,18 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field
 
 from gkjax.api.command import COMMANDS, command
-from gkjax.api.inputs import fingerprint, fingerprints, from_lab, lab_for, overrides, own_functions
+from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_evaluator, overrides, own_functions
 from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
-from gkjax.behavior.jobs.spec import TaskSpec, built_in, load_task
 from gkjax.contract import Contract, Naming, Source, assumptions, contract_data, load_contract
 from gkjax.contract.readers.gaitkeeper import stated_noise
 from gkjax.contract.sdk import recognise
-from gkjax.errors import InvalidInput
-from gkjax.files import PathLike
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import PathLike
+from gkjax.core.result import Finding, Result, Verdict
+from gkjax.core.yaml_io import read_yaml
+from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
 from gkjax.recorder.manifest import LIVE_CONTRACT
-from gkjax.result import Finding, Result, Verdict
 from gkjax.trace import Trace, load_trace
-from gkjax.yaml_io import read_yaml
 
 TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
 ConfigKey = Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")]
@@ -120,7 +120,7 @@ def verify(
     if not (scene and policy):
         return _stamped(_unused(result, {**keys, "seeds": seeds}), recording, given)
 
-    from gkjax.physics.scene import load_scene
+    from gkjax.sim.scene import load_scene
 
     world = load_scene(scene)
     if result.verdict != Verdict.PASS:
@@ -128,12 +128,14 @@ def verify(
         return _stamped(_noted(result, skipped), recording, given | {"scene": scene})
 
     from gkjax.diagnosis.transfer.study import LANES, with_target
-    from gkjax.rollout.subject import join
+    from gkjax.envs.legged.setup import join
 
-    lab = lab_for(join(policy, terms, config, world, keys["limits"], own_functions(keys["functions"])), keys, LANES)
-    result = with_target(result, boundaries.evidence(recording), lab, recording, spec, keys["seed"], seeds)
+    evaluator = evaluator_for(
+        join(policy, terms, config, world, keys["limits"], own_functions(keys["functions"])), keys, LANES
+    )
+    result = with_target(result, boundaries.evidence(recording), evaluator, recording, spec, keys["seed"], seeds)
     given |= _source_file(recording) | {"schedule": schedule}
-    return _stamped(from_lab(lab, result, fingerprints(lab)), recording, given)
+    return _stamped(from_evaluator(evaluator, result, fingerprints(evaluator)), recording, given)
 
 
 @command
@@ -142,8 +144,8 @@ def residual(trace: TraceKey, scene: SceneKey, *, contract: ConfigKey = None, **
     from gkjax.diagnosis.dynamics import study
     from gkjax.diagnosis.dynamics.steps import select_steps
     from gkjax.diagnosis.replay import check_replayable
-    from gkjax.physics.robot import robot_of
-    from gkjax.physics.scene import load_scene
+    from gkjax.sim.robot import robot_of
+    from gkjax.sim.scene import load_scene
 
     recording = load_trace(trace)
     terms = _contract(config := _config(contract, recording), recording, keys)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys
 from gkjax.api.resuming import PARTIAL, chunks_folder
-from gkjax.behavior.shards import WHOLE, Shard
 from gkjax.contract import contract_data
-from gkjax.cores import usable_cores
-from gkjax.errors import InvalidInput
-from gkjax.files import PathLike, sha256
-from gkjax.result import Finding, Result
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import PathLike, sha256
+from gkjax.core.result import Finding, Result
+from gkjax.core.threads import usable_cores
+from gkjax.rollout.shards import WHOLE, Shard
 
 if TYPE_CHECKING:
-    from gkjax.physics.engine import EngineOptions
-    from gkjax.rollout.lab import Lab
-    from gkjax.rollout.subject import Subject
+    from gkjax.envs.legged.setup import PolicySetup
+    from gkjax.rollout.evaluator import Evaluator
+    from gkjax.sim.plant import EngineOptions
 
 
 def fingerprint(path: PathLike) -> dict[str, str]:
@@ -58,10 +58,12 @@ def own_functions(named: Mapping[str, str] | None) -> dict[str, Callable[..., An
     return {term: _function(term, name) for term, name in (named or {}).items()}
 
 
-def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None) -> "Lab":
-    from gkjax.rollout.subject import load_subject
+def open_evaluator(
+    policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None
+) -> "Evaluator":
+    from gkjax.envs.legged.setup import load_setup
 
-    subject = load_subject(
+    subject = load_setup(
         policy,
         contract,
         scene,
@@ -72,45 +74,45 @@ def open_lab(policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyK
         limits=keys["limits"],
         functions=own_functions(keys["functions"]),
     )
-    return lab_for(subject, keys, lanes)
+    return evaluator_for(subject, keys, lanes)
 
 
 def engine_options(keys: MachineKeys) -> "EngineOptions":
-    from gkjax.physics.engine import EngineOptions
+    from gkjax.sim.plant import EngineOptions
 
     threads = keys["threads"] or usable_cores()
     return EngineOptions(threads, keys["chunk"], keys["solver_iterations"], keys["max_contacts"])
 
 
-def lab_for(subject: "Subject", keys: StudyKeys, lanes: int | None) -> "Lab":
-    from gkjax.rollout.lab import Lab
+def evaluator_for(subject: "PolicySetup", keys: StudyKeys, lanes: int | None) -> "Evaluator":
+    from gkjax.rollout.evaluator import Evaluator
 
-    return Lab(subject, keys["engine"], engine_options(keys), keys["progress"], lanes)
+    return Evaluator(subject, keys["engine"], engine_options(keys), keys["progress"], lanes)
 
 
-def fingerprints(lab: "Lab") -> dict[str, Any]:
-    policy, scene = lab.subject.policy, lab.robot.scene
+def fingerprints(evaluator: "Evaluator") -> dict[str, Any]:
+    policy, scene = evaluator.subject.policy, evaluator.robot.scene
     inputs = {"policy": fingerprint(policy.name)}
     inputs |= {f"policy:{file.name}": fingerprint(file) for file in policy.files[1:]}
     return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
 
 
-def from_lab(lab: "Lab", result: Result, inputs: dict[str, Any]) -> Result:
-    """`result` with the lab's findings and manifest."""
-    manifest = lab.manifest() | {"inputs": inputs, "contract": contract_data(lab.contract)}
+def from_evaluator(evaluator: "Evaluator", result: Result, inputs: dict[str, Any]) -> Result:
+    """`result` with the evaluator's findings and manifest."""
+    manifest = evaluator.manifest() | {"inputs": inputs, "contract": contract_data(evaluator.contract)}
     return dataclasses.replace(
-        result, findings=list(dict.fromkeys([*result.findings, *lab.findings()])), manifest=manifest
+        result, findings=list(dict.fromkeys([*result.findings, *evaluator.findings()])), manifest=manifest
     )
 
 
-def _resumably(lab: "Lab", work: Callable[["Lab"], Result], out: Path) -> Result:
-    from gkjax.behavior.tables import trial_rows
+def _resumably(evaluator: "Evaluator", work: Callable[["Evaluator"], Result], out: Path) -> Result:
     from gkjax.report.write import write_trials
-    from gkjax.rollout.chunks import Chunks, identity
+    from gkjax.rollout.cache import TrialCache, identity
+    from gkjax.rollout.tables import trial_rows
 
-    lab.keep_in(chunks := Chunks(chunks_folder(out, identity(lab.subject))))
+    evaluator.keep_in(chunks := TrialCache(chunks_folder(out, identity(evaluator.subject))))
     try:
-        return work(lab)
+        return work(evaluator)
     except KeyboardInterrupt as interruption:
         if finished := sorted(chunks.finished.values(), key=lambda outcome: outcome.trial.seed):
             write_trials(trial_rows(finished), out / PARTIAL)
@@ -123,18 +125,20 @@ def study(
     contract: PathLike,
     scene: PathLike,
     keys: StudyKeys,
-    work: Callable[["Lab"], Result],
+    work: Callable[["Evaluator"], Result],
     lanes: int | None = None,
     shard: Shard = WHOLE,
     **files: PathLike | None,
 ) -> Result:
-    """`work` in a lab on the three files, with any further `files` that it reads."""
-    lab = open_lab(policy, contract, scene, keys, lanes)
+    """`work` in an evaluator on the three files, with any further `files` that it reads."""
+    evaluator = open_evaluator(policy, contract, scene, keys, lanes)
     files = {"contract": contract, **files}
-    inputs = fingerprints(lab) | {name: fingerprint(path) for name, path in files.items() if path}
-    result = from_lab(lab, _resumably(lab, work, Path(keys["out"])) if keys["out"] else work(lab), inputs)
+    inputs = fingerprints(evaluator) | {name: fingerprint(path) for name, path in files.items() if path}
+    result = from_evaluator(
+        evaluator, _resumably(evaluator, work, Path(keys["out"])) if keys["out"] else work(evaluator), inputs
+    )
     if shard == WHOLE:
         return result
     text = f"this is shard {shard.number} of {shard.of}, and speaks of its own trials; gkjax merge joins them all"
-    manifest = {**result.manifest, "shard": shard._asdict() | {"engine": lab.engine}}
+    manifest = {**result.manifest, "shard": shard._asdict() | {"engine": evaluator.engine}}
     return dataclasses.replace(result, findings=[*result.findings, Finding("SHARD", text)], manifest=manifest)

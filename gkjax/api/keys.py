@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Instanc
 from typing_extensions import TypedDict
 
 from gkjax.contract import Drive
-from gkjax.progress import Progress
-from gkjax.schema import Count, Number, listed
-from gkjax.tasks.legged.trial import MAX_SEEDS
+from gkjax.core.progress import Progress
+from gkjax.core.schema import Count, Number, listed
+from gkjax.envs.trial import MAX_SEEDS
 
 
 def _is_given(value: Any) -> Any:

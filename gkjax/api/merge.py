@@ -10,15 +10,15 @@ from pydantic import BeforeValidator, Field
 
 from gkjax.api import behavior
 from gkjax.api.command import COMMANDS, command, config_of
-from gkjax.api.inputs import fingerprint, open_lab
+from gkjax.api.inputs import fingerprint, open_evaluator
 from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
 from gkjax.api.resuming import chunks_folder
-from gkjax.errors import InvalidInput
-from gkjax.result import Result
-from gkjax.schema import listed
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Result
+from gkjax.core.schema import listed
 
 if TYPE_CHECKING:
-    from gkjax.behavior.stored_shards import StoredShard
+    from gkjax.studies.merge import StoredShard
 
 Folders = Annotated[
     list[PathKey],
@@ -29,9 +29,9 @@ _STUDIES = {study.__name__: COMMANDS[study.__name__] for study in (behavior.run,
 
 
 def _check_unchanged(folder: Path, shard: "StoredShard", keys: Any) -> None:
-    from gkjax.rollout.chunks import identity
+    from gkjax.rollout.cache import identity
 
-    subject = open_lab(keys["policy"], keys["contract"], keys["scene"], keys).subject
+    subject = open_evaluator(keys["policy"], keys["contract"], keys["scene"], keys).subject
     for name, file in shard.manifest.inputs.items():
         if not Path(file.path).is_file() or fingerprint(file.path)["sha256"] != file.sha256:
             raise InvalidInput(f"{file.path}: this {name} is not the one that the shards ran; put that one back")
@@ -43,7 +43,7 @@ def _check_unchanged(folder: Path, shard: "StoredShard", keys: Any) -> None:
 @command
 def merge(results: Folders, *, functions: FunctionsKey = None, **keys: Unpack[OutputKeys]) -> Result:
     """What is the whole study's answer, from its shards?"""
-    from gkjax.behavior.stored_shards import read_shards
+    from gkjax.studies.merge import read_shards
 
     shards = read_shards([Path(folder) for folder in results])
     if keys["out"] and Path(keys["out"]).resolve() in shards:

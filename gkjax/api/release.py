@@ -10,13 +10,13 @@ from pydantic import BeforeValidator, Field, InstanceOf
 from gkjax.api.command import command
 from gkjax.api.inputs import engine_options, fingerprint
 from gkjax.api.keys import ContractKeys, MachineKeys, Natural, PathKey, key
-from gkjax.errors import InvalidInput
-from gkjax.files import check_writable
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import check_writable
+from gkjax.core.progress import Progress
+from gkjax.core.result import Result
+from gkjax.core.schema import Count, listed
 from gkjax.policy.policy import Policy
-from gkjax.progress import Progress
 from gkjax.release.battery import COUNTS, REPORTS, Battery, Category, battery_of, beside, merged, read_battery
-from gkjax.result import Result
-from gkjax.schema import Count, listed
 
 AnyPolicy = PathKey | InstanceOf[Policy] | Callable[[Any], Any] | None
 BatteryKey = Annotated[PathKey, Field(description="the battery file")]

@@ -9,18 +9,18 @@ from gkjax.api.inputs import study
 from gkjax.api.keys import ContractKey, ContractKeys, Natural, PolicyKey, SceneKey, Seeds, StudyKeys
 from gkjax.api.setup import inspect
 from gkjax.contract.rewrite import Rewriter
-from gkjax.files import PathLike
-from gkjax.result import Result
-from gkjax.schema import Positive
+from gkjax.core.files import PathLike
+from gkjax.core.result import Result
+from gkjax.core.schema import Positive
 
 if TYPE_CHECKING:
-    from gkjax.rollout.lab import Lab
+    from gkjax.rollout.evaluator import Evaluator
 
 Budget = Annotated[Positive, Field(description="seconds after which the search for a repair stops")]
 
 
-def _rewriter(lab: "Lab", contract: PathLike, keys: StudyKeys) -> Rewriter:
-    return Rewriter(contract, lab.robot.scene.naming(keys["robot"]))
+def _rewriter(evaluator: "Evaluator", contract: PathLike, keys: StudyKeys) -> Rewriter:
+    return Rewriter(contract, evaluator.robot.scene.naming(keys["robot"]))
 
 
 @command
@@ -36,9 +36,9 @@ def repair(
     """Which edit of this config makes it walk? Writes repaired.yaml."""
     from gkjax.diagnosis.repair.study import LANES, run_repair
 
-    def work(lab: "Lab") -> Result:
+    def work(evaluator: "Evaluator") -> Result:
         return run_repair(
-            lab, _rewriter(lab, contract, keys), seed=keys["seed"], budget_s=budget_s, max_edits=max_edits
+            evaluator, _rewriter(evaluator, contract, keys), seed=keys["seed"], budget_s=budget_s, max_edits=max_edits
         )
 
     return study(policy, contract, scene, keys, work, LANES)
@@ -61,8 +61,8 @@ def doctor(
     shared: Any = {name: value for name, value in keys.items() if name in ContractKeys.__annotations__}
     inspected = inspect(contract, policy=policy, scene=scene, **shared | {"out": None})
 
-    def work(lab: "Lab") -> Result:
-        rewrite = _rewriter(lab, contract, keys)
-        return run_doctor(lab, inspected, rewrite, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
+    def work(evaluator: "Evaluator") -> Result:
+        rewrite = _rewriter(evaluator, contract, keys)
+        return run_doctor(evaluator, inspected, rewrite, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
 
     return study(policy, contract, scene, keys, work, LANES)

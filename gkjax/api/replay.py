@@ -6,12 +6,12 @@ from typing import Annotated, Literal, Unpack
 from pydantic import Field
 
 from gkjax.api.command import command
-from gkjax.api.inputs import fingerprints, from_lab, own_functions
+from gkjax.api.inputs import fingerprints, from_evaluator, own_functions
 from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
-from gkjax.errors import InvalidInput
-from gkjax.progress import Progress
-from gkjax.result import Finding, Result
-from gkjax.schema import Count
+from gkjax.core.errors import InvalidInput
+from gkjax.core.progress import Progress
+from gkjax.core.result import Finding, Result
+from gkjax.core.schema import Count
 
 Moved = Annotated[PathKey | None, Field(description="where the study's file is now, if it has moved")]
 
@@ -30,16 +30,16 @@ def replay(
     **keys: Unpack[OutputKeys],
 ) -> Result:
     """Show me that trial. Writes its trajectory and a video."""
-    from gkjax.behavior.replay import run_replay
-    from gkjax.behavior.stored import StoredRow, check_unchanged, read_result, read_row, study_manifest
-    from gkjax.behavior.tables import TRIAL_SCHEMA
     from gkjax.contract import Naming
     from gkjax.contract.readers import own
-    from gkjax.physics.engine import EngineOptions
-    from gkjax.physics.scene import load_scene
-    from gkjax.rollout.lab import Lab
-    from gkjax.rollout.subject import join
-    from gkjax.tasks.legged.trial import Trial
+    from gkjax.envs.legged.setup import join
+    from gkjax.envs.trial import Trial
+    from gkjax.rollout.evaluator import Evaluator
+    from gkjax.rollout.stored import StoredRow, check_unchanged, read_result, read_row, study_manifest
+    from gkjax.rollout.tables import TRIAL_SCHEMA
+    from gkjax.sim.plant import EngineOptions
+    from gkjax.sim.scene import load_scene
+    from gkjax.studies.replay import run_replay
 
     folder = Path(result).parent if Path(result).is_file() else Path(result)
     data = read_result(folder)
@@ -56,11 +56,11 @@ def replay(
     policy, world = policy or manifest.inputs["policy"].path, load_scene(scene or manifest.inputs["scene"].path)
     contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
     subject = join(policy, contract, folder / "result.json", world, manifest.config.limits, own_functions(functions))
-    lab = Lab(subject, "native", EngineOptions(threads=1, chunk=manifest.native_chunk), keys["progress"])
-    inputs = fingerprints(lab)
+    evaluator = Evaluator(subject, "native", EngineOptions(threads=1, chunk=manifest.native_chunk), keys["progress"])
+    inputs = fingerprints(evaluator)
     check_unchanged(inputs, manifest.inputs)
     if world.digest != manifest.inputs["scene"].model_sha256:
-        lab.note(
+        evaluator.note(
             Finding("SCENE_CHANGED", "a file that the scene includes, or MuJoCo itself, has changed since the study")
         )
-    return from_lab(lab, run_replay(lab, trial, setup, stored, video), inputs)
+    return from_evaluator(evaluator, run_replay(evaluator, trial, setup, stored, video), inputs)

@@ -17,8 +17,8 @@ from gkjax.contract.fit import check_widths
 from gkjax.contract.load import load_draft
 from gkjax.contract.readers.onnx_metadata import read_metadata
 from gkjax.contract.readers.own import draft_data, dump_draft
-from gkjax.errors import InvalidInput
-from gkjax.result import Finding, Result, Verdict
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Finding, Result, Verdict
 
 
 def _stated(terms: Contract, fitted: bool) -> Result:
@@ -63,7 +63,7 @@ def inspect(
     if policy:
         from gkjax.policy.reference import policy_widths
     if scene:
-        from gkjax.physics.scene import load_scene
+        from gkjax.sim.scene import load_scene
 
         world = load_scene(scene)
     naming = world.naming(keys["robot"]) if world else Naming(keys["robot"])
@@ -80,7 +80,7 @@ def inspect(
         result = _drafted(draft, widths)
     else:
         if world:
-            from gkjax.physics.robot import robot_of
+            from gkjax.sim.robot import robot_of
 
             robot_of(world, terms)
         if widths:
@@ -98,8 +98,8 @@ def fetch(
     **keys: Unpack[OutputKeys],
 ) -> Result:
     """Get pinned third-party policies and scenes into GKJAX_DATA."""
-    from gkjax.downloads import SETS, fetch_sets
-    from gkjax.progress import Progress
+    from gkjax.api.downloads import SETS, fetch_sets
+    from gkjax.core.progress import Progress
 
     progress = keys["progress"] or Progress()
     folders = fetch_sets(sets or list(SETS), mirror=mirror, progress=lambda name: progress.start(f"Fetching {name}", 1))

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from gkjax.api.command import command
 from gkjax.api.keys import OutputKeys, PathKey
-from gkjax.errors import InvalidInput
-from gkjax.result import Finding, Result, Verdict
-from gkjax.schema import NonNegative
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Finding, Result, Verdict
+from gkjax.core.schema import NonNegative
 
 
 @command
@@ -23,7 +23,7 @@ def zoo(
     **keys: Unpack[OutputKeys],
 ) -> Result:
     """Which adversaries are cached? `zoo prune` removes the damaged ones, and with days= the idle ones."""
-    from gkjax.adversary.zoo import Zoo
+    from gkjax.release.attacks.zoo import Zoo
 
     if action == "list" and days is not None:
         raise InvalidInput("days: is for zoo prune; remove it")

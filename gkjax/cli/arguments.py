@@ -9,7 +9,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from gkjax.api.command import Command
-from gkjax.errors import InvalidInput, suggest
+from gkjax.core.errors import InvalidInput, suggest
 
 _ALIASES = {
     "onnx": "policy",

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gkjax.cli.commands import commands
-from gkjax.cores import reserve_spare_thread
-from gkjax.errors import GkjaxError
-from gkjax.files import write_text
-from gkjax.result import Result, Verdict
+from gkjax.core.errors import GkjaxError
+from gkjax.core.files import write_text
+from gkjax.core.result import Result, Verdict
+from gkjax.core.threads import reserve_spare_thread
 
 
 def failure(name: str, error: Exception) -> Result:

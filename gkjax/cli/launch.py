@@ -26,8 +26,8 @@ from gkjax import example
 from gkjax.api.command import Command
 from gkjax.cli.arguments import Invocation, literal
 from gkjax.cli.job import complain, failure, run_job
-from gkjax.errors import InvalidInput
-from gkjax.files import check_writable, conf_dir, data_dir
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import check_writable, conf_dir, data_dir
 
 MAX_JOBS = 10_000
 _CONFIG_ERRORS = (HydraException, OmegaConfBaseException)

@@ -10,7 +10,7 @@ from importlib import metadata
 
 from gkjax.cli.commands import commands, overview, usage
 from gkjax.cli.job import complain, failure
-from gkjax.errors import InvalidInput, suggest
+from gkjax.core.errors import InvalidInput, suggest
 
 _HELP = ("-h", "--help")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -39,7 +39,10 @@ def _dispatch(words: list[str]) -> int:
     if not words or words[0] in (*_HELP, "help"):
         print(overview())
         return 0
-    from gkjax.cli.arguments import MULTIRUN, parse  # Hydra is slow to import, and help does not need it
+    from gkjax.cli.arguments import (
+        MULTIRUN,
+        parse,  # Hydra is slow to import, and help does not need it
+    )
     from gkjax.cli.launch import launch
 
     name = words.pop(1 if words[0] in MULTIRUN and len(words) > 1 else 0)

@@ -7,7 +7,7 @@ import time
 from rich import progress as bars
 from rich.console import Console
 
-from gkjax.progress import Progress
+from gkjax.core.progress import Progress
 
 _LOG_EVERY_S = 5.0
 

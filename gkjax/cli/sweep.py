@@ -17,12 +17,11 @@ from typing import Any
 from gkjax.api.command import stamp
 from gkjax.api.resuming import clear_up, keeping_chunks
 from gkjax.cli import job as single
-from gkjax.cores import usable_cores
-from gkjax.files import write_text
+from gkjax.core.files import write_text
+from gkjax.core.result import Result, Verdict
+from gkjax.core.threads import usable_cores
 from gkjax.report.write import plain, write_result
-from gkjax.result import Result, Verdict
-from gkjax.sweeps.measures import Measure, measures
-from gkjax.sweeps.study import Job, summarise
+from gkjax.studies.sweep import Job, Measure, measures, summarise
 
 _GPU_SHARE = 0.9  # of its memory, for all the jobs together
 

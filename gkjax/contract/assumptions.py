@@ -1,7 +1,7 @@
 """Saying what a contract leaves to assumption."""
 
 from gkjax.contract.model import DEFAULT_DRIVE, Contract, Source
-from gkjax.result import Finding
+from gkjax.core.result import Finding
 
 _STAND_INS = {"drive": f"{DEFAULT_DRIVE} is used", "effort_limit": "the scene's are used"}
 # Defaults that nobody needs telling of: a file that is silent on these has no use for them.

@@ -8,8 +8,8 @@ from typing import Any
 
 from gkjax.contract.model import PER_JOINT, Contract, Source
 from gkjax.contract.terms import JOINT_KINDS, KINDS, MAX_JOINTS, MAX_TERM_WIDTH, OUTSIDE_KINDS, TERM_WIDTHS
-from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.schema import listed, validate
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.schema import listed, validate
 
 # Left out, these are facts that nobody stated. Other fields that are left out take a default.
 _UNKNOWN_IF_ABSENT = ("sim_dt", "drive", "effort_limit", "velocity_limit", "commands.", "training.")

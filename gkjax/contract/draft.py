@@ -6,7 +6,7 @@ from typing import Any
 
 from gkjax.contract.build import assign, build_contract
 from gkjax.contract.model import Contract, Source
-from gkjax.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
 
 GAP = "???"
 _STAND_IN_TERM = {"kind": "constant", "value": 0.0}

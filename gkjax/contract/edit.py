@@ -9,9 +9,9 @@ from gkjax.contract.from_scene import borrow
 from gkjax.contract.model import PER_JOINT, Contract, Source
 from gkjax.contract.sdk import Naming
 from gkjax.contract.terms import OUTSIDE_KINDS
-from gkjax.errors import InvalidInput, suggest
-from gkjax.files import conf_dir
-from gkjax.yaml_io import read_yaml
+from gkjax.core.errors import InvalidInput, suggest
+from gkjax.core.files import conf_dir
+from gkjax.core.yaml_io import read_yaml
 
 TERM_ORDER = "term_order"
 

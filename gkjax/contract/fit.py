@@ -1,7 +1,7 @@
 """Whether a contract fits a policy."""
 
 from gkjax.contract.model import Contract
-from gkjax.errors import InvalidInput
+from gkjax.core.errors import InvalidInput
 
 
 def check_widths(contract: Contract, origin: object, obs_width: int, action_width: int, policy: object) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gkjax import names
 from gkjax.contract.model import Source
 from gkjax.contract.sdk import Naming, SceneFacts
-from gkjax.errors import InvalidInput, suggest
+from gkjax.core import names
+from gkjax.core.errors import InvalidInput, suggest
 
 WORD = "scene"
 _FIELDS = ("joints", "default_pose", "kp", "kd")

@@ -21,9 +21,9 @@ from gkjax.contract.readers import (
     unitree_gym,
 )
 from gkjax.contract.sdk import Naming
-from gkjax.errors import GkjaxError, InvalidInput
-from gkjax.files import PathLike
-from gkjax.yaml_io import read_yaml
+from gkjax.core.errors import GkjaxError, InvalidInput
+from gkjax.core.files import PathLike
+from gkjax.core.yaml_io import read_yaml
 
 READERS = {
     "a gkjax contract (schema: gkjax/contract/v1)": own,

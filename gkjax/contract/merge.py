@@ -7,8 +7,8 @@ from gkjax.contract.digits import half_unit, printed_slack, third_digit
 from gkjax.contract.draft import Draft
 from gkjax.contract.edit import override
 from gkjax.contract.model import PER_JOINT, Contract, Source
-from gkjax.errors import GkjaxError
-from gkjax.names import find
+from gkjax.core.errors import GkjaxError
+from gkjax.core.names import find
 
 _OPEN = (Source.UNKNOWN, Source.INFERRED)  # a `default` is what the deployment does, so it is contested and not filled
 _NOT_CONTESTED = ("sim_dt", "drive", "keyframe", "training.")  # they describe each source's own simulator

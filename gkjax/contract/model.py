@@ -15,7 +15,7 @@ from gkjax.contract.terms import JOINT_KINDS, MAX_TERMS, JointNames, Smoothing, 
 from gkjax.contract.terms import MAX_JOINTS as MAX_JOINTS
 from gkjax.contract.terms import MAX_STEPS_BACK as MAX_STEPS_BACK
 from gkjax.contract.terms import TERM_WIDTHS as TERM_WIDTHS
-from gkjax.schema import NonNegative, Number, Positive, Range, Record
+from gkjax.core.schema import NonNegative, Number, Positive, Range, Record
 
 Drive = Literal["native_implicit", "explicit_zoh", "python_pd", "standin_implicit", "scene"]
 DEFAULT_DRIVE: Drive = "native_implicit"

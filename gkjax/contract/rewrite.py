@@ -12,10 +12,10 @@ from gkjax.contract.writers import gaitkeeper as gaitkeeper_writer
 from gkjax.contract.writers import own as own_writer
 from gkjax.contract.writers import unitree_deploy as deploy_writer
 from gkjax.contract.writers import unitree_gym as gym_writer
-from gkjax.errors import GkjaxError
-from gkjax.files import PathLike, read_bytes
-from gkjax.yaml_edit import edit_yaml
-from gkjax.yaml_io import MAX_BYTES, parse_yaml
+from gkjax.core.errors import GkjaxError
+from gkjax.core.files import PathLike, read_bytes
+from gkjax.core.yaml_edit import edit_yaml
+from gkjax.core.yaml_io import MAX_BYTES, parse_yaml
 
 _WRITERS = {own: own_writer, unitree_deploy: deploy_writer, gaitkeeper: gaitkeeper_writer, unitree_gym: gym_writer}
 _OF_THE_MOTORS = frozenset(PER_JOINT) - {"default_pose", "action.scale", "action.offset", "action.clip"}

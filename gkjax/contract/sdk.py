@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from gkjax.contract.model import Contract, Source
-from gkjax.errors import InvalidInput, suggest
-from gkjax.names import bare
+from gkjax.core.errors import InvalidInput, suggest
+from gkjax.core.names import bare
 
 _LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
 _ARM = ("shoulder_pitch", "shoulder_roll", "shoulder_yaw", "elbow")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from gkjax.schema import Count, NonNegative, Number, Positive, Range, Record, listed
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Record, listed
 
 MAX_JOINTS = 512
 MAX_TERMS = 64

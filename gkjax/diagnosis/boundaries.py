@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from gkjax.contract import Contract
+from gkjax.contract.pipeline import Signals
+from gkjax.core.errors import InvalidInput
 from gkjax.diagnosis.channel import Check
 from gkjax.diagnosis.coverage import find_blind_spots
 from gkjax.diagnosis.gains import check_gains
@@ -10,8 +12,6 @@ from gkjax.diagnosis.observations import check_observations
 from gkjax.diagnosis.replay import check_replayable, replay
 from gkjax.diagnosis.targets import check_rate, check_targets
 from gkjax.diagnosis.verdict import Evidence, Status
-from gkjax.errors import InvalidInput
-from gkjax.pipeline import Signals
 from gkjax.recorder.excitation import Gap
 from gkjax.trace import Trace
 

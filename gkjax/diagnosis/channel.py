@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gkjax.core.result import Finding
 from gkjax.diagnosis.verdict import Status
-from gkjax.result import Finding
 
 # The cost of a difference says how much of a coincidence it would be. The cheapest explanation is the simplest.
 DISCRETE, GENERAL, BY_COLUMN = 1.0, 1.5, 0.125

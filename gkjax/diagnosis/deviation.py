@@ -7,13 +7,13 @@ import numpy as np
 
 from gkjax.contract import Contract, Source
 from gkjax.contract.build import lookup
+from gkjax.core.errors import InvalidInput, suggest
+from gkjax.core.names import bare, find
+from gkjax.core.result import Cause, Finding, Result, Verdict
 from gkjax.diagnosis.channel import listed, picked, uniform
 from gkjax.diagnosis.observations import term_labels
 from gkjax.diagnosis.replay import check_replayable, replay
 from gkjax.diagnosis.rounding import one_factor, slack
-from gkjax.errors import InvalidInput, suggest
-from gkjax.names import bare, find
-from gkjax.result import Cause, Finding, Result, Verdict
 from gkjax.trace import Trace
 
 _SAME = 1e-6

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.pipeline import Signals
+from gkjax.core.result import Finding
 from gkjax.diagnosis.channel import SIGNIFICANT, Check, Difference, listed, picked, uniform
 from gkjax.diagnosis.regression import is_white
 from gkjax.diagnosis.rounding import one_factor, slack
 from gkjax.diagnosis.verdict import Status
 from gkjax.diagnosis.wording import scale_difference
-from gkjax.pipeline import Signals
-from gkjax.result import Finding
 
 _MIN_ROWS = 12
 _FREEDOMS = ([()], [(0,), (1,)], [(0, 1)])  # which gains are fitted, from the simplest claim up

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.pipeline import slots
 from gkjax.diagnosis.channel import Difference, listed
-from gkjax.pipeline.arrays import slots
 
 Blocks = dict[str, np.ndarray]  # by term: (rows, age, columns), with the newest frame at age 0
 

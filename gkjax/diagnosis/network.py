@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from gkjax.core.errors import InvalidInput
 from gkjax.diagnosis import normaliser
 from gkjax.diagnosis.channel import Channel, Check, Difference, Origin
 from gkjax.diagnosis.search import explain
-from gkjax.errors import InvalidInput
 from gkjax.policy.interface import prepare
 from gkjax.policy.onnx_file import naming, read_model
 from gkjax.policy.reference import run_sequence

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gkjax.errors import GkjaxError
+from gkjax.core.errors import GkjaxError
 from gkjax.trace import Trace
 
 _ELEMENTWISE = ("Sub", "Div", "Mul", "Add")

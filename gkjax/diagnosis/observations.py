@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.pipeline import term_bounds, term_columns
 from gkjax.contract.terms import IMU_KINDS
+from gkjax.core.result import Finding
 from gkjax.diagnosis import history
 from gkjax.diagnosis.channel import Channel, Check, Difference, float_tolerance, listed
 from gkjax.diagnosis.history import Blocks
@@ -13,9 +15,7 @@ from gkjax.diagnosis.origins import term_origins
 from gkjax.diagnosis.replay import Replay, unknowable
 from gkjax.diagnosis.rounding import slack
 from gkjax.diagnosis.search import explain
-from gkjax.pipeline.arrays import term_bounds, term_columns
 from gkjax.recorder.excitation import AXES
-from gkjax.result import Finding
 from gkjax.trace import Trace
 
 _AXES = {"velocity_commands": AXES, **dict.fromkeys(IMU_KINDS, ("x", "y", "z"))}

@@ -4,15 +4,13 @@ import itertools
 
 import numpy as np
 
-from gkjax import rotations
 from gkjax.contract import Contract
+from gkjax.contract.pipeline import TERMS, Context, Signals, term_columns
 from gkjax.contract.terms import IMU_KINDS, Term
+from gkjax.core import rotations
 from gkjax.diagnosis.channel import BY_COLUMN, DISCRETE, GENERAL, Difference, Origin
 from gkjax.diagnosis.regression import interior
 from gkjax.diagnosis.replay import DOWN, Replay
-from gkjax.pipeline import Signals
-from gkjax.pipeline.arrays import term_columns
-from gkjax.pipeline.terms import TERMS, Context
 from gkjax.trace import Trace
 
 _MISREADINGS = {-1: "an xyzw quaternion read as wxyz", 1: "a wxyz quaternion read as xyzw"}

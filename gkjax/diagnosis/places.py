@@ -8,8 +8,8 @@ import yaml
 from gkjax.contract.readers.gaitkeeper import PLACES
 from gkjax.contract.readers.onnx_metadata import read_metadata
 from gkjax.contract.readers.unitree_gym import LISTS, SCALES
-from gkjax.files import read_bytes
-from gkjax.yaml_io import MAX_BYTES
+from gkjax.core.files import read_bytes
+from gkjax.core.yaml_io import MAX_BYTES
 
 _DEPLOY = {
     "joints": "joint_ids_map",

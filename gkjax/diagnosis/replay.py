@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkjax import pipeline, rotations
-from gkjax.contract import Contract
+from gkjax.contract import Contract, pipeline
+from gkjax.contract.pipeline import Signals
 from gkjax.contract.terms import IMU_KINDS, OUTSIDE_KINDS
-from gkjax.errors import Unsupported
-from gkjax.pipeline import Signals
+from gkjax.core import rotations
+from gkjax.core.errors import Unsupported
 from gkjax.trace import Trace
 
 DOWN = np.array([0.0, 0.0, -1.0])

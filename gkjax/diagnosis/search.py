@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gkjax.core.result import Finding
 from gkjax.diagnosis import wording
 from gkjax.diagnosis.channel import DISCRETE, GENERAL, Channel, Check, Difference, Judge, listed, picked
 from gkjax.diagnosis.lines import Line, fit_lines, loose_residual
 from gkjax.diagnosis.regression import is_white
 from gkjax.diagnosis.structures import Structure, structures
 from gkjax.diagnosis.verdict import Status
-from gkjax.result import Finding
 
 MAX_COST = 7.0  # about five faults in one signal; anything can be fitted with enough of them
 _NOISY_COST = 2.0  # under noise, one fault is all that can be told from its neighbours

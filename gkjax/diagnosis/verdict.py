@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gkjax.result import EXIT_CODES, Verdict
+from gkjax.core.result import EXIT_CODES, Verdict
 
 # `open` was checked, and the trace can neither confirm nor refute it. `skipped` was not checked.
 Status = Literal["pass", "fail", "open", "skipped"]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.core.result import Cause, Finding, Result, Verdict
 from gkjax.diagnosis.boundaries import Boundaries
 from gkjax.diagnosis.channel import Check
 from gkjax.diagnosis.places import contract_field
 from gkjax.diagnosis.verdict import Decision, Evidence, decide
-from gkjax.result import Cause, Finding, Result, Verdict
 from gkjax.trace import Trace
 
 _PLOTTED_ROWS = 300

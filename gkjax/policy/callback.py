@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gkjax.errors import InvalidInput
+from gkjax.core.errors import InvalidInput
 from gkjax.policy.policy import Carry, Policy
 from gkjax.policy.spaces import Part, Spaces
 

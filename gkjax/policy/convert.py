@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.files import PathLike
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.files import PathLike
 from gkjax.policy.graph import Graph, build_graph
 from gkjax.policy.interface import Interface, prepare
 from gkjax.policy.limits import bounded

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
-from gkjax.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
 from gkjax.policy.limits import MAX_TOTAL_VALUES, bounded
 from gkjax.policy.onnx_file import naming
 from gkjax.policy.ops import OPS, Op

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from gkjax.errors import InvalidInput, Unsupported
+from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.policy.limits import bounded
 from gkjax.policy.onnx_file import dtype_of
 

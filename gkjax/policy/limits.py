@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from gkjax.errors import InvalidInput
-from gkjax.files import MAX_POLICY_BYTES
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import MAX_POLICY_BYTES
 
 MAX_FILE_BYTES = MAX_POLICY_BYTES
 MAX_NODES = 20_000

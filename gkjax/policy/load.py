@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gkjax.files import PathLike
+from gkjax.core.files import PathLike
 from gkjax.policy.policy import Policy
 
 

@@ -11,8 +11,8 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import TensorProto, numpy_helper
 
-from gkjax.errors import GkjaxError, InvalidInput, Unsupported
-from gkjax.files import MIB, PathLike, existing_file, read_bytes
+from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.files import MIB, PathLike, existing_file, read_bytes
 from gkjax.policy.limits import MAX_FILE_BYTES, MAX_NODES, bounded
 from gkjax.policy.torchscript import translate
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gkjax.errors import InvalidInput
+from gkjax.core.errors import InvalidInput
 
 MAX_OPCODES = 2_000_000
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gkjax.errors import InvalidInput
-from gkjax.files import PathLike
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import PathLike
 from gkjax.policy.interface import Interface, prepare
 from gkjax.policy.onnx_file import naming, read_model
 from gkjax.policy.supported import check_supported

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.files import PathLike, existing_file, read_bytes
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.files import PathLike, existing_file, read_bytes
 from gkjax.policy.limits import MAX_FILE_BYTES
 from gkjax.policy.pickles import Instance
 from gkjax.policy.policy import Carry, Policy

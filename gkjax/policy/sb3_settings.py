@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gkjax.errors import InvalidInput, Unsupported
+from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.policy.limits import bounded
 from gkjax.policy.spaces import Part, Spaces
 

@@ -2,7 +2,7 @@
 
 import onnx
 
-from gkjax.errors import Unsupported
+from gkjax.core.errors import Unsupported
 
 OPSETS = range(11, 21)
 STANDARD_DOMAINS = ("", "ai.onnx")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.files import MIB
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.files import MIB
 from gkjax.policy.limits import MAX_FILE_BYTES, MAX_TOTAL_VALUES, bounded
 from gkjax.policy.pickles import Instance, StandIn, unpickle
 

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.errors import InvalidInput
-from gkjax.files import PathLike, read_bytes
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import PathLike, read_bytes
+from gkjax.core.schema import NonNegative, Number, Positive, Record, validate
+from gkjax.core.yaml_io import read_yaml
 from gkjax.policy.pickles import Instance, StandIn, unpickle
 from gkjax.policy.policy import Carry, Policy
 from gkjax.policy.spaces import Spaces
 from gkjax.policy.torch_archive import MAX_PICKLE_BYTES
-from gkjax.schema import NonNegative, Number, Positive, Record, validate
-from gkjax.yaml_io import read_yaml
 
 _NAMES = (
     "stable_baselines3.common.vec_env.vec_normalize.VecNormalize",

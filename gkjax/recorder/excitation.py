@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkjax import rotations
+from gkjax.core import rotations
 
 AXES = ("vx", "vy", "wz")
 SCHEDULE = (  # (t, vx, vy, wz)

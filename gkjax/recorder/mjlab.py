@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.errors import Unsupported
+from gkjax.core.errors import Unsupported
 from gkjax.recorder.writer import Recorder
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gkjax.errors import InvalidInput
+from gkjax.core.errors import InvalidInput
 from gkjax.recorder import journal
 from gkjax.recorder.excitation import find_gaps
 from gkjax.recorder.manifest import GOLDEN_ARRAYS, GOLDEN_MANIFEST, describe, write_archive

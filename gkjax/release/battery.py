@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from gkjax.arena.episodes import Success
 from gkjax.contract import Drive
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.schema import Count, NonNegative, Number, Positive, Record, validate
-from gkjax.yaml_io import read_yaml
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, validate
+from gkjax.core.yaml_io import read_yaml
+from gkjax.envs.scored import Success
 
 SCHEMA = "gkjax/battery/v1"
 Category = Literal["performance", "safety", "regression", "adversarial"]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from gkjax import stats
-from gkjax.arena.episodes import Episode, sane, success_rate
-from gkjax.arena.player import Entrant, Player
-from gkjax.arena.victim import Victim
-from gkjax.errors import InvalidInput
-from gkjax.result import Finding, Verdict
-from gkjax.schema import Count, NonNegative, Record
+from gkjax.core import stats
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Finding, Verdict
+from gkjax.core.schema import Count, NonNegative, Record
+from gkjax.envs.scored import Episode, sane, success_rate
+from gkjax.release.player import Entrant, Player
+from gkjax.release.victim import Victim
 
 EPISODE_SCHEMA = "gkjax/episodes/v1"
 Check = dict[str, Any]

@@ -9,11 +9,11 @@ import mujoco
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from gkjax.arena.arena import Arena
-from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.names import bare
-from gkjax.rollout.driver import Step
-from gkjax.schema import NonNegative, Range, explain
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.names import bare
+from gkjax.core.schema import NonNegative, Range, explain
+from gkjax.envs.scored import Arena
+from gkjax.rollout.loop import Step
 
 _COTTER = {  # once in each control step, as MuJoCo holds them: (field, what its elements are)
     "cotter/joint_velocities": ("qvel", "dof"),

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gkjax.arena.arena import Arena
-from gkjax.arena.episodes import Success
-from gkjax.arena.victim import Source, Victim, load_victim
-from gkjax.errors import GkjaxError, InvalidInput
-from gkjax.files import conf_dir, sha256
-from gkjax.physics.compiling import use_disk_cache
+from gkjax.core.errors import GkjaxError, InvalidInput
+from gkjax.core.files import conf_dir, sha256
+from gkjax.core.programs import use_disk_cache
+from gkjax.core.schema import validate
+from gkjax.envs.scored import Arena, Success
 from gkjax.release.battery import Battery, beside
 from gkjax.release.limits import info_limits
-from gkjax.schema import validate
+from gkjax.release.victim import Source, Victim, load_victim
 
 _FIELDS = (
     "env",
@@ -58,7 +57,7 @@ def _scalars(battery: Battery) -> dict[str, str]:
 
 
 def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> Any:
-    from gkjax.behavior.jobs.spec import TaskSpec, built_in, load_task
+    from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
 
     if isinstance(given, str):
         named = given in (file.stem for file in (conf_dir() / "tasks").iterdir())
@@ -74,11 +73,11 @@ def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> Any:
 
 
 def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Path | None) -> Opened:
-    from gkjax.arena.legged import LeggedArena, Scenario, spaces_of
     from gkjax.contract import load_contract
-    from gkjax.physics.robot import robot_of
-    from gkjax.physics.scene import load_scene
-    from gkjax.rollout.subject import Subject
+    from gkjax.envs.legged.scenarios import LeggedArena, Scenario, spaces_of
+    from gkjax.envs.legged.setup import PolicySetup
+    from gkjax.sim.robot import robot_of
+    from gkjax.sim.scene import load_scene
 
     files = {name: beside(path, getattr(battery, name)) for name in ("scene", "contract")}
     scenarios = {}
@@ -91,7 +90,7 @@ def _open_legged(battery: Battery, path: Path, source: Source, vecnormalize: Pat
     )
     spaces = spaces_of(contract)
     victim = load_victim(source, vecnormalize, spaces, files["contract"].name, "policy")
-    subject = Subject(victim.policy, contract, robot_of(scene, contract))
+    subject = PolicySetup(victim.policy, contract, robot_of(scene, contract))
     subject.check(contract, files["contract"])
     inputs = {name: {"path": str(file), "sha256": sha256(file)} for name, file in files.items()}
     arena = LeggedArena(subject, scenarios, battery.success or Success(type="task"), _scalars(battery))
@@ -107,7 +106,7 @@ def open_arena(battery: Battery, path: Path, source: Source | None) -> Opened:
     vecnormalize = beside(path, battery.vecnormalize) if battery.vecnormalize else None
     if battery.env is None:
         return _open_legged(battery, path, source, vecnormalize)
-    from gkjax.arena.gym import GymArena
+    from gkjax.envs.gym.env import GymArena
 
     assert battery.success
     limited = {key: f"safety.limits.{key}" for key in info_limits(battery.safety.limits if battery.safety else {})}

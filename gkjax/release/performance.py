@@ -1,9 +1,9 @@
 """Does it succeed often enough? Wald's sequential test, fed in the order of the seeds."""
 
-from gkjax.arena.episodes import Episode, draw, sane
+from gkjax.core.stats import Sprt
+from gkjax.envs.scored import Episode, draw, sane
 from gkjax.release.battery import Performance, in_scenario
 from gkjax.release.bench import Bench, Check, make_check, means, tally
-from gkjax.stats import Sprt
 
 _SMALLEST_WAVE = 8
 

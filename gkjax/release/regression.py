@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gkjax import stats
-from gkjax.arena.episodes import Episode, draw
-from gkjax.arena.player import Entrant
-from gkjax.arena.victim import Victim
+from gkjax.core import stats
+from gkjax.core.result import Finding
+from gkjax.envs.scored import Episode, draw
 from gkjax.release.battery import Regression, in_scenario, regression_groups
 from gkjax.release.bench import Bench, Check, make_check, tally
-from gkjax.result import Finding
+from gkjax.release.player import Entrant
+from gkjax.release.victim import Victim
 
 Pairs = Sequence[tuple[Episode, Episode]]  # the baseline's, then the candidate's
 

@@ -9,25 +9,25 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from gkjax.adversary.budget import Budget
-from gkjax.adversary.direct import direct_attackers
-from gkjax.adversary.duel import Attacker, Duel
-from gkjax.adversary.stored import FILE, read_adversary
-from gkjax.arena.episodes import Case, Episode
-from gkjax.arena.player import Entrant, Player
-from gkjax.behavior.replay import Video, add_video, thinned
-from gkjax.behavior.stored import Input, Lenient, check_unchanged, read_row
-from gkjax.errors import GkjaxError, InvalidInput
-from gkjax.files import sha256
-from gkjax.physics.engine import EngineOptions
-from gkjax.physics.engines import TITLES
-from gkjax.progress import Progress
+from gkjax.core.errors import GkjaxError, InvalidInput
+from gkjax.core.files import sha256
+from gkjax.core.progress import Progress
+from gkjax.core.result import Finding, Result, Verdict
+from gkjax.core.schema import Count, validate
+from gkjax.envs.scored import Case, Episode
+from gkjax.release.attacks.budget import Budget
+from gkjax.release.attacks.direct import direct_attackers
+from gkjax.release.attacks.duel import AdversarialEnv, Attacker
+from gkjax.release.attacks.stored import FILE, read_adversary
 from gkjax.release.battery import Battery, battery_of
 from gkjax.release.bench import EPISODE_SCHEMA, Setup, status_of
 from gkjax.release.opening import Opened, naming, open_arena
-from gkjax.result import Finding, Result, Verdict
-from gkjax.rollout.driver import Step, stack
-from gkjax.schema import Count, validate
+from gkjax.release.player import Entrant, Player
+from gkjax.rollout.loop import Step, stack
+from gkjax.rollout.stored import Input, Lenient, check_unchanged, read_row
+from gkjax.sim.engines.registry import TITLES
+from gkjax.sim.plant import EngineOptions
+from gkjax.studies.replay import Video, add_video, thinned
 
 SCHEMA = "gkjax/episode/v1"
 _PLOTTED_COLUMNS = 12
@@ -69,10 +69,10 @@ def _open(manifest: _Manifest, role: str, file: Path, moved: Mapping[str, Any]) 
     return battery, opened
 
 
-def _attacker(duel: Duel, name: str, file: Path, digest: str | None) -> Attacker:
+def _attacker(duel: AdversarialEnv, name: str, file: Path, digest: str | None) -> Attacker:
     if name != "ppo":
         return direct_attackers(duel)[name]
-    from gkjax.adversary.network import policy_of
+    from gkjax.release.attacks.network import policy_of
 
     try:
         weights = read_adversary(file).weights
@@ -85,7 +85,7 @@ def _attacker(duel: Duel, name: str, file: Path, digest: str | None) -> Attacker
 
 def _record(player: Player, entrant: Entrant, case: Case) -> tuple[Episode, dict[str, np.ndarray]]:
     """Row k holds what the policy saw and did at step k, and the state that this led to."""
-    rows, duel = [], entrant.task if isinstance(entrant.task, Duel) else None
+    rows, duel = [], entrant.task if isinstance(entrant.task, AdversarialEnv) else None
 
     def keep(step: Step) -> None:
         bout = step.state() if duel else None
@@ -122,7 +122,7 @@ def replay_episode(
     player = Player(arena, "native", EngineOptions(1, manifest.native_chunk), progress)
     entrant = Entrant(arena.task, victim.policy, victim)
     if setup.attack and battery.adversarial:
-        duel = Duel(arena, victim, Budget.of(battery.adversarial.sizes, arena))
+        duel = AdversarialEnv(arena, victim, Budget.of(battery.adversarial.sizes, arena))
         entrant = _attacker(duel, setup.attack, folder / FILE, manifest.adversary_sha256)
     episode, arrays = _record(player, entrant, Case(setup.seed, setup.scenario, setup.scale))
     np.savez_compressed(stream := io.BytesIO(), schema=SCHEMA, **arrays)  # type: ignore[arg-type]

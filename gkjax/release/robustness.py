@@ -4,17 +4,17 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkjax.adversary.budget import Budget, budget_text
-from gkjax.adversary.curve import bracket
-from gkjax.adversary.direct import direct_attackers, why_no_gradient
-from gkjax.adversary.duel import Duel
-from gkjax.adversary.stored import FEWEST_STEPS, FILE, Training, to_bytes
-from gkjax.adversary.zoo import Zoo
-from gkjax.arena.episodes import Episode, draw, sane, success_rate
-from gkjax.arena.player import Entrant
+from gkjax.core.result import Finding
+from gkjax.envs.scored import Episode, draw, sane, success_rate
+from gkjax.release.attacks.budget import Budget, budget_text
+from gkjax.release.attacks.curve import bracket
+from gkjax.release.attacks.direct import direct_attackers, why_no_gradient
+from gkjax.release.attacks.duel import AdversarialEnv
+from gkjax.release.attacks.stored import FEWEST_STEPS, FILE, Training, to_bytes
+from gkjax.release.attacks.zoo import Zoo
 from gkjax.release.battery import Adversarial, beside, in_scenario
 from gkjax.release.bench import Bench, Check, make_check, means, tally
-from gkjax.result import Finding
+from gkjax.release.player import Entrant
 
 CLEAN = "clean"
 _REPORTED = {CLEAN: (CLEAN,), "random": ("random",), "ppo": ("ppo",), "gradient": ("gradient", "steady_gradient")}
@@ -49,9 +49,9 @@ def _lowest(batches: Sequence[Sequence[Episode]]) -> float | None:
     return min((rate for rate in map(success_rate, batches) if rate is not None), default=None)
 
 
-def _trained(bench: Bench, section: Adversarial, duel: Duel) -> tuple[Entrant, Training]:
-    from gkjax.adversary.recruit import recruit  # flax and optax take a second to import
-    from gkjax.adversary.training import Effort
+def _trained(bench: Bench, section: Adversarial, duel: AdversarialEnv) -> tuple[Entrant, Training]:
+    from gkjax.release.attacks.recruit import recruit  # flax and optax take a second to import
+    from gkjax.release.attacks.training import Effort
 
     zoo = Zoo(beside(bench.path, section.zoo_root) if section.zoo_root else None) if section.use_zoo else None
     steps = section.steps if any(duel.budget.sizes.values()) else 1
@@ -132,7 +132,7 @@ def _check(
 
 def check_robustness(bench: Bench, section: Adversarial, budget: Budget) -> list[Check]:
     """One adversary serves every scenario, and each scenario is judged apart."""
-    duel, training = Duel(bench.arena, bench.candidate.victim, budget), None
+    duel, training = AdversarialEnv(bench.arena, bench.candidate.victim, budget), None
     direct = direct_attackers(duel)
     entrants: dict[str, Entrant] = {CLEAN: bench.candidate, "random": direct.pop("random")}
     if section.train:

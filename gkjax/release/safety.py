@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gkjax import stats
-from gkjax.arena.episodes import Episode, draw
-from gkjax.errors import InvalidInput
+from gkjax.core import stats
+from gkjax.core.errors import InvalidInput
+from gkjax.core.result import Finding
+from gkjax.envs.scored import Episode, draw
 from gkjax.release.battery import Safety
 from gkjax.release.bench import Bench, Check, make_check
 from gkjax.release.limits import Limit, collides
-from gkjax.result import Finding
-from gkjax.rollout.driver import Step
+from gkjax.rollout.loop import Step
 
 _BLOCK = 64  # control steps that are judged at once
 

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gkjax.adversary.budget import Budget
-from gkjax.arena.player import Player
-from gkjax.arena.victim import Source, Victim, load_victim
-from gkjax.errors import InvalidInput
-from gkjax.physics.engine import EngineOptions
-from gkjax.progress import Progress
+from gkjax.core.errors import InvalidInput
+from gkjax.core.progress import Progress
+from gkjax.core.result import Finding, Result, Verdict
+from gkjax.release.attacks.budget import Budget
 from gkjax.release.battery import Battery, Category, beside
 from gkjax.release.bench import Bench, Check
 from gkjax.release.limits import parse_limit
 from gkjax.release.opening import naming, open_arena
 from gkjax.release.performance import check_performance
+from gkjax.release.player import Player
 from gkjax.release.regression import check_regression
 from gkjax.release.robustness import check_robustness
 from gkjax.release.safety import check_safety
-from gkjax.result import Finding, Result, Verdict
+from gkjax.release.victim import Source, Victim, load_victim
+from gkjax.sim.plant import EngineOptions
 
 _NAMED_CHECKS = 3
 

@@ -5,9 +5,9 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from gkjax.core.result import Result
 from gkjax.report import views
 from gkjax.report.blocks import Listing, Table
-from gkjax.result import Result
 
 _PIPE_WIDTH = 140
 _DIFF_STYLES = {"-": "red", "+": "green"}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import jinja2
 
+from gkjax.core.result import Result
 from gkjax.report import views
 from gkjax.report.blocks import Plot
 from gkjax.report.console import provenance
-from gkjax.result import Result
 
 _ASSUMED = ("CONTROLLER_ASSUMED", "SCENE_LOWERED", "STEP_CHANGED", "CONTRACT_NOT_EXCLUDED", "JOINTS_UNNAMED")
 _LEVELS = {

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
 
+from gkjax.core.result import Result, Verdict
 from gkjax.report.views.gate import origins
-from gkjax.result import Result, Verdict
 
 _TAGS = {Verdict.FAIL: "failure", Verdict.INCONCLUSIVE: "error"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

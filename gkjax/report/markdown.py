@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from gkjax.core.result import Result
 from gkjax.report import views
 from gkjax.report.blocks import Table
-from gkjax.result import Result
 
 _MARKUP = re.compile(r"[][\\`*<>|&~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 

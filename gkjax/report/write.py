@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.errors import InvalidInput
-from gkjax.files import replacing, write_text
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import replacing, write_text
+from gkjax.core.result import RESULT_SCHEMA, Result
 from gkjax.report.html import render_html
 from gkjax.report.junit import render_junit
 from gkjax.report.markdown import render_markdown
-from gkjax.result import RESULT_SCHEMA, Result
 
 _LAST_COLUMNS = ("schema", "setup")
 

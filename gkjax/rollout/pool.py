@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from gkjax.physics.engine import Engine
+from gkjax.sim.plant import Engine
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def _pack(items: Sequence[T], length: Callable[[T], float], lanes: int, share: f
 
 
 def split(groups: Sequence[Sequence[T]], length: Callable[[T], float], engine: Engine) -> list[list[T]]:
-    """Chunks that fit the engine's lanes and stay within one group, with the heaviest first.
+    """TrialCache that fit the engine's lanes and stay within one group, with the heaviest first.
 
     Where idle lanes are free, chunks are cut smaller so that every worker gets an even share of the work,
     and no smaller than that, since each control step of each chunk has a fixed cost.

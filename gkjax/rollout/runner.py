@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, override
-from gkjax.errors import InvalidInput
-from gkjax.memo import while_it_lives
-from gkjax.physics.drives import Rig, build_rig
-from gkjax.physics.engine import Engine, EngineOptions
-from gkjax.physics.engines import make_engine
-from gkjax.pipeline import Arrays, Layout, compile_contract
-from gkjax.progress import Progress
-from gkjax.rollout.chunks import Chunks, trial_key
-from gkjax.rollout.driver import NO_LIMIT, Driver, Snapshot, Step, Trials, stack, take
+from gkjax.contract.pipeline import Arrays, Layout, compile_contract
+from gkjax.core.caching import while_it_lives
+from gkjax.core.errors import InvalidInput
+from gkjax.core.progress import Progress
+from gkjax.envs.legged.imu import mount
+from gkjax.envs.legged.params import check_params, varied_fields
+from gkjax.envs.legged.setup import PolicySetup
+from gkjax.envs.legged.table import Sizes, build_row, step_at
+from gkjax.envs.legged.task import LeggedTask
+from gkjax.envs.outcome import Outcome, outcome_of
+from gkjax.envs.trial import Trial
+from gkjax.rollout.cache import TrialCache, trial_key
+from gkjax.rollout.loop import NO_LIMIT, RolloutLoop, Snapshot, Step, TrialBatch, stack, take
 from gkjax.rollout.pool import Pool, split
-from gkjax.rollout.subject import Subject
-from gkjax.tasks.legged.imu import mount
-from gkjax.tasks.legged.outcome import Outcome, outcome_of
-from gkjax.tasks.legged.params import check_params, varied_fields
-from gkjax.tasks.legged.table import Sizes, build_row, step_at
-from gkjax.tasks.legged.task import LeggedTask
-from gkjax.tasks.legged.trial import Trial
+from gkjax.sim.drives import ActuatedRobot, actuate_robot
+from gkjax.sim.engines.registry import make_engine
+from gkjax.sim.plant import Engine, EngineOptions
 
 MAX_TIMESTEPS = 12
 
@@ -52,29 +52,29 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class CompiledBatch:
     task: LeggedTask
     engine: Engine
-    driver: Driver
+    driver: RolloutLoop
     shape: Shape
 
 
 @while_it_lives
-def _compiled(subject: Subject, changes: str) -> tuple[Contract, Layout, Arrays]:
+def _compiled(subject: PolicySetup, changes: str) -> tuple[Contract, Layout, Arrays]:
     contract = override(subject.contract, json.loads(changes)) if changes != "{}" else subject.contract
     subject.check(contract, "a trial")
     return contract, *compile_contract(contract, subject.robot.joint_names)
 
 
-class Runner:
-    def __init__(self, subject: Subject, engine: str, options: EngineOptions, progress: Progress) -> None:
+class BatchRunner:
+    def __init__(self, subject: PolicySetup, engine: str, options: EngineOptions, progress: Progress) -> None:
         self.subject, self.engine, self.options, self.progress = subject, engine, options, progress
         self.simulated_s = 0.0
-        self.chunks: Chunks | None = None
-        self.rigs: dict[Physics, Rig] = {}
+        self.chunks: TrialCache | None = None
+        self.rigs: dict[Physics, ActuatedRobot] = {}
         self.engines: dict[tuple[Physics, frozenset[str]], Engine] = {}
-        self._machines: dict[Shape, Machine] = {}
-        self.drivers: dict[object, Driver] = {}
+        self._machines: dict[Shape, CompiledBatch] = {}
+        self.drivers: dict[object, RolloutLoop] = {}
         self._warmed: dict[tuple[str, float], Snapshot] = {}
         self._pool = Pool()
 
@@ -97,25 +97,25 @@ class Runner:
         sizes = Sizes.of(trial, mount(self.subject.robot, contract.imu))
         return Shape(physics, varied_fields(scene, trial.params), layout, sizes)
 
-    def rig(self, physics: Physics) -> Rig:
+    def rig(self, physics: Physics) -> ActuatedRobot:
         if physics not in self.rigs:
             limits = None if physics.limits is None else np.array(physics.limits)
             settings: dict[str, Any] = physics._asdict() | {"limits": limits}
-            self.rigs[physics] = build_rig(self.subject.robot, **settings)
+            self.rigs[physics] = actuate_robot(self.subject.robot, **settings)
         return self.rigs[physics]
 
-    def machine(self, shape: Shape) -> Machine:
+    def machine(self, shape: Shape) -> CompiledBatch:
         if shape not in self._machines:
             rig, key = self.rig(shape.physics), (shape.physics, shape.fields)
             if key not in self.engines:
                 self.engines[key] = make_engine(self.engine, rig.plant, replace(self.options, fields=shape.fields))
             task, engine = LeggedTask(rig, shape.layout, self.subject.functions), self.engines[key]
             if (controller := (task.constants, shape.sizes)) not in self.drivers:
-                self.drivers[controller] = Driver(task, self.subject.policy, engine.devices)
-            self._machines[shape] = Machine(task, engine, self.drivers[controller], shape)
+                self.drivers[controller] = RolloutLoop(task, self.subject.policy, engine.devices)
+            self._machines[shape] = CompiledBatch(task, engine, self.drivers[controller], shape)
         return self._machines[shape]
 
-    def table(self, machine: Machine, trials: Sequence[Trial]) -> Trials:
+    def table(self, machine: CompiledBatch, trials: Sequence[Trial]) -> TrialBatch:
         """`trials` as arrays, padded to the engine's lanes with copies of the last."""
         rig, shape, lanes = machine.task.rig, machine.shape, machine.engine.lanes
         parts = []
@@ -125,14 +125,14 @@ class Runner:
             key = trial.rng("faults").integers(2**32, size=2, dtype=np.uint32)
             parts.append((row, key, {name: draft.field(name) for name in shape.fields}, draft.gains))
         rows, keys, fields, gains = take(stack(parts), np.minimum(np.arange(lanes), len(trials) - 1))
-        return Trials(rows, keys, rig.world(fields, gains), np.arange(lanes) < len(trials))
+        return TrialBatch(rows, keys, rig.world(fields, gains), np.arange(lanes) < len(trials))
 
-    def _chunks(self, trials: Sequence[Trial], like: Shape | None) -> list[tuple[Machine, Sequence[int]]]:
+    def _chunks(self, trials: Sequence[Trial], like: Shape | None) -> list[tuple[CompiledBatch, Sequence[int]]]:
         shapes = [like or self.shape(trial) for trial in trials]
         if len({shape.physics.timestep for shape in shapes}) > MAX_TIMESTEPS:
             raise InvalidInput(f"axis timestep_ms: each value compiles its own model; give at most {MAX_TIMESTEPS}")
         machines = [self.machine(shape) for shape in shapes]
-        groups: dict[Machine, list[int]] = {}
+        groups: dict[CompiledBatch, list[int]] = {}
         for index, machine in enumerate(machines):
             groups.setdefault(machine, []).append(index)
         chunks = split(list(groups.values()), lambda i: trials[i].seconds, machines[0].engine) if trials else []
@@ -142,7 +142,7 @@ class Runner:
         self,
         trials: Sequence[Trial],
         label: str,
-        finish: Callable[[Machine, dict[int, Snapshot]], None],
+        finish: Callable[[CompiledBatch, dict[int, Snapshot]], None],
         *,
         like: Shape | None = None,
         resume: Sequence[Snapshot] | None = None,
@@ -153,7 +153,7 @@ class Runner:
         chunks, simulated = self._chunks(trials, like), []
         lengths = [(span[1] or trial.seconds) - span[0] for trial in trials]
 
-        def job(machine: Machine, chunk: Sequence[int]) -> None:
+        def job(machine: CompiledBatch, chunk: Sequence[int]) -> None:
             dt, lanes, done = machine.task.dt, machine.engine.lanes, 0.0
 
             def on_step(step: Step) -> None:
@@ -185,7 +185,7 @@ class Runner:
         keys = [(f"{len(t.pushes)} {t.model_dump_json(exclude={'pushes'})}", fork_s) for t in trials]
         cold = list({key: t for key, t in zip(keys, trials) if key not in self._warmed}.items())
 
-        def keep(_: Machine, ends: dict[int, Snapshot]) -> None:
+        def keep(_: CompiledBatch, ends: dict[int, Snapshot]) -> None:
             self._warmed.update({cold[index][0]: end for index, end in ends.items()})
 
         self._simulate([trial for _, trial in cold], f"{label}: warming up", keep, span=(0.0, fork_s))
@@ -216,7 +216,7 @@ class Runner:
         left = [index for index in range(len(trials)) if index not in outcomes]
         wanted = [trials[index] for index in left]
 
-        def keep(machine: Machine, ends: dict[int, Snapshot]) -> None:
+        def keep(machine: CompiledBatch, ends: dict[int, Snapshot]) -> None:
             new = {left[i]: outcome_of(machine.task, wanted[i], end.loop.state, self.engine) for i, end in ends.items()}
             outcomes.update(new)
             if chunks:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.lib import format as npy
 from pydantic import Field
 
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.files import MIB, existing_file, read_bytes
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.files import MIB, existing_file, read_bytes
+from gkjax.core.schema import Record, validate
 from gkjax.recorder import journal
-from gkjax.schema import Record, validate
 
 MAX_BYTES = 512 * MIB  # of the file, and of all its arrays once unpacked
 MAX_ARRAYS = 1024

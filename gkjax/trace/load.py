@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gkjax import rotations
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.files import PathLike, read_bytes
+from gkjax.core import rotations
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.files import PathLike, read_bytes
+from gkjax.core.schema import MAX_MAGNITUDE, validate
 from gkjax.recorder import journal
 from gkjax.recorder.manifest import GOLDEN_ARRAYS, GOLDEN_MANIFEST, LIVE_CONTRACT, SCHEMA
-from gkjax.schema import MAX_MAGNITUDE, validate
 from gkjax.trace.archive import MAX_MANIFEST_BYTES, is_journal, parse_json, read_archive, read_journal
 from gkjax.trace.model import Manifest, Physics, StateLayout, Trace
 

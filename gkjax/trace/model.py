@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from gkjax.errors import InvalidInput, suggest
-from gkjax.names import find
-from gkjax.schema import NonNegative, Number, Positive, Record, Vector
+from gkjax.core.errors import InvalidInput, suggest
+from gkjax.core.names import find
+from gkjax.core.schema import NonNegative, Number, Positive, Record, Vector
 
 Names = Annotated[tuple[str, ...], Field(min_length=1, max_length=512)]
 

@@ -11,19 +11,19 @@ import pytest
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.adversary.budget import Budget
-from gkjax.adversary.duel import Attacker, Duel
-from gkjax.adversary.network import policy_of
-from gkjax.adversary.recruit import recruit
-from gkjax.adversary.stored import Training, read_adversary, to_bytes
-from gkjax.adversary.training import Effort
-from gkjax.adversary.zoo import Zoo
-from gkjax.arena.episodes import Success
-from gkjax.arena.gym import GymArena
-from gkjax.arena.player import Player
-from gkjax.arena.victim import load_victim
 from gkjax.cli.main import main
-from gkjax.physics.engine import EngineOptions
+from gkjax.envs.gym.env import GymArena
+from gkjax.envs.scored import Success
+from gkjax.release.attacks.budget import Budget
+from gkjax.release.attacks.duel import AdversarialEnv, Attacker
+from gkjax.release.attacks.network import policy_of
+from gkjax.release.attacks.recruit import recruit
+from gkjax.release.attacks.stored import Training, read_adversary, to_bytes
+from gkjax.release.attacks.training import Effort
+from gkjax.release.attacks.zoo import Zoo
+from gkjax.release.player import Player
+from gkjax.release.victim import load_victim
+from gkjax.sim.plant import EngineOptions
 from tests.policy.models import model, node
 from tests.release.toys import SLIDER, battery, seek
 from tests.support import SAMPLES, codes
@@ -78,7 +78,7 @@ def trainings(monkeypatch):
         record = Training(steps=2048, seconds=1, stopped="max_seconds" if effort.max_seconds else "timesteps")
         return Attacker(duel, policy_of(read_adversary(SAMPLE).weights), duel.victim), record
 
-    monkeypatch.setattr("gkjax.adversary.recruit.train_adversary", train)
+    monkeypatch.setattr("gkjax.release.attacks.recruit.train_adversary", train)
     return efforts
 
 
@@ -92,7 +92,7 @@ def test_the_zoo_serves_only_what_was_trained_for_and_mends_itself(trainings, tm
     def hire(weight=-1.0, sizes=None, timesteps=2048, max_steps=4):
         arena = GymArena("Slider-v0", Success(**SLIDER["success"]), max_steps, {}, {})
         victim = load_victim(seeker(tmp_path, weight), None, arena.spaces, arena.name, "policy")
-        duel = Duel(arena, victim, Budget.of(sizes or {"observation": 0.1}, arena))
+        duel = AdversarialEnv(arena, victim, Budget.of(sizes or {"observation": 0.1}, arena))
         player = Player(arena, "auto", EngineOptions(1), gkjax.Progress())
         return recruit(player, duel, Effort(0, timesteps, None), Zoo(tmp_path / "zoo"))
 
@@ -127,7 +127,7 @@ def test_a_failed_training_is_an_error_and_not_noise(tmp_path, monkeypatch):
     def diverge(*_, **__):
         raise FloatingPointError("PPO diverged at update 3")
 
-    monkeypatch.setattr("gkjax.adversary.training.train", diverge)
+    monkeypatch.setattr("gkjax.release.attacks.training.train", diverge)
     with pytest.raises(gkjax.Unsupported, match=r"battery\.yaml: adversarial\.train: PPO diverged"):
         gkjax.attack(battery(tmp_path, SLIDER, adversarial={"epsilon": 0.1}), seek)
 

@@ -12,16 +12,15 @@ from scipy.spatial.transform import Rotation
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.adversary.budget import Budget
-from gkjax.adversary.curve import bracket
-from gkjax.adversary.reward import adversary_step
-from gkjax.arena.arena import Gauge
-from gkjax.arena.episodes import Case, Success
-from gkjax.physics.engine import EngineOptions
+from gkjax.envs.scored import Case, Gauge, Success
+from gkjax.envs.task import Info
+from gkjax.release.attacks.budget import Budget
+from gkjax.release.attacks.curve import bracket
+from gkjax.release.attacks.reward import adversary_step
 from gkjax.release.battery import battery_of
 from gkjax.release.opening import open_arena
-from gkjax.rollout.driver import single_precision, take
-from gkjax.tasks.task import Info
+from gkjax.rollout.loop import single_precision, take
+from gkjax.sim.plant import EngineOptions
 from tests.release.toys import BIPED, SLIDER, battery, seek
 from tests.support import codes
 

@@ -4,11 +4,11 @@ import sys
 import pytest
 
 FACTORISE = """
-from gkjax import cores
+from gkjax.core import threads as cores
 {setup}
 from concurrent.futures import ThreadPoolExecutor
 import jax, numpy as np
-from gkjax.physics.compiling import Program
+from gkjax.core.programs import Program
 
 def twice(a, factor=jax.numpy.linalg.cholesky):
     return jax.lax.fori_loop(0, 5, lambda i, x: x + factor(a + i) + factor(a + 2 * i), a)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gkjax import rotations
+from gkjax.core import rotations
 
 TURNS = Rotation.random(50, rng=0)
 QUATS = TURNS.as_quat(scalar_first=True)

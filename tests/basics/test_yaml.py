@@ -1,7 +1,7 @@
 import pytest
 
 from gkjax import InvalidInput
-from gkjax.yaml_io import dump_yaml, read_yaml
+from gkjax.core.yaml_io import dump_yaml, read_yaml
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 8)}]\n" for i in range(1, 12)

@@ -3,7 +3,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gkjax.yaml_edit import edit_yaml
+from gkjax.core.yaml_edit import edit_yaml
 
 TEXT = """\
 # gains, from the training run

@@ -3,11 +3,11 @@ import pytest
 
 import gkjax
 from gkjax import example
-from gkjax.behavior.checks import dynamics, ranges, statics
-from gkjax.behavior.checks.symmetry import symmetry
-from gkjax.behavior.stability import bench, linear_modes, pd_margins
 from gkjax.contract import Source, override
-from tests.support import BIPED, codes, edited, open_lab, walk
+from gkjax.studies.checks import dynamics, ranges, statics
+from gkjax.studies.checks.symmetry import symmetry
+from gkjax.studies.stability import bench, linear_modes, pd_margins
+from tests.support import BIPED, codes, edited, open_evaluator, walk
 
 
 def statuses(result):
@@ -45,14 +45,14 @@ def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
         ({"*_hip_roll_joint": 0.1, "*_hip_yaw_*": 0.1}, 2),
     ],
 )
-def test_roll_and_yaw_are_negated_across_the_mirror(lab, pose, mismatched):
-    check = symmetry(lab.robot, override(lab.contract, {"default_pose": pose}))
+def test_roll_and_yaw_are_negated_across_the_mirror(evaluator, pose, mismatched):
+    check = symmetry(evaluator.robot, override(evaluator.contract, {"default_pose": pose}))
     assert (check.details["pairs"], len(check.details["mismatched"]["default_pose"])) == (6, mismatched)
 
 
-def test_the_pd_margin_of_a_joint_that_is_all_armature(lab):
-    margins = pd_margins(bench(lab, walk(params={"armature": 100})), [lab.robot.start])
-    expected = (2 * np.array(lab.contract.kd) * 0.005 + np.array(lab.contract.kp) * 0.005**2) / 100
+def test_the_pd_margin_of_a_joint_that_is_all_armature(evaluator):
+    margins = pd_margins(bench(evaluator, walk(params={"armature": 100})), [evaluator.robot.start])
+    expected = (2 * np.array(evaluator.contract.kd) * 0.005 + np.array(evaluator.contract.kp) * 0.005**2) / 100
     np.testing.assert_allclose(margins, expected, rtol=5e-3)
 
 
@@ -64,13 +64,13 @@ def test_the_pd_margin_of_a_joint_that_is_all_armature(lab):
         ({"drive": "explicit_zoh", "sim_dt": 0.01}, "fail", "fail"),
     ],
 )
-def test_no_armature_binds_explicit_drives_only(lab, changes, margin, modes):
-    on = bench(lab, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2}))
-    assert (dynamics.pd_margin(on, [lab.robot.start]).status, dynamics.modes(on).status) == (margin, modes)
+def test_no_armature_binds_explicit_drives_only(evaluator, changes, margin, modes):
+    on = bench(evaluator, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2}))
+    assert (dynamics.pd_margin(on, [evaluator.robot.start]).status, dynamics.modes(on).status) == (margin, modes)
 
 
-def test_a_held_drive_is_stable_where_its_margin_says_so(lab):
-    on = bench(lab, walk(changes={"drive": "explicit_zoh"}, params={"timestep_ms": 1}))
+def test_a_held_drive_is_stable_where_its_margin_says_so(evaluator):
+    on = bench(evaluator, walk(changes={"drive": "explicit_zoh"}, params={"timestep_ms": 1}))
     assert on.pd_period == pytest.approx(0.005) and linear_modes(on).unstable == 0
 
 
@@ -79,10 +79,10 @@ def test_links_that_overlap_at_the_start_are_named(tmp_path):
     crossed = {"default_pose": {"left_hip_roll_joint": -0.25, "right_hip_roll_joint": 0.25}}
     assert (
         "left_shin and right_shin overlap"
-        in statics.start_pose(open_lab(*BIPED[:2], scene, changes=crossed).robot).message
+        in statics.start_pose(open_evaluator(*BIPED[:2], scene, changes=crossed).robot).message
     )
 
 
-def test_conflicting_sources_fail_and_missing_facts_are_skipped(lab):
-    assert statics.provenance(override(lab.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
-    assert ranges.command_range(override(lab.contract, {"commands.trained": None}), [], []).status == "skipped"
+def test_conflicting_sources_fail_and_missing_facts_are_skipped(evaluator):
+    assert statics.provenance(override(evaluator.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
+    assert ranges.command_range(override(evaluator.contract, {"commands.trained": None}), [], []).status == "skipped"

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gkjax
-from gkjax.behavior.envelope.edges import confirm, rough_edges
-from gkjax.behavior.envelope.response import LONG_S, spread
-from gkjax.behavior.searches import Notebook
+from gkjax.rollout.search import TrialLog
+from gkjax.studies.envelope.edges import confirm, rough_edges
+from gkjax.studies.envelope.response import LONG_S, spread
 from tests.support import BIPED, codes
 
 
 def imagined(contract, edge, late):
-    """A lab whose robot ignores speeds up to `edge`, and in short runs only shuffles up to `late`."""
+    """An evaluator whose robot ignores speeds up to `edge`, and in short runs only shuffles up to `late`."""
 
     def outcome(trial):
         command = np.array(trial.schedule[0][1:])
@@ -27,10 +27,10 @@ def imagined(contract, edge, late):
 
 
 @given(st.integers(0, 90), st.integers(0, 30))
-def test_edges_are_found_to_a_hundredth_even_after_a_late_start(lab, hundredths, lateness):
-    notebook = Notebook(imagined(lab.contract, hundredths / 100, (hundredths + lateness) / 100))
-    edges = notebook.solve([confirm(edge) for edge in notebook.solve(rough_edges(lab.contract, 4), "")], "")
-    limits = np.ravel(lab.contract.commands.limits.rows)
+def test_edges_are_found_to_a_hundredth_even_after_a_late_start(evaluator, hundredths, lateness):
+    log = TrialLog(imagined(evaluator.contract, hundredths / 100, (hundredths + lateness) / 100))
+    edges = log.solve([confirm(edge) for edge in log.solve(rough_edges(evaluator.contract, 4), "")], "")
+    limits = np.ravel(evaluator.contract.commands.limits.rows)
     assert [edge.value for edge in edges] == np.clip(limits, -hundredths / 100, hundredths / 100).tolist()
 
 

@@ -2,9 +2,9 @@ import pytest
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.behavior.grid import run_grid
-from gkjax.physics.compiling import Program
-from tests.support import BIPED, codes, open_lab, walk
+from gkjax.core.programs import Program
+from gkjax.studies.grid import run_grid
+from tests.support import BIPED, codes, open_evaluator, walk
 
 
 def test_every_cell_gets_the_same_seeds_and_its_own_interval(tmp_path):
@@ -22,7 +22,7 @@ def test_a_grid_compiles_no_more_for_more_cells(monkeypatch):
     made, init = [], Program.__init__
     monkeypatch.setattr(Program, "__init__", lambda self, *args: (made.append(self), init(self, *args))[1])
     axes = {"action_latency_ms": [0, 5, 30], "mass_scale": [1, 1.2], "push_n": [0, 9], "opt.impratio": [1, 5]}
-    run_grid(open_lab(*BIPED), walk(0.1), axes, None, 0, 1)
+    run_grid(open_evaluator(*BIPED), walk(0.1), axes, None, 0, 1)
     assert len(made) == 2  # the start and the control step
 
 

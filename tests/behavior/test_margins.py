@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax import stats
-from gkjax.behavior.margins.brackets import Criterion, bracket
-from gkjax.behavior.margins.ladders import Ladder, ladders
-from gkjax.behavior.margins.pushes import gait_period
-from gkjax.behavior.searches import Notebook
-from gkjax.tasks.legged.params import check_params
-from gkjax.tasks.legged.trial import Push, horizontal
+from gkjax.core import stats
+from gkjax.envs.legged.params import check_params
+from gkjax.envs.trial import Push, horizontal
+from gkjax.rollout.search import TrialLog
+from gkjax.studies.margins.brackets import Criterion, bracket
+from gkjax.studies.margins.ladders import Ladder, ladders
+from gkjax.studies.margins.pushes import gait_period
 from tests.support import BIPED, walk
 
 
 def imagined(rate, status="fell"):
-    """A lab in which a trial fails with the chance `rate(payload)`, with paired seeds."""
+    """An evaluator in which a trial fails with the chance `rate(payload)`, with paired seeds."""
 
     def outcome(trial):
         own = status if trial.rng("fate").uniform() < rate(trial.params["payload_kg"]) else "upright"
@@ -26,15 +26,15 @@ def imagined(rate, status="fell"):
     return SimpleNamespace(run=lambda trials, *_, **__: [outcome(trial) for trial in trials])
 
 
-def find(lab, seed):
+def find(evaluator, seed):
     ladder = Ladder("payload_kg", 0, tuple(np.geomspace(1, 32, 20).tolist()))
-    return Notebook(lab).solve([bracket(Criterion(walk(), seed, ()), ladder, {"upper_bound": 0})], "")[0]
+    return TrialLog(evaluator).solve([bracket(Criterion(walk(), seed, ()), ladder, {"upper_bound": 0})], "")[0]
 
 
 def test_brackets_hold_the_true_margin_as_often_as_they_claim():
-    lab = imagined(lambda kg: 1 / (1 + np.exp((12 - kg) / 1.5)))
+    evaluator = imagined(lambda kg: 1 / (1 + np.exp((12 - kg) / 1.5)))
     true = 12 - 1.5 * np.log(19)
-    found = [find(lab, seed) for seed in range(100)]
+    found = [find(evaluator, seed) for seed in range(100)]
     assert sum(row["inner"]["value"] > true for row in found) <= 8
     assert sum(row["outer"]["value"] < true for row in found) <= 8
     assert all(row["inner"]["upper_bound"] < 0.05 < row["outer"]["lower_bound"] for row in found)
@@ -45,12 +45,12 @@ def test_divergence_closes_neither_end():
     assert 8 < row["inner"]["value"] <= 10 and row["outer"] is None
 
 
-def test_every_ladder_is_valid_and_leads_away_from_the_scene(lab):
-    every = ladders(lab.robot, lab.contract, 0.005, None)
+def test_every_ladder_is_valid_and_leads_away_from_the_scene(evaluator):
+    every = ladders(evaluator.robot, evaluator.contract, 0.005, None)
     assert len({ladder.axis for ladder in every}) == 22
     for ladder in every:
         assert (np.diff(np.abs(np.array(ladder.values) - ladder.nominal)) > 0).all()
-        check_params(lab.robot.scene, {ladder.axis: ladder.values[-1]})
+        check_params(evaluator.robot.scene, {ladder.axis: ladder.values[-1]})
 
 
 def test_the_gait_period_of_a_sine_and_of_no_gait():
@@ -59,7 +59,7 @@ def test_the_gait_period_of_a_sine_and_of_no_gait():
     assert gait_period(np.zeros((150, 2)), 0.02) is None
 
 
-def test_the_bipeds_margins_hold_on_fresh_seeds(lab, tmp_path):
+def test_the_bipeds_margins_hold_on_fresh_seeds(evaluator, tmp_path):
     result = gkjax.margins(*BIPED, axes=["friction", "action_latency_ms"], seeds=16, seconds=2, out=tmp_path)
     assert result.exit_code == 0
     for row in result.summary["margins"]:
@@ -67,7 +67,9 @@ def test_the_bipeds_margins_hold_on_fresh_seeds(lab, tmp_path):
         inner, outer = (
             sum(
                 o.fell
-                for o in lab.run([walk(seed=7000 + i, params={row["axis"]: row[end]["value"]}) for i in range(59)], "")
+                for o in evaluator.run(
+                    [walk(seed=7000 + i, params={row["axis"]: row[end]["value"]}) for i in range(59)], ""
+                )
             )
             for end in ("inner", "outer")
         )
@@ -77,7 +79,7 @@ def test_the_bipeds_margins_hold_on_fresh_seeds(lab, tmp_path):
     assert (pushes["gait_period_s"], len(pushes["directions"])) == (0.6, 8)
     left = pushes["directions"][2]["by_phase_n"][0]
     again = [walk(6, pushes=(Push(at=3, force=horizontal(force, np.pi / 2)),)) for force in (left, 2 * left)]
-    assert [outcome.status for outcome in lab.run(again, "")] == ["upright", "fell"]
+    assert [outcome.status for outcome in evaluator.run(again, "")] == ["upright", "fell"]
     both = result.summary["together"]
     assert both["upper_bound"] == pytest.approx(stats.upper_bound(both["falls"], 16))
 

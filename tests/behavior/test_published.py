@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax.behavior.checks.symmetry import symmetry
-from gkjax.behavior.stability import bench, linear_modes, pd_margins
 from gkjax.contract import override
 from gkjax.contract.sdk import TABLES
-from gkjax.rollout.trajectory import record
-from tests.support import MJX, codes, open_lab, walk
+from gkjax.rollout.recording import record
+from gkjax.studies.checks.symmetry import symmetry
+from gkjax.studies.stability import bench, linear_modes, pd_margins
+from tests.support import MJX, codes, open_evaluator, walk
 
 
 @pytest.fixture(scope="module")
 def g1_lab(g1):
-    return open_lab(*g1)
+    return open_evaluator(*g1)
 
 
 @pytest.mark.parametrize(

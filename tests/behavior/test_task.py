@@ -5,8 +5,8 @@ import pytest
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.behavior.jobs.judge import judge_segment
-from gkjax.behavior.jobs.spec import load_task
+from gkjax.envs.legged.judge import judge_segment
+from gkjax.envs.legged.task_files import load_task
 from tests.support import BIPED, SAMPLES, codes
 
 ROWS = ((0, 0, 0, 0), (2, 0.5, 0, 0), (4.5, 0, 0.001, -0.4))

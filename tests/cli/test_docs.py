@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import gkjax.example
-from gkjax.behavior.jobs.spec import load_task
 from gkjax.cli.main import main
 from gkjax.contract import load_contract
+from gkjax.envs.legged.axes import AXES
+from gkjax.envs.legged.task_files import load_task
 from gkjax.release.battery import battery_of, read_battery
-from gkjax.tasks.legged.axes import AXES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

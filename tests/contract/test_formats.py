@@ -10,9 +10,9 @@ import gkjax
 from gkjax import InvalidInput, Unsupported
 from gkjax.contract import Naming, Source, load_contract, override
 from gkjax.contract.compare import differing
+from gkjax.contract.pipeline import slots
 from gkjax.contract.rewrite import Rewriter
-from gkjax.physics.scene import load_scene
-from gkjax.pipeline.arrays import slots
+from gkjax.sim.scene import load_scene
 from tests.contract.samples import CART, CONFIGS, HOLOSOMA, MJLAB, MJLAB_TERMS, ORDER, exported
 from tests.support import SAMPLES, codes, edited
 

@@ -7,7 +7,7 @@ from gkjax import InvalidInput, Unsupported
 from gkjax.contract import Naming, Source, load_contract
 from gkjax.contract.readers.isaac_lab.joints import breadth_first
 from gkjax.contract.sdk import parents_of
-from gkjax.physics.scene import load_scene
+from gkjax.sim.scene import load_scene
 from tests.contract.samples import CART, CONFIGS, NAMED, ORDER
 from tests.support import codes, edited
 

@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from gkjax import GkjaxError, example
-from gkjax.behavior.jobs.spec import load_task
 from gkjax.contract import Naming, dump_contract, load_contract
 from gkjax.contract.load import load_draft
+from gkjax.contract.pipeline import compile_contract
 from gkjax.contract.readers.own import dump_draft
-from gkjax.pipeline import compile_contract
+from gkjax.core.yaml_io import read_yaml
+from gkjax.envs.legged.task_files import load_task
 from gkjax.release.battery import battery_of, read_battery
-from gkjax.yaml_io import read_yaml
 from tests.contract.samples import CONFIGS, HOLOSOMA, MJLAB, MJLAB_TERMS, NAMED, exported
 from tests.support import SAMPLES
 

@@ -9,11 +9,11 @@ from gkjax.diagnosis.transfer.differences import GROUPS, find_differences
 from gkjax.diagnosis.transfer.leftovers import find_leftovers
 from gkjax.diagnosis.transfer.matching import match
 from gkjax.diagnosis.transfer.patch import patched_xml
-from gkjax.physics.robot import find_robot
-from gkjax.physics.scene import load_scene
+from gkjax.sim.robot import find_robot
+from gkjax.sim.scene import load_scene
 from tests.diagnosis import golden
 from tests.diagnosis.harness import JOINTS, POSE
-from tests.support import bits, edited, open_lab, walk
+from tests.support import bits, edited, open_evaluator, walk
 
 
 def robot(path):
@@ -51,10 +51,12 @@ def test_every_group_is_found_and_patched(tmp_path, backwards):
     assert compare(robot(patched(target, source, tmp_path / "out")), source) == ([], [], True)
 
 
-def test_a_trial_with_every_swap_moves_as_the_source_does(tmp_path, lab):
-    target = open_lab(example.POLICY, example.CONTRACT, golden.variant(tmp_path / "a.xml", everything), robot="scene")
-    params = {name: value for d in compare(target.robot, lab.robot)[0] for name, value in d.params().items()}
-    (swapped, unswapped), (source,) = target.run([walk(1, params=params), walk(1)], ""), lab.run([walk(1)], "")
+def test_a_trial_with_every_swap_moves_as_the_source_does(tmp_path, evaluator):
+    target = open_evaluator(
+        example.POLICY, example.CONTRACT, golden.variant(tmp_path / "a.xml", everything), robot="scene"
+    )
+    params = {name: value for d in compare(target.robot, evaluator.robot)[0] for name, value in d.params().items()}
+    (swapped, unswapped), (source,) = target.run([walk(1, params=params), walk(1)], ""), evaluator.run([walk(1)], "")
     assert swapped.displacement == pytest.approx(source.displacement, abs=1e-4) and bits(unswapped) != bits(swapped)
 
 

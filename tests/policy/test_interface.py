@@ -2,7 +2,7 @@
 
 import pytest
 
-from gkjax.errors import Unsupported
+from gkjax.core.errors import Unsupported
 from gkjax.policy.interface import find_interface
 from tests.policy.models import lstm, model
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto
 
-from gkjax.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
 from gkjax.policy import load_policy
 from gkjax.policy.limits import MAX_FILE_BYTES
 from gkjax.policy.ops import OPS

@@ -4,11 +4,11 @@ import gymnasium
 import jax
 import numpy as np
 
-from gkjax.arena.episodes import Success
-from gkjax.arena.gym import GymArena
-from gkjax.physics.engine import EngineOptions, Inputs, State, World
-from gkjax.rollout.driver import stack
-from gkjax.tasks.gym.rules import RULES
+from gkjax.envs.gym.env import GymArena
+from gkjax.envs.gym.rules import RULES
+from gkjax.envs.scored import Success
+from gkjax.rollout.loop import stack
+from gkjax.sim.plant import EngineOptions, Inputs, ModelOverrides, State
 
 
 def _gymnasium_steps(name, sensing, count):
@@ -31,7 +31,7 @@ def differences(name, engine, count):
     arena = GymArena(name, Success(type="min_length", value=1), None, {}, {})
     task, plant = arena.task, arena.task.plant
     state, memory, action, theirs, infos = _gymnasium_steps(name, plant.sensing, count)
-    simulations, everyone = arena.engine(engine, EngineOptions(1, count)).open(World({})), np.ones(count, bool)
+    simulations, everyone = arena.engine(engine, EngineOptions(1, count)).open(ModelOverrides({})), np.ones(count, bool)
     simulations.place(state, everyone)
     force, kick = np.zeros((count, plant.model.nbody, 3), np.float32), np.zeros((count, plant.model.nv), np.float32)
     reading = simulations.step(Inputs(np.repeat(action[:, None], plant.substeps, 1), force, kick), everyone)

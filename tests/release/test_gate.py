@@ -11,10 +11,10 @@ import pytest
 import gkjax
 from gkjax import InvalidInput, Unsupported, example
 from gkjax.cli.main import main
-from gkjax.files import sha256
-from gkjax.physics.native import NativeEngine
+from gkjax.core.files import sha256
 from gkjax.policy import Policy
 from gkjax.report.write import plain
+from gkjax.sim.engines.native import NativeEngine
 from tests.release.toys import BIPED, PENDULUM, SLIDER, balance, battery, checks, seek
 from tests.support import SAMPLES, codes
 
@@ -54,7 +54,7 @@ def test_a_failure_that_only_mjx_has_is_overturned(gear, confirmed, tmp_path, mo
         model.actuator_gear *= gear if name == "mjx" else 1
         return NativeEngine(dataclasses.replace(plant, model=model), options)
 
-    monkeypatch.setattr("gkjax.arena.gym.make_engine", make_engine)
+    monkeypatch.setattr("gkjax.envs.gym.env.make_engine", make_engine)
     result = gkjax.gate(battery(tmp_path, PENDULUM, performance={}), balance, engine="mjx", chunk=32)
     assert [row["engine"] for row in result.trials] == ["native"] * confirmed + ["mjx"] * (18 - confirmed)
     assert result.exit_code == 0 and ("ENGINES_DISAGREE" in codes(result)) == (gear < 0)

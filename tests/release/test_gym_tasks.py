@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax.tasks.gym.rules import RULES
+from gkjax.envs.gym.rules import RULES
 from tests.release.agreement import differences
 from tests.release.toys import PENDULUM, battery, checks
 

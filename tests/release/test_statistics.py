@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import PermutationMethod, binom, wilcoxon
 
-from gkjax import stats
-from gkjax.arena.episodes import PURPOSES, Case, Episode, draw
+from gkjax.core import stats
+from gkjax.envs.scored import PURPOSES, Case, Episode, draw
 from gkjax.release.battery import Regression
 from gkjax.release.regression import judge_pairs
 

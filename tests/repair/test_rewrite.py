@@ -9,12 +9,12 @@ from gkjax.contract import override
 from gkjax.contract.compare import differing
 from gkjax.contract.rewrite import Rewriter
 from gkjax.diagnosis.repair.candidates import Candidate, Rules
-from gkjax.rollout.subject import load_subject
+from gkjax.envs.legged.setup import load_setup
 from tests.support import BIPED
 
 
 def opened(files):
-    subject = load_subject(*files)
+    subject = load_setup(*files)
     return subject, Rewriter(files[1], subject.robot.scene.naming(None))
 
 
@@ -55,4 +55,4 @@ def test_an_edit_of_each_kind_reads_back(robot, request, tmp_path):
     for child in kinds.values():
         wanted = override(original, child.overrides(original))
         (path := tmp_path / "repaired.yaml").write_text(rewrite(original, wanted).after)
-        assert differing(load_subject(files[0], path, files[2]).contract, wanted) == [], child.text
+        assert differing(load_setup(files[0], path, files[2]).contract, wanted) == [], child.text

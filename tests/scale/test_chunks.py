@@ -14,8 +14,8 @@ import pytest
 import gkjax
 from gkjax import example
 from gkjax.cli.main import main
-from gkjax.rollout.chunks import Chunks, identity
-from gkjax.rollout.subject import load_subject
+from gkjax.envs.legged.setup import load_setup
+from gkjax.rollout.cache import TrialCache, identity
 from tests.support import BIPED, SAMPLES, bits, codes, edited, walk
 
 RUN = {"seeds": 10, "seconds": 0.6, "chunk": 2, "threads": 1}
@@ -81,21 +81,21 @@ def test_another_study_takes_nothing_from_the_chunks(tmp_path, change):
 
 def test_a_subject_is_known_by_its_content(tmp_path):
     moved = [shutil.copy(file, tmp_path) for file in BIPED]
-    assert identity(load_subject(*moved)) == (own := identity(load_subject(*BIPED)))
+    assert identity(load_setup(*moved)) == (own := identity(load_setup(*BIPED)))
     edited(example.SCENE, tmp_path, ('mass="5"', 'mass="5.1"'))
-    assert identity(load_subject(*moved)) != own
+    assert identity(load_setup(*moved)) != own
 
 
-def test_a_chunk_gives_back_every_bit(lab, tmp_path):
+def test_a_chunk_gives_back_every_bit(evaluator, tmp_path):
     trials = [walk(0.4), walk(0.4, seed=3, schedule=((0, 0.3, 0, 0), (0.2, 0, 0, 0), (9, 0, 0, 0)))]
-    Chunks(tmp_path).save(saved := dict(zip("ab", lab.run(trials, ""))))
+    TrialCache(tmp_path).save(saved := dict(zip("ab", evaluator.run(trials, ""))))
     for key, outcome in saved.items():
-        found = Chunks(tmp_path).find(key, outcome.trial)
+        found = TrialCache(tmp_path).find(key, outcome.trial)
         assert bits(found) == bits(outcome) and repr(found) == repr(outcome)
 
 
 def test_the_stored_sample_opens():
-    outcome = Chunks(SAMPLES / "chunk.v1").find("a", walk())
+    outcome = TrialCache(SAMPLES / "chunk.v1").find("a", walk())
     assert (outcome.status, outcome.seconds, len(outcome.segments)) == ("upright", 0.4, 1)
     assert np.isfinite(outcome.segments[0].velocity).all()
 
@@ -120,7 +120,7 @@ def test_a_killed_process_resumes(tmp_path, sent, code):
 def test_four_shards_merge_to_the_plain_run_with_no_trial_run_again(shards, plain, tmp_path, monkeypatch):
     assert [len(table(shards / name).splitlines()) - 1 for name in "0123"] == [3, 3, 2, 2]
     with monkeypatch.context() as patch:
-        patch.setattr("gkjax.rollout.driver.Driver.run", None)
+        patch.setattr("gkjax.rollout.loop.RolloutLoop.run", None)
         assert main(["merge", *(str(shards / name) for name in "2031"), f"out={tmp_path}"]) == 0
         assert gkjax.merge(shards).summary == json.loads((plain / "result.json").read_text())["summary"]
     assert table(tmp_path) == table(plain)

@@ -8,7 +8,7 @@ import pytest
 
 import gkjax
 from gkjax.cli.main import main
-from gkjax.physics.devices import fitting_chunk
+from gkjax.sim.engines.devices import fitting_chunk
 from tests.support import BIPED, MJX, codes
 
 
@@ -40,7 +40,7 @@ def test_a_chunk_that_cannot_fit_is_refused():
 
 
 def test_warp_without_its_extra_is_unsupported(monkeypatch, capsys, tmp_path):
-    import gkjax.physics.mjx_engine  # noqa: F401  (it must not meet the hidden Warp)
+    import gkjax.sim.engines.mjx  # noqa: F401  (it must not meet the hidden Warp)
 
     monkeypatch.setitem(sys.modules, "warp", None)
     assert main(["run", "setup=biped", "engine=warp", f"out={tmp_path}"]) == 6

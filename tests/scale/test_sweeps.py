@@ -8,12 +8,12 @@ import pytest
 import scipy.stats
 
 import gkjax
-from gkjax import Result, Verdict, example, stats
+from gkjax import Result, Verdict, example
 from gkjax.cli.main import main
 from gkjax.cli.sweep import jobs_at_once
-from gkjax.cores import usable_cores
-from gkjax.sweeps.measures import Measure, measures
-from gkjax.sweeps.study import Job, summarise
+from gkjax.core import stats
+from gkjax.core.threads import usable_cores
+from gkjax.studies.sweep import Job, Measure, measures, summarise
 from tests.support import BIPED
 
 SWEEP = ["run", "-m", "setup=biped", "seeds=4", "seconds=0.6"]
@@ -50,15 +50,15 @@ def test_the_slurm_config_runs_shards_on_submitits_local_executor(capsys):
 
 
 def test_an_interrupted_sweep_reports_what_finished_and_does_not_run_it_again(monkeypatch):
-    from gkjax.behavior.sweep import sweep
+    from gkjax.studies.run import sweep
 
-    def stopping(lab, trial, seed, *rest):
+    def stopping(evaluator, trial, seed, *rest):
         if seed == 1:
             raise KeyboardInterrupt
-        return sweep(lab, trial, seed, *rest)
+        return sweep(evaluator, trial, seed, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr("gkjax.behavior.sweep.sweep", stopping)
+        patch.setattr("gkjax.studies.run.sweep", stopping)
         assert main([*SWEEP, "seed=0,1,2", "out=o"]) == 130
     assert [job["verdict"] for job in stored("o")["summary"]["jobs"]] == ["PASS", "UNFINISHED", "UNFINISHED"]
     assert main([*SWEEP, "seed=0,1,2", "out=o"]) == 0
@@ -66,7 +66,7 @@ def test_an_interrupted_sweep_reports_what_finished_and_does_not_run_it_again(mo
 
 
 def test_a_crash_in_one_job_spares_the_others_and_exits_70(monkeypatch):
-    monkeypatch.setattr("gkjax.behavior.sweep.sweep", lambda *_: 1 / 0)
+    monkeypatch.setattr("gkjax.studies.run.sweep", lambda *_: 1 / 0)
     assert main([*SWEEP, "seconds=1,0", "out=o"]) == stored("o")["exit_code"] == 70
     assert stored("o/1")["exit_code"] == 2
 

@@ -2,16 +2,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gkjax.physics.traced import traced_before
-from gkjax.tasks.legged.task import LeggedTask
-from tests.support import BIPED, bits, open_lab, walk
+from gkjax.core.programs import traced_before
+from gkjax.envs.legged.task import LeggedTask
+from tests.support import BIPED, bits, open_evaluator, walk
 
 ARGS = ({"x": np.ones(3, np.float32)},)
 
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("gkjax.physics.traced.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("gkjax.core.programs.cache_dir", lambda: tmp_path)
     return tmp_path / "traced"
 
 
@@ -39,6 +39,6 @@ def test_a_users_code_is_never_taken_from_the_cache(cache, origin):
 
 
 def test_a_second_study_traces_no_controller_and_gives_the_same_bits(monkeypatch):
-    (first,) = open_lab(*BIPED).run([walk(0.2)], "")
+    (first,) = open_evaluator(*BIPED).run([walk(0.2)], "")
     monkeypatch.setattr(LeggedTask, "act", None)
-    assert bits(open_lab(*BIPED).run([walk(0.2)], "")[0]) == bits(first)
+    assert bits(open_evaluator(*BIPED).run([walk(0.2)], "")[0]) == bits(first)

@@ -9,15 +9,15 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from gkjax.learning.episodes import Episodes
-from gkjax.learning.export import to_onnx
-from gkjax.learning.networks import Moments
-from gkjax.learning.ppo import Experience, PpoConfig, advantages
-from gkjax.learning.train import train
-from gkjax.physics.engine import EngineOptions, Inputs, Plant, State, World
-from gkjax.physics.engines import make_engine
-from gkjax.rollout.driver import Trials
-from gkjax.tasks.task import Info
+from gkjax.envs.task import Info
+from gkjax.release.ppo.episodes import Episodes
+from gkjax.release.ppo.export import to_onnx
+from gkjax.release.ppo.networks import Moments
+from gkjax.release.ppo.ppo import Experience, PpoConfig, advantages
+from gkjax.release.ppo.train import train
+from gkjax.rollout.loop import TrialBatch
+from gkjax.sim.engines.registry import make_engine
+from gkjax.sim.plant import EngineOptions, Inputs, ModelOverrides, Plant, State
 
 PUCK = """<mujoco><option timestep="0.1" gravity="0 0 0" integrator="implicitfast"/>
 <worldbody><body><joint name="x" type="slide" axis="1 0 0" damping="1"/>
@@ -62,7 +62,7 @@ def best_gain():
 
 
 def learn(engine, threads=2, updates=200, seed=0):
-    tables = [Trials(np.zeros(LANES), np.zeros((LANES, 2)), World({}), np.ones(LANES, bool))] * 2
+    tables = [TrialBatch(np.zeros(LANES), np.zeros((LANES, 2)), ModelOverrides({}), np.ones(LANES, bool))] * 2
     config = PpoConfig(
         updates, horizon=6, hidden=(32, 32), learning_rate=3e-3, discount=DISCOUNT, initial_std=0.3, seed=seed
     )

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax.physics.engine import EngineOptions
-from gkjax.progress import Progress
-from gkjax.rollout.runner import Runner
-from gkjax.tasks.legged.axes import AXES
-from gkjax.tasks.legged.trial import Push
-from tests.support import BIPED, MJX, bits, codes, open_lab, walk
+from gkjax.core.progress import Progress
+from gkjax.envs.legged.axes import AXES
+from gkjax.envs.trial import Push
+from gkjax.rollout.runner import BatchRunner
+from gkjax.sim.plant import EngineOptions
+from tests.support import BIPED, MJX, bits, codes, open_evaluator, walk
 
 pytestmark = pytest.mark.xdist_group("mjx")  # on one worker, so that each program compiles once
 
@@ -45,9 +45,9 @@ VALUES = {
 
 
 @pytest.fixture(scope="module")
-def mjx(lab):
+def mjx(evaluator):
     """MJX alone, with no probe and no native replay to hide behind."""
-    return Runner(lab.subject, "mjx", EngineOptions(2, MJX["chunk"]), Progress())
+    return BatchRunner(evaluator.subject, "mjx", EngineOptions(2, MJX["chunk"]), Progress())
 
 
 def gap(these, those):
@@ -56,10 +56,10 @@ def gap(these, those):
 
 
 @pytest.mark.parametrize("axis", [*AXES, "body_mass.left_foot"])
-def test_every_axis_changes_the_motion_and_the_engines_agree_on_how(lab, mjx, axis):
+def test_every_axis_changes_the_motion_and_the_engines_agree_on_how(evaluator, mjx, axis):
     plain, trials = ([walk(0.8, seed=s, params=p) for s in range(8)] for p in ({}, {axis: VALUES.get(axis, 1.5)}))
-    native = lab.run(trials, "")
-    effect, disagreement = gap(native, lab.run(plain, "")), gap(native, mjx.run(trials, ""))
+    native = evaluator.run(trials, "")
+    effect, disagreement = gap(native, evaluator.run(plain, "")), gap(native, mjx.run(trials, ""))
     assert effect > 1e-3
     assert disagreement < effect / 3
 
@@ -69,9 +69,9 @@ def test_every_axis_changes_the_motion_and_the_engines_agree_on_how(lab, mjx, ax
     [{}, {"drive": "python_pd"}, {"drive": "standin_implicit"}, {"drive": "explicit_zoh", "sim_dt": 0.01, "kd": 0.5}],
     ids=lambda changes: changes.get("drive", "native_implicit"),
 )
-def test_every_drive_agrees(lab, mjx, changes):
+def test_every_drive_agrees(evaluator, mjx, changes):
     trials = [walk(0.6, seed=seed, changes=changes) for seed in range(4)]
-    native, lowered = lab.run(trials, ""), mjx.run(trials, "")
+    native, lowered = evaluator.run(trials, ""), mjx.run(trials, "")
     assert gap(native, lowered) < 3e-3
     np.testing.assert_allclose(native[0].peak_torque, lowered[0].peak_torque, atol=1)
 
@@ -112,7 +112,7 @@ def test_falls_on_mjx_are_confirmed_natively():
 
 
 def test_a_fall_that_only_mjx_saw_is_overturned_and_reported(monkeypatch):
-    lab, run = open_lab(*BIPED, **MJX), Runner.run
+    evaluator, run = open_evaluator(*BIPED, **MJX), BatchRunner.run
 
     def with_a_false_fall(self, trials, label, **keys):
         outcomes = run(self, trials, label, **keys)
@@ -120,10 +120,10 @@ def test_a_fall_that_only_mjx_saw_is_overturned_and_reported(monkeypatch):
             dataclasses.replace(o, status="fell") if (o.engine, o.trial.seed) == ("mjx", 99) else o for o in outcomes
         ]
 
-    monkeypatch.setattr(Runner, "run", with_a_false_fall)
-    outcomes = lab.run([walk(0.4, seed=seed) for seed in (98, 99)], "")
+    monkeypatch.setattr(BatchRunner, "run", with_a_false_fall)
+    outcomes = evaluator.run([walk(0.4, seed=seed) for seed in (98, 99)], "")
     assert [(outcome.status, outcome.engine) for outcome in outcomes] == [("upright", "mjx"), ("upright", "native")]
-    assert "ENGINES_DISAGREE" in {finding.code for finding in lab.findings()}
+    assert "ENGINES_DISAGREE" in {finding.code for finding in evaluator.findings()}
 
 
 def test_the_envelope_is_found_on_mjx_and_confirmed_natively():

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gkjax import pipeline
-from gkjax.contract import Naming, Source, build_contract, load_contract, override
-from gkjax.pipeline import Signals
-from gkjax.rollout.driver import stack
+from gkjax.contract import Naming, Source, build_contract, load_contract, override, pipeline
+from gkjax.contract.pipeline import Signals
+from gkjax.rollout.loop import stack
 
 BASE = {
     "joints": ["b", "a"],

@@ -6,22 +6,22 @@ import numpy as np
 import pytest
 
 from gkjax import InvalidInput, example
-from gkjax.behavior.margins.ladders import foot_contact
-from gkjax.behavior.stability import bench
-from gkjax.physics.drives import scene_limits
-from gkjax.rollout.subject import load_subject
-from tests.support import BIPED, edited, open_lab, walk
+from gkjax.envs.legged.setup import load_setup
+from gkjax.sim.drives import scene_limits
+from gkjax.studies.margins.ladders import foot_contact
+from gkjax.studies.stability import bench
+from tests.support import BIPED, edited, open_evaluator, walk
 
 FLOOR = re.search(r'<geom name="floor".*/>', example.SCENE.read_text())[0]
 KNEE = '<motor name="left_knee" joint="left_knee_joint" ctrlrange="-40 40"/>'
 
 
 def lab_with(tmp_path, *replacements, **keys):
-    return open_lab(*BIPED[:2], edited(example.SCENE, tmp_path, *replacements), **keys)
+    return open_evaluator(*BIPED[:2], edited(example.SCENE, tmp_path, *replacements), **keys)
 
 
-def test_the_bipeds_measures_match_its_drawing(lab):
-    robot = lab.robot
+def test_the_bipeds_measures_match_its_drawing(evaluator):
+    robot = evaluator.robot
     assert robot.standing_height == pytest.approx(0.1 + 0.44 * np.cos(0.35) + 0.05)
     assert (len(robot.soles), len(robot.feet), robot.arms) == (8, 2, [])
     assert robot.scene.model.body(robot.trunk).name == "torso"
@@ -42,14 +42,14 @@ def test_the_bipeds_measures_match_its_drawing(lab):
     ],
     ids=["floor on a body", "actuator order", "position actuator", "defaults", "prefixes", "another free body"],
 )
-def test_how_a_scene_is_written_does_not_change_the_walk(lab, tmp_path, replacements):
+def test_how_a_scene_is_written_does_not_change_the_walk(evaluator, tmp_path, replacements):
     (outcome,) = lab_with(tmp_path, *replacements).run([walk(1)], "")
-    np.testing.assert_allclose(outcome.displacement, lab.run([walk(1)], "")[0].displacement, atol=1e-4)
+    np.testing.assert_allclose(outcome.displacement, evaluator.run([walk(1)], "")[0].displacement, atol=1e-4)
 
 
 def test_a_box_can_be_the_floor(tmp_path):
-    lab = lab_with(tmp_path, (FLOOR, '<geom type="box" size="5 5 1" pos="0 0 -1" conaffinity="1"/>'))
-    assert lab.run([walk()], "")[0].distance_m == pytest.approx(0.95, abs=0.1)
+    evaluator = lab_with(tmp_path, (FLOOR, '<geom type="box" size="5 5 1" pos="0 0 -1" conaffinity="1"/>'))
+    assert evaluator.run([walk()], "")[0].distance_m == pytest.approx(0.95, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -61,10 +61,10 @@ def test_a_box_can_be_the_floor(tmp_path):
     ],
 )
 def test_the_smallest_stated_torque_limit_acts(tmp_path, replacements, limit):
-    lab = lab_with(tmp_path, *replacements)
-    knee = lab.robot.joint_names.index("left_knee_joint")
-    assert scene_limits(lab.robot)[0][knee].tolist() == [-limit, limit]
-    (outcome,) = lab.run([walk(1)], "")
+    evaluator = lab_with(tmp_path, *replacements)
+    knee = evaluator.robot.joint_names.index("left_knee_joint")
+    assert scene_limits(evaluator.robot)[0][knee].tolist() == [-limit, limit]
+    (outcome,) = evaluator.run([walk(1)], "")
     assert outcome.peak_torque[knee] == limit
     assert outcome.saturation[knee] > 0.05
 
@@ -72,7 +72,8 @@ def test_the_smallest_stated_torque_limit_acts(tmp_path, replacements, limit):
 def test_the_contracts_limits_act_on_request():
     keys = {"changes": {"effort_limit.*_knee_joint": 6}}
     peaks = [
-        open_lab(*BIPED, limits=whose, **keys).run([walk(1)], "")[0].peak_torque[6] for whose in ("contract", "scene")
+        open_evaluator(*BIPED, limits=whose, **keys).run([walk(1)], "")[0].peak_torque[6]
+        for whose in ("contract", "scene")
     ]
     assert peaks[0] == 6 < peaks[1]
 
@@ -96,16 +97,18 @@ def test_the_contracts_limits_act_on_request():
     ids=["priority", "pairs"],
 )
 def test_friction_is_the_one_that_acts(tmp_path, replacement):
-    lab = lab_with(tmp_path, replacement)
-    assert foot_contact(lab.robot)[0] == 0.7
-    assert [outcome.status for outcome in lab.run([walk(params={"friction": mu}) for mu in (0.03, 1)], "")] == [
+    evaluator = lab_with(tmp_path, replacement)
+    assert foot_contact(evaluator.robot)[0] == 0.7
+    assert [outcome.status for outcome in evaluator.run([walk(params={"friction": mu}) for mu in (0.03, 1)], "")] == [
         "fell",
         "upright",
     ]
 
 
-def test_an_uphill_slope_pulls_against_the_heading(lab):
-    assert bench(lab, walk(params={"slope_deg": 30})).model.opt.gravity == pytest.approx((-4.905, 0, -8.4957), abs=1e-3)
+def test_an_uphill_slope_pulls_against_the_heading(evaluator):
+    assert bench(evaluator, walk(params={"slope_deg": 30})).model.opt.gravity == pytest.approx(
+        (-4.905, 0, -8.4957), abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(("height", "code"), [("0.54", "START_PENETRATES"), ("0.9", "START_ABOVE_FLOOR")])
@@ -125,10 +128,10 @@ def test_an_odd_start_is_a_finding(tmp_path, height, code):
 )
 def test_bad_scenes(tmp_path, replacement, cause):
     with pytest.raises(InvalidInput, match=f"scene.xml.*{cause}"):
-        load_subject(*BIPED[:2], edited(example.SCENE, tmp_path, replacement))
+        load_setup(*BIPED[:2], edited(example.SCENE, tmp_path, replacement))
 
 
 def test_the_g1s_parts_are_found_from_its_structure(g1):
-    robot = load_subject(*g1).robot
+    robot = load_setup(*g1).robot
     assert (robot.scene.model.body(robot.trunk).name, len(robot.soles), len(robot.arms)) == ("torso_link", 8, 14)
     assert all(re.search("shoulder|elbow|wrist", name) for name in robot.arms)

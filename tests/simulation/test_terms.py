@@ -7,12 +7,12 @@ import onnxruntime
 import pytest
 
 import gkjax
-from gkjax.errors import InvalidInput
-from gkjax.files import conf_dir
-from gkjax.rollout.trajectory import record
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import conf_dir
+from gkjax.rollout.recording import record
 from tests.contract.samples import CART, CONFIGS
 from tests.policy.models import model, node, random, save
-from tests.support import edited, open_lab, walk
+from tests.support import edited, open_evaluator, walk
 
 CONTRACT = """
 schema: gkjax/contract/v1
@@ -36,9 +36,9 @@ terms:
 ACTION = np.float32([1.2, -0.3, 0.8, 1])
 
 
-def test_order_clock_and_imu_change_in_one_program(lab):
-    runner, names = lab.native, list(lab.contract.terms)
-    base, shin = (lab.robot.scene.model.body(i).name for i in (lab.robot.base, lab.robot.base + 3))
+def test_order_clock_and_imu_change_in_one_program(evaluator):
+    runner, names = evaluator.native, list(evaluator.contract.terms)
+    base, shin = (evaluator.robot.scene.model.body(i).name for i in (evaluator.robot.base, evaluator.robot.base + 3))
     changes = [
         {"imu": base},
         {"imu": shin},
@@ -67,8 +67,8 @@ def cart_files(folder):
 
 
 def test_a_wheeled_robot_on_its_own_actuators_moves_and_senses_as_in_plain_mujoco(tmp_path):
-    lab = open_lab(*cart_files(tmp_path), functions={"mine": mine})
-    _, rows = record(lab.native, walk(0.5))
+    evaluator = open_evaluator(*cart_files(tmp_path), functions={"mine": mine})
+    _, rows = record(evaluator.native, walk(0.5))
     plain = mujoco.MjModel.from_xml_path(str(CART))
     data, now = mujoco.MjData(plain), mujoco.MjData(plain)
     mujoco.mj_resetDataKeyframe(plain, data, 0)
@@ -81,14 +81,14 @@ def test_a_wheeled_robot_on_its_own_actuators_moves_and_senses_as_in_plain_mujoc
         expected = [*now.sensordata[:6], *gravity, *0.1 * data.sensordata[6:], 0.35, 1, step / 50, data.qpos[9]]
         np.testing.assert_allclose(rows.qpos[step], data.qpos, atol=1e-4)
         np.testing.assert_allclose(rows.obs[step], expected, atol=2e-3)
-    assert data.qpos[0] > 0.05 and {"JOINTS_NOT_DRIVEN", "SENSORS_IDEAL"} <= {f.code for f in lab.findings()}
+    assert data.qpos[0] > 0.05 and {"JOINTS_NOT_DRIVEN", "SENSORS_IDEAL"} <= {f.code for f in evaluator.findings()}
 
 
 @pytest.mark.parametrize("drive", ["explicit_zoh", "standin_implicit"])
 def test_wheels_reach_their_speed_under_the_other_drives(tmp_path, drive):
     changes = {"drive": drive, "sim_dt": 0.004}
-    lab = open_lab(*cart_files(tmp_path), functions={"mine": mine}, changes=changes)
-    assert record(lab.native, walk(1))[1].qvel[-1, [7, 9]] == pytest.approx([4, 6], abs=0.3)
+    evaluator = open_evaluator(*cart_files(tmp_path), functions={"mine": mine}, changes=changes)
+    assert record(evaluator.native, walk(1))[1].qvel[-1, [7, 9]] == pytest.approx([4, 6], abs=0.3)
 
 
 def test_only_the_command_names_a_function(tmp_path):
@@ -106,7 +106,7 @@ def test_groups_go_to_the_inputs_of_their_names(tmp_path):
     nodes = [node("MatMul", "past,a", "x"), node("MatMul", "now,b", "y"), node("Add", "x,y", "actions")]
     weights = {"a": 0.2 * random(12, 4), "b": 0.2 * random(7, 4)}
     policy = save(model(nodes, weights, {"past": [1, 12], "now": [1, 7]}), tmp_path)
-    _, rows = record(open_lab(policy, CONFIGS / "deploy.yaml", CART).native, walk(0.1))
+    _, rows = record(open_evaluator(policy, CONFIGS / "deploy.yaml", CART).native, walk(0.1))
     hips = rows.qpos[:, [9, 7]] - 0.3
     feed = {
         "now": np.r_[0.25 * rows.qvel[3, 3:6], 2 * rows.action[2]],

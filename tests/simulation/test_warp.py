@@ -4,32 +4,32 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax.physics.engine import EngineOptions
-from gkjax.progress import Progress
-from gkjax.rollout.runner import Runner
-from tests.support import BIPED, codes, open_lab, walk
+from gkjax.core.progress import Progress
+from gkjax.rollout.runner import BatchRunner
+from gkjax.sim.plant import EngineOptions
+from tests.support import BIPED, codes, open_evaluator, walk
 
 pytest.importorskip("warp", reason="needs the warp extra")
 pytestmark = pytest.mark.xdist_group("warp")
 
 
-def gaps(lab, trials, chunk):
-    alone = Runner(lab.subject, "warp", EngineOptions(1, chunk), Progress())
-    pairs = list(zip(lab.run(trials, ""), alone.run(trials, "")))
+def gaps(evaluator, trials, chunk):
+    alone = BatchRunner(evaluator.subject, "warp", EngineOptions(1, chunk), Progress())
+    pairs = list(zip(evaluator.run(trials, ""), alone.run(trials, "")))
     assert all(own.upright for pair in pairs for own in pair)
     return [float(np.linalg.norm(a.displacement - b.displacement)) for a, b in pairs]
 
 
 def test_the_g1_as_shipped_walks_as_it_does_natively(g1):
-    apart = gaps(open_lab(*g1), [walk(2.0), walk(2.0, seed=1)], chunk=2)
+    apart = gaps(open_evaluator(*g1), [walk(2.0), walk(2.0, seed=1)], chunk=2)
     print(f"the walks end {max(apart):.1e} m apart")
     assert max(apart) < 0.01
 
 
-def test_each_trial_has_its_own_model(lab):
+def test_each_trial_has_its_own_model(evaluator):
     trials = [walk(0.8, params={"payload_kg": kg, "friction": grip}) for kg, grip in ((0, 1), (6, 0.3))]
-    light, heavy = lab.run(trials, "")
-    assert max(gaps(lab, trials, chunk=2)) < np.linalg.norm(light.displacement - heavy.displacement) / 3
+    light, heavy = evaluator.run(trials, "")
+    assert max(gaps(evaluator, trials, chunk=2)) < np.linalg.norm(light.displacement - heavy.displacement) / 3
 
 
 def test_an_overflow_is_reported_and_decides_nothing():

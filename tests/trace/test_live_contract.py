@@ -4,7 +4,7 @@ import gkjax
 from gkjax.contract import load_contract
 from gkjax.contract.build import assign
 from gkjax.contract.readers.gaitkeeper import stated_noise
-from gkjax.yaml_io import dump_yaml
+from gkjax.core.yaml_io import dump_yaml
 
 
 def live(path, **changes):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gkjax.errors import InvalidInput
-from gkjax.schema import WIDE
+from gkjax.core.errors import InvalidInput
+from gkjax.core.schema import WIDE
 
 
 class ActionTerm(NamedTuple):

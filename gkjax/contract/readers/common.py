@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ConfigDict
 
 from gkjax.contract.terms import MAX_TERMS
-from gkjax.errors import InvalidInput
-from gkjax.schema import Range, Record
+from gkjax.core.errors import InvalidInput
+from gkjax.core.schema import Range, Record
 
 
 class Open(Record):

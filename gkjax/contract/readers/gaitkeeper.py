@@ -9,8 +9,8 @@ from gkjax.contract.draft import Draft
 from gkjax.contract.model import TERM_WIDTHS, Drive, Source
 from gkjax.contract.readers.common import Open
 from gkjax.contract.sdk import Naming
-from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.schema import Count, NonNegative, Number, validate
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.schema import Count, NonNegative, Number, validate
 
 SCHEMA = "gaitkeeper/contract/v3"
 ACTION, GROUP = "control.actions.joint_pos", "policy_io.observation_groups.policy"

@@ -7,8 +7,8 @@ from gkjax.contract.readers.common import Open, distinct, spread
 from gkjax.contract.readers.onnx_metadata import entry
 from gkjax.contract.sdk import Naming
 from gkjax.contract.terms import JointNames
-from gkjax.schema import NonNegative, Range, validate
-from gkjax.yaml_io import parse_yaml
+from gkjax.core.schema import NonNegative, Range, validate
+from gkjax.core.yaml_io import parse_yaml
 
 
 class _Ranges(Open):

@@ -4,15 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from gkjax import names
 from gkjax.contract.draft import Draft, draft_of
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Source
 from gkjax.contract.readers.common import Open, distinct, free_name, spread, unread
 from gkjax.contract.readers.onnx_metadata import entry
 from gkjax.contract.sdk import Naming
 from gkjax.contract.terms import MAX_TERMS
-from gkjax.errors import Unsupported
-from gkjax.schema import Bounds, Count, NonNegative, Number, validate
+from gkjax.core import names
+from gkjax.core.errors import Unsupported
+from gkjax.core.schema import Bounds, Count, NonNegative, Number, validate
 
 USUAL_POLICY_DT = 0.02  # mjlab's velocity tasks: 4 steps of 5 ms
 # The metadata holds each term's key and not its function. These are the keys of mjlab's velocity tasks.

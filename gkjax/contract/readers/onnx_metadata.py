@@ -7,8 +7,8 @@ from typing import Any
 from gkjax.contract.draft import Draft, blank_draft
 from gkjax.contract.model import Source
 from gkjax.contract.sdk import Naming
-from gkjax.errors import InvalidInput
-from gkjax.files import MAX_POLICY_BYTES, PathLike, existing_file, read_bytes
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import MAX_POLICY_BYTES, PathLike, existing_file, read_bytes
 
 MAX_ENTRY = 2**16  # characters
 _ONNX, _ZIP = b"\x08", b"PK\x03\x04"  # an ONNX file opens with its IR version; neither is allowed in YAML

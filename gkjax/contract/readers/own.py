@@ -9,8 +9,8 @@ from gkjax.contract.from_scene import borrow
 from gkjax.contract.model import PER_JOINT, Action, Contract, History, Source
 from gkjax.contract.sdk import Naming, name_slots
 from gkjax.contract.terms import OUTSIDE_KINDS, Term
-from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.yaml_io import dump_yaml
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.yaml_io import dump_yaml
 
 SCHEMA = "gkjax/contract/v1"
 

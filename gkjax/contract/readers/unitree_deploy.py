@@ -11,8 +11,8 @@ from gkjax.contract.readers.actions import ActionTerm, joined
 from gkjax.contract.readers.common import Open, VelocityRanges, check_room, distinct, free_name, spread
 from gkjax.contract.sdk import Naming, slot_names
 from gkjax.contract.terms import JOINT_KINDS
-from gkjax.errors import InvalidInput, Unsupported, suggest
-from gkjax.schema import Bounds, Count, NonNegative, Number, Record, validate
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.schema import Bounds, Count, NonNegative, Number, Record, validate
 
 _KINDS = {kind: kind for kind in (*TERM_WIDTHS, "joint_pos")}
 _KINDS |= {"keyboard_velocity_commands": "velocity_commands", "joint_vel": "joint_vel_rel"}

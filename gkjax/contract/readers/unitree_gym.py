@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from gkjax import names
 from gkjax.contract.draft import Draft, draft_of
 from gkjax.contract.model import MAX_JOINTS, Period, Source
 from gkjax.contract.readers.common import Open, distinct, spread, unread
 from gkjax.contract.sdk import Naming, scene_order_names, slot_names
-from gkjax.errors import InvalidInput
-from gkjax.schema import Count, NonNegative, Number, validate
+from gkjax.core import names
+from gkjax.core.errors import InvalidInput
+from gkjax.core.schema import Count, NonNegative, Number, validate
 
 CLOCK_PERIOD = 0.8
 # The observation from left to right, with the key that holds each term's scale.

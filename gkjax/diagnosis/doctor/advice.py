@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from gkjax.core.result import Result
 from gkjax.diagnosis.repair.wording import conduct
-from gkjax.result import Result
 
 
 class Advice(NamedTuple):

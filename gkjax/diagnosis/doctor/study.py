@@ -1,40 +1,42 @@
-"""The studies that `doctor` runs, all in one lab."""
+"""The studies that `doctor` runs, all in one evaluator."""
 
 import dataclasses
 
-from gkjax.behavior.checks.study import run_checks
-from gkjax.behavior.envelope.study import run_envelope
-from gkjax.behavior.margins.study import run_margins
-from gkjax.behavior.parts import joined
-from gkjax.behavior.sweep import sweep
-from gkjax.behavior.tables import SILENT_CONTRACT
 from gkjax.contract.rewrite import Rewriter
+from gkjax.core.result import Finding, Result
 from gkjax.diagnosis.doctor.advice import advise, headline
 from gkjax.diagnosis.repair.study import run_repair
-from gkjax.result import Finding, Result
-from gkjax.rollout.lab import Lab
-from gkjax.rollout.probe import walking_command
-from gkjax.tasks.legged.trial import Trial, steady
+from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.cross_check import walking_command
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.tables import SILENT_CONTRACT
+from gkjax.studies.checks.study import run_checks
+from gkjax.studies.envelope.study import run_envelope
+from gkjax.studies.margins.study import run_margins
+from gkjax.studies.parts import joined
+from gkjax.studies.run import sweep
 
 QUICK_AXES = ("friction", "payload_kg", "action_latency_ms")
 _SWEEP_S, _MARGIN_S = 10.0, 4.0
 _PUNCH_MPS = (0.85, 1.7)  # what a 0.1 s punch adds to the robot's speed; 300 to 600 N on a G1
 
 
-def run_doctor(lab: Lab, inspected: Result, rewrite: Rewriter, *, seed: int, seeds: int, budget_s: float) -> Result:
+def run_doctor(
+    evaluator: Evaluator, inspected: Result, rewrite: Rewriter, *, seed: int, seeds: int, budget_s: float
+) -> Result:
     """Margins are measured only from a contract that needs no repair."""
-    schedule = steady(walking_command(lab.contract))
-    low, high = (float(f"{10 * lab.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
+    schedule = steady(walking_command(evaluator.contract))
+    low, high = (float(f"{10 * evaluator.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
     parts = [
         inspected,
-        run_checks(lab, [], {}),
-        sweep(lab, Trial(seconds=_SWEEP_S, schedule=schedule), seed, seeds),
-        run_envelope(lab, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10),
-        repaired := run_repair(lab, rewrite, seed=seed, budget_s=budget_s, max_edits=3),
+        run_checks(evaluator, [], {}),
+        sweep(evaluator, Trial(seconds=_SWEEP_S, schedule=schedule), seed, seeds),
+        run_envelope(evaluator, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10),
+        repaired := run_repair(evaluator, rewrite, seed=seed, budget_s=budget_s, max_edits=3),
     ]
     if repaired.summary["status"] == "not_needed":
         trial = Trial(seconds=_MARGIN_S, schedule=schedule)
-        parts.append(run_margins(lab, trial, axes=QUICK_AXES, pushes=False, ranges={}, seed=seed, seeds=0))
+        parts.append(run_margins(evaluator, trial, axes=QUICK_AXES, pushes=False, ranges={}, seed=seed, seeds=0))
     whole = joined("doctor", parts)
     advice = advise({part.command: part for part in parts})
     steps = [{"study": part.command, "verdict": part.verdict, "headline": part.headline} for part in parts]

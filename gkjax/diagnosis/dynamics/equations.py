@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from gkjax import rotations
+from gkjax.core import rotations
 from gkjax.diagnosis.dynamics.inverse import Playback
 
 JOINT_FIELDS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}

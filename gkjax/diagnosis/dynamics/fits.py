@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gkjax.core.names import bare
 from gkjax.diagnosis.dynamics.equations import JOINT_FIELDS, Equations, build_equations
 from gkjax.diagnosis.dynamics.inverse import Playback
 from gkjax.diagnosis.dynamics.residual import ABOVE, RESOLUTION_CLEAN, scales
-from gkjax.names import bare
 
 _BLOCKS, _STUDENT_95 = 16, 2.131  # stretches of time that are left out in turn, and t for 15 degrees of freedom
 _OUTLIERS = 0.02  # the share of the rows that the second pass leaves out

@@ -6,11 +6,11 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from gkjax import names
 from gkjax.contract import DEFAULT_DRIVE, Contract
+from gkjax.core import names
 from gkjax.diagnosis.dynamics.steps import NEIGHBOURS, Steps
-from gkjax.physics.drives import build_rig, scene_limits
-from gkjax.physics.robot import Robot, ancestors
+from gkjax.sim.drives import actuate_robot, scene_limits
+from gkjax.sim.robot import Robot, ancestors
 
 _NEAR_GROUND = 0.01  # of the standing height
 _NEAR_LIMIT = 0.95  # of the torque limit
@@ -32,7 +32,7 @@ class Playback:
         step, rows = steps.timestep, steps.rows
         period = step * (int(steps.physics.substep.max()) + 1)
         held = max(step, contract.sim_dt or step)
-        rig = build_rig(robot, contract.drive or DEFAULT_DRIVE, period, sim_dt=held, timestep=step, limits=limits)
+        rig = actuate_robot(robot, contract.drive or DEFAULT_DRIVE, period, sim_dt=held, timestep=step, limits=limits)
         self.model, self._controls = rig.plant.model, rig.plant.controls
         gains = np.array([contract.kp, contract.kd])
         for name, values in rig.world({}, gains[None]).fields.items():

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gkjax.diagnosis.dynamics.inverse import Playback
-from gkjax.physics.robot import Robot, ancestors
+from gkjax.sim.robot import Robot, ancestors
 
 ABOVE = 3.0  # times the floor
 _OUTLIERS = 0.01  # the share of the rows that is dropped from each figure, largest first

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gkjax.contract import Contract
-from gkjax.errors import InvalidInput
+from gkjax.core.errors import InvalidInput
 from gkjax.trace import Trace
 from gkjax.trace.model import Physics
 

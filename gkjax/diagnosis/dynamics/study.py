@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Contract
+from gkjax.core.errors import GkjaxError
+from gkjax.core.names import bare
+from gkjax.core.result import Finding, Result, Verdict
 from gkjax.diagnosis.dynamics.fits import fit_parameters
 from gkjax.diagnosis.dynamics.inverse import Playback
 from gkjax.diagnosis.dynamics.residual import Status, measure_residual
 from gkjax.diagnosis.dynamics.steps import MIN_ROWS, Steps
-from gkjax.errors import GkjaxError
-from gkjax.names import bare
-from gkjax.physics.robot import Robot, robot_of
-from gkjax.physics.scene import load_scene
-from gkjax.result import Finding, Result, Verdict
+from gkjax.sim.robot import Robot, robot_of
+from gkjax.sim.scene import load_scene
 from gkjax.trace import Trace
 
 NEEDS_STEPS = (

@@ -7,12 +7,12 @@ import numpy as np
 
 from gkjax.contract import Contract, Source
 from gkjax.contract.build import assign, lookup
+from gkjax.core.names import find
 from gkjax.diagnosis import history
 from gkjax.diagnosis.gains import fit_drive
 from gkjax.diagnosis.inference.kinematics import step_scales
 from gkjax.diagnosis.inference.parse import Parse
 from gkjax.diagnosis.inference.recognise import Reading, trace_back
-from gkjax.names import find
 from gkjax.trace import Trace
 
 REQUIRED = ("joints", "policy_dt", "default_pose", "kp", "kd", "action.scale", "action.offset")

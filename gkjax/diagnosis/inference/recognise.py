@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gkjax.contract.pipeline import TERMS, Context, Signals
 from gkjax.diagnosis.origins import clock_rate
 from gkjax.diagnosis.regression import Moments, pair_errors
 from gkjax.diagnosis.replay import signals
-from gkjax.pipeline import Signals
-from gkjax.pipeline.terms import TERMS, Context
 from gkjax.trace import Trace
 
 _MAX_DELAY = 4  # steps

@@ -9,6 +9,8 @@ import numpy as np
 from gkjax.contract import Contract, Source, build_contract, contract_data, dump_contract, override
 from gkjax.contract.build import lookup
 from gkjax.contract.readers.own import SCHEMA
+from gkjax.core.result import Finding, Result, Verdict
+from gkjax.core.yaml_io import dump_yaml
 from gkjax.diagnosis.boundaries import check_boundaries
 from gkjax.diagnosis.inference import draft as drafts
 from gkjax.diagnosis.inference.draft import Draft
@@ -16,10 +18,8 @@ from gkjax.diagnosis.inference.kinematics import find_resets
 from gkjax.diagnosis.inference.parse import Parse, Parser
 from gkjax.diagnosis.replay import signals
 from gkjax.recorder.excitation import find_gaps
-from gkjax.result import Finding, Result, Verdict
 from gkjax.trace import Trace
 from gkjax.trace.load import steps_since
-from gkjax.yaml_io import dump_yaml
 
 
 def _abstain(trace: Trace, reason: str) -> Result:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from gkjax.behavior.checks.symmetry import mirror_pairs
-from gkjax.names import bare
-from gkjax.physics.robot import Robot, ancestors
+from gkjax.core.names import bare
+from gkjax.sim.robot import Robot, ancestors
+from gkjax.studies.checks.symmetry import mirror_pairs
 
 Order = tuple[str, ...]
 

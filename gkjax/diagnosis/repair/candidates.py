@@ -13,8 +13,8 @@ from gkjax.diagnosis.repair.clues import Clues
 from gkjax.diagnosis.repair.edits import Edit, applied, differences
 from gkjax.diagnosis.repair.oddities import Oddity, oddities
 from gkjax.diagnosis.repair.probes import Mark, Probe
-from gkjax.physics.drives import scene_limits
-from gkjax.rollout.subject import Subject
+from gkjax.envs.legged.setup import PolicySetup
+from gkjax.sim.drives import scene_limits
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class Candidate:
 class Rules:
     """`named` are the per-joint fields that the user's file ties to joint names, and not to places in a list."""
 
-    def __init__(self, subject: Subject, named: Collection[str]) -> None:
+    def __init__(self, subject: PolicySetup, named: Collection[str]) -> None:
         self.original, self._named = subject.contract, named
         self.body, self.clues = anatomy(subject.robot), Clues(subject.policy)
         limits = zip(subject.robot.joint_names, scene_limits(subject.robot)[0][:, 1].tolist())

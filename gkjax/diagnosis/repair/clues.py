@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.pipeline import slots
 from gkjax.diagnosis.repair.conventions import SPREADS
 from gkjax.diagnosis.repair.oddities import Oddity
-from gkjax.pipeline.arrays import slots
 from gkjax.policy import Policy
 from gkjax.policy.entrance import entrance
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gkjax import stats
-from gkjax.behavior import tables
+from gkjax.core import stats
 from gkjax.diagnosis.repair.candidates import Candidate
 from gkjax.diagnosis.repair.probes import Probe, battery, fresh
 from gkjax.diagnosis.repair.search import Search
-from gkjax.diagnosis.repair.track import Track
-from gkjax.tasks.legged.outcome import Outcome
+from gkjax.diagnosis.repair.track import CandidateEvaluator
+from gkjax.envs.outcome import Outcome
+from gkjax.rollout import tables
 
 ALPHA = 0.01
 _FINALISTS, _CLOSE = 4, 3.0  # at most so many, within so many nats of the best
@@ -70,7 +70,7 @@ def _speed(outcome: Outcome) -> float | None:
     return float(outcome.segments[0].velocity[0]) if outcome.upright else None
 
 
-def record(track: Track, candidate: Candidate, probes: Sequence[Probe]) -> dict[str, Any]:
+def record(track: CandidateEvaluator, candidate: Candidate, probes: Sequence[Probe]) -> dict[str, Any]:
     """How a candidate did, for the summary."""
     outcomes = track.outcomes(candidate, probes)
     shares = [speed / p.command[0] for p, o in zip(probes, outcomes) if p.command[0] > 0 and (speed := _speed(o))]

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gkjax.behavior.margins.ladders import foot_contact
 from gkjax.diagnosis.repair.candidates import Candidate
 from gkjax.diagnosis.repair.probes import Probe, battery, fresh, outside_dead_zone
-from gkjax.diagnosis.repair.track import Track
+from gkjax.diagnosis.repair.track import CandidateEvaluator
+from gkjax.studies.margins.ladders import foot_contact
 
 _ICE, _SLIPPERY = 0.3, 0.6  # friction
 _ARMATURE = 0.01  # kg m², what most training configs add
@@ -26,9 +26,9 @@ class Control(NamedTuple):
         return self.walks and self.name == "friction" and self.found < _ICE
 
 
-def screen(track: Track, root: Candidate, seed: int) -> tuple[list[Probe], list[Probe]]:
+def screen(track: CandidateEvaluator, root: Candidate, seed: int) -> tuple[list[Probe], list[Probe]]:
     """The probes for the search, and all that count. A contract that passes the short ones takes longer ones too."""
-    contract, label = track.lab.contract, "Trying the contract as it is"
+    contract, label = track.evaluator.contract, "Trying the contract as it is"
     short = battery(contract, seed)
     track.run({root: short}, "original", label)
     probes = outside_dead_zone(root.marks, short)
@@ -41,8 +41,8 @@ def screen(track: Track, root: Candidate, seed: int) -> tuple[list[Probe], list[
     return probes + failed[:2] * (len(failed) > 1), probes + longer
 
 
-def controls(track: Track, probes: Sequence[Probe]) -> list[Control]:
-    robot, (friction, _) = track.lab.robot, foot_contact(track.lab.robot)
+def controls(track: CandidateEvaluator, probes: Sequence[Probe]) -> list[Control]:
+    robot, (friction, _) = track.evaluator.robot, foot_contact(track.evaluator.robot)
     suspects = [("friction", friction, 1.0)] * (friction < _SLIPPERY)
     suspects += [("armature", 0.0, _ARMATURE)] * (not robot.scene.model.dof_armature[robot.dof_index].any())
     tried = [Candidate((), {}, 0.0, params={name: value}) for name, _, value in suspects]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from gkjax.diagnosis.repair.candidates import Candidate, Rules
 from gkjax.diagnosis.repair.probes import FALL, Probe
-from gkjax.diagnosis.repair.track import Track
+from gkjax.diagnosis.repair.track import CandidateEvaluator
 
 _WAVE = 96  # candidates that take their first probe together
 _RUNGS = ((3, 16), (99, 6))  # so many probes, for so many of the best
@@ -21,7 +21,9 @@ _EARNS_ITS_PLACE = 1.0  # nats of loss that each edit must save
 
 
 class Search:
-    def __init__(self, track: Track, rules: Rules, root: Candidate, probes: Sequence[Probe], depth: int) -> None:
+    def __init__(
+        self, track: CandidateEvaluator, rules: Rules, root: Candidate, probes: Sequence[Probe], depth: int
+    ) -> None:
         self.track, self.rules, self.root, self.probes, self._depth = track, rules, root, probes, depth
         self.known: dict[object, Candidate] = {root.key: root}
         self.rejected: set[Candidate] = set()

@@ -9,15 +9,15 @@ from typing import Any
 from gkjax.contract import override
 from gkjax.contract.compare import differing, field_values
 from gkjax.contract.rewrite import Rewriter, Rewritten
+from gkjax.core.result import Result, Verdict
 from gkjax.diagnosis.repair import dials, wording
 from gkjax.diagnosis.repair.candidates import Candidate, Rules
 from gkjax.diagnosis.repair.confirmation import Confirmation, confirm, finalists, record
 from gkjax.diagnosis.repair.probes import Probe
 from gkjax.diagnosis.repair.screening import controls, screen
 from gkjax.diagnosis.repair.search import Search
-from gkjax.diagnosis.repair.track import Track
-from gkjax.result import Result, Verdict
-from gkjax.rollout.lab import Lab
+from gkjax.diagnosis.repair.track import CandidateEvaluator
+from gkjax.rollout.evaluator import Evaluator
 
 LANES = 32  # most candidates fall within a second, and a small chunk ends with its last survivor
 REPAIRED = "repaired.yaml"
@@ -97,9 +97,9 @@ def _searched(search: Search, counted: list[Probe], rewrite: Rewriter, seed: int
     return _Answer("not_found", counted, {"closest": closest})
 
 
-def run_repair(lab: Lab, rewrite: Rewriter, *, seed: int, budget_s: float, max_edits: int) -> Result:
-    deadline, track, root = time.monotonic() + budget_s, Track(lab), Candidate((), {}, 0.0)
-    rules = Rules(lab.subject, rewrite.named)
+def run_repair(evaluator: Evaluator, rewrite: Rewriter, *, seed: int, budget_s: float, max_edits: int) -> Result:
+    deadline, track, root = time.monotonic() + budget_s, CandidateEvaluator(evaluator), Candidate((), {}, 0.0)
+    rules = Rules(evaluator.subject, rewrite.named)
     probes, counted = screen(track, root, seed)
     scenes = [] if root.is_sound(probes) else controls(track, probes)
     search = Search(track, rules, root, probes, max_edits)
@@ -111,7 +111,7 @@ def run_repair(lab: Lab, rewrite: Rewriter, *, seed: int, budget_s: float, max_e
     summary |= dict.fromkeys(("after", "confirmation", "file", "diff"))
     summary |= {key: [] for key in ("edits", "changes", "alternatives", "closest")} | answer.summary
     summary |= {
-        "clues": [oddity.text for oddity in rules.oddities(lab.contract) if oddity.text],
+        "clues": [oddity.text for oddity in rules.oddities(evaluator.contract) if oddity.text],
         "scene_controls": [control._asdict() for control in scenes],
         "dead_zone": any(mark.dead_zone for probe, mark in root.marks.items() if probe not in answer.probes),
         "search": {
@@ -120,12 +120,12 @@ def run_repair(lab: Lab, rewrite: Rewriter, *, seed: int, budget_s: float, max_e
             "out_of_time": bool(not search.exhausted and time.monotonic() > deadline),
             "budget_s": budget_s,
         },
-        "trials": len(track.notebook.outcomes),
-        "sim_seconds": lab.simulated_s,
+        "trials": len(track.log.outcomes),
+        "sim_seconds": evaluator.simulated_s,
     }
     verdict = Verdict.PASS if answer.status == "not_needed" else Verdict.TASK_FAILURE_OBSERVED
     if answer.status == "not_found" and summary["before"]["diverged"] == summary["before"]["trials"]:
         verdict = Verdict.UNDETERMINED
-    findings, rows = wording.findings(summary), track.notebook.rows()
+    findings, rows = wording.findings(summary), track.log.rows()
     text = wording.headline(summary)
     return Result("repair", verdict, text, summary=summary, findings=findings, trials=rows, files=answer.files)

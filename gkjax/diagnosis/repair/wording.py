@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gkjax.result import Finding
+from gkjax.core.result import Finding
 
 Summary = Mapping[str, Any]
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gkjax.core.result import Result
 from gkjax.diagnosis.transfer.nominal import DECISIVE
-from gkjax.result import Result
 
 
 def _shared(own: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:

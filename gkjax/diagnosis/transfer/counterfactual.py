@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gkjax import stats
+from gkjax.core import stats
 from gkjax.diagnosis.transfer.differences import Difference
 from gkjax.diagnosis.transfer.nominal import ALPHA, Nominal, p_worse
 from gkjax.diagnosis.transfer.swaps import Swap, Swapper
-from gkjax.tasks.legged.outcome import Outcome
+from gkjax.envs.outcome import Outcome
 
 _SCREENING_SEEDS = 3
 _PARTS = 4  # into which a round of narrowing cuts what is left

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gkjax import names, rotations
-from gkjax.behavior.jobs.judge import MIN_SEGMENT_S, judge, judge_segment
 from gkjax.contract import Contract
-from gkjax.physics.robot import Robot
-from gkjax.tasks.legged.outcome import Outcome, Segment
-from gkjax.tasks.legged.script import AFTER_PUSH_S
-from gkjax.tasks.legged.task import FALL_HEIGHT, FALL_TILT
-from gkjax.tasks.legged.trial import MAX_PUSHES, Push, ScheduleRow, Trial
+from gkjax.core import names, rotations
+from gkjax.envs.legged.goals import AFTER_PUSH_S
+from gkjax.envs.legged.judge import MIN_SEGMENT_S, judge, judge_segment
+from gkjax.envs.legged.task import FALL_HEIGHT, FALL_TILT
+from gkjax.envs.outcome import Outcome, Segment
+from gkjax.envs.trial import MAX_PUSHES, Push, ScheduleRow, Trial
+from gkjax.sim.robot import Robot
 from gkjax.trace import Trace
 
 MAX_SECONDS = 120.0
@@ -21,7 +21,7 @@ _BLOCK_S = 2.0  # commands that never rest are averaged over this long
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class ReferenceSchedule:
     trial: Trial
     kept: np.ndarray  # for each segment, whether its tracking is judged
     trace_reach: int
@@ -44,7 +44,7 @@ class Course:
     def reach(self, outcomes: Sequence[Outcome]) -> np.ndarray:
         return np.array([self.stumble(outcome)[0] for outcome in outcomes], int)
 
-    def without_missed(self, source: Sequence[Outcome]) -> "Course":
+    def without_missed(self, source: Sequence[Outcome]) -> "ReferenceSchedule":
         """Without the segments that the source does not track on every seed. Its falls are compared seed by seed."""
         missed = [[set(j.failures) - {"fall"} != set() for j in judge(o, self.stand_threshold)] for o in source]
         return replace(self, kept=self.kept & ~np.any(missed, axis=0))
@@ -103,11 +103,11 @@ def _tracked(trace: Trace, contract: Contract, trial: Trial) -> np.ndarray:
     return np.array(passed)
 
 
-def course_of(trace: Trace, contract: Contract, robot: Robot) -> Course:
+def course_of(trace: Trace, contract: Contract, robot: Robot) -> ReferenceSchedule:
     dt = contract.policy_dt
     command = trace.command[: round(MAX_SECONDS / dt)]
     seconds = round(len(command) * dt, 6)
     trial = Trial(seconds=seconds, schedule=_schedule(command, dt), pushes=_pushes(trace, robot, seconds))
     fell_s = _fall_time(trace, dt)
     reach = sum(end < fell_s for _, end in trial.spans())
-    return Course(trial, _tracked(trace, contract, trial), reach, contract.commands.stand_threshold)
+    return ReferenceSchedule(trial, _tracked(trace, contract, trial), reach, contract.commands.stand_threshold)

@@ -7,12 +7,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from gkjax import rotations
+from gkjax.core import rotations
+from gkjax.core.names import bare
 from gkjax.diagnosis.transfer.matching import Matching
-from gkjax.names import bare
-from gkjax.physics.drives import scene_limits
-from gkjax.physics.robot import Robot, ancestors
-from gkjax.tasks.legged.axes import read_field
+from gkjax.envs.legged.axes import read_field
+from gkjax.sim.drives import scene_limits
+from gkjax.sim.robot import Robot, ancestors
 
 GROUPS = ("armature", "damping", "ranges", "effort", "mass", "placement", "contact", "solver")
 UNLIMITED = 1e6  # stands for a range that is switched off

@@ -9,8 +9,8 @@ from mujoco import batch
 from gkjax.diagnosis.dynamics.study import listed
 from gkjax.diagnosis.transfer.differences import Difference, label, same
 from gkjax.diagnosis.transfer.matching import Matching, surfaces
-from gkjax.physics.robot import Robot
-from gkjax.tasks.legged.axes import read_field
+from gkjax.envs.legged.axes import read_field
+from gkjax.sim.robot import Robot
 
 _COUNTS = {"neq": "equality constraints", "ntendon": "tendons", "npair": "contact pairs", "nexclude": "excluded pairs"}
 _FLAGS = ("integrator", "solmix", "fricmix", "disableflags", "enableflags")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gkjax import names
-from gkjax.physics.robot import Robot, collides
+from gkjax.core import names
+from gkjax.sim.robot import Robot, collides
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gkjax import stats
-from gkjax.behavior import tables
-from gkjax.diagnosis.transfer.course import Course
-from gkjax.tasks.legged.outcome import Outcome
-from gkjax.tasks.legged.trial import Trial, trial_seed
+from gkjax.core import stats
+from gkjax.diagnosis.transfer.course import ReferenceSchedule
+from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Trial, trial_seed
+from gkjax.rollout import tables
 
 ALPHA = 0.05
 DECISIVE = math.ceil(-math.log2(ALPHA))  # the fewest lost seeds that a sign test can call significant
@@ -25,7 +25,9 @@ def p_worse(reach: np.ndarray, reference: np.ndarray) -> float:
     return stats.sign_test(int((reach < reference).sum()), int((reach > reference).sum()))
 
 
-def run_until_decided(run: Run, trials: Sequence[Trial], course: Course, reference: np.ndarray) -> list[Outcome]:
+def run_until_decided(
+    run: Run, trials: Sequence[Trial], course: ReferenceSchedule, reference: np.ndarray
+) -> list[Outcome]:
     """Stops once the seeds that are lost and those that are left are too few to make a significant loss."""
     outcomes: list[Outcome] = []
     wanted = max(len(trials) - DECISIVE + 1, _FIRST_SEEDS)
@@ -37,7 +39,7 @@ def run_until_decided(run: Run, trials: Sequence[Trial], course: Course, referen
 
 @dataclass(frozen=True, eq=False)
 class Nominal:
-    course: Course
+    course: ReferenceSchedule
     trials: list[Trial]
     target: Sequence[Outcome]
     source: Sequence[Outcome] | None  # None where the trace itself is the reference
@@ -91,7 +93,7 @@ class Nominal:
         }
 
 
-def run_nominal(course: Course, seed: int, seeds: int, on_target: Run, on_source: Run | None) -> Nominal:
+def run_nominal(course: ReferenceSchedule, seed: int, seeds: int, on_target: Run, on_source: Run | None) -> Nominal:
     """A target that seldom fails cannot be significantly worse than the source, which then need not run."""
     trials = [course.trial.model_copy(update={"seed": trial_seed(seed, index)}) for index in range(seeds)]
     whole = np.full(seeds, len(course.kept))

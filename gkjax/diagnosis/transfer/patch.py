@@ -7,10 +7,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from gkjax import rotations
+from gkjax.core import rotations
 from gkjax.diagnosis.transfer.differences import UNLIMITED, Difference
-from gkjax.physics.actuators import is_motor
-from gkjax.physics.scene import Scene
+from gkjax.sim.actuators import is_motor
+from gkjax.sim.scene import Scene
 
 _ATTRIBUTES = {"jnt_solref": "solref_limit", "jnt_solimp": "solimp_limit", "pair_dim": "condim"}
 _INERTIAL = ("mass", "ipos", "iquat", "inertia")

@@ -8,15 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from gkjax.core.errors import InvalidInput
 from gkjax.diagnosis.transfer.counterfactual import Counterfactual
 from gkjax.diagnosis.transfer.nominal import ALPHA, Nominal, run_until_decided
 from gkjax.diagnosis.transfer.patch import patched_xml
 from gkjax.diagnosis.transfer.swaps import Swap
-from gkjax.errors import InvalidInput
-from gkjax.physics.robot import robot_of
-from gkjax.physics.scene import load_scene
-from gkjax.rollout.lab import Lab
-from gkjax.tasks.legged.outcome import Outcome
+from gkjax.envs.outcome import Outcome
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.robot import robot_of
+from gkjax.sim.scene import load_scene
 
 PATCHED = "patched.xml"
 
@@ -28,17 +28,17 @@ class Remedy:
     summary: dict[str, Any]
 
 
-def _run_file(lab: Lab, nominal: Nominal, xml: str) -> Sequence[Outcome]:
+def _run_file(evaluator: Evaluator, nominal: Nominal, xml: str) -> Sequence[Outcome]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / PATCHED).write_text(xml, encoding="utf-8")
-        robot = robot_of(load_scene(path), lab.contract)
-    run = partial(lab.beside(robot).run, label=f"Confirming {PATCHED}")
+        robot = robot_of(load_scene(path), evaluator.contract)
+    run = partial(evaluator.beside(robot).run, label=f"Confirming {PATCHED}")
     return run_until_decided(run, nominal.trials, nominal.course, nominal.reference)
 
 
-def _confirm(lab: Lab, nominal: Nominal, swap: Swap) -> tuple[str | None, dict[str, Any]]:
+def _confirm(evaluator: Evaluator, nominal: Nominal, swap: Swap) -> tuple[str | None, dict[str, Any]]:
     try:
-        outcomes = _run_file(lab, nominal, xml := patched_xml(lab.robot.scene, swap))
+        outcomes = _run_file(evaluator, nominal, xml := patched_xml(evaluator.robot.scene, swap))
     except (ValueError, InvalidInput) as error:
         return None, {"confirmed": False, "reason": "it does not load: " + " ".join(str(error).split())}
     lost = int(nominal.lost(outcomes).sum())
@@ -47,9 +47,9 @@ def _confirm(lab: Lab, nominal: Nominal, swap: Swap) -> tuple[str | None, dict[s
     return (xml, figures) if confirmed else (None, figures | {"reason": f"it loses {lost} of {len(outcomes)} seeds"})
 
 
-def find_remedy(lab: Lab, nominal: Nominal, search: Counterfactual, groups: Swap) -> Remedy:
+def find_remedy(evaluator: Evaluator, nominal: Nominal, search: Counterfactual, groups: Swap) -> Remedy:
     """A brief narrowing can drop too much. A full one is tried next, and then the whole groups."""
-    confirm = cache(partial(_confirm, lab, nominal))
+    confirm = cache(partial(_confirm, evaluator, nominal))
     for swap in chain((search.narrow(groups, brief) for brief in (True, False)), [groups]):
         xml, patched = confirm(swap)
         if xml:

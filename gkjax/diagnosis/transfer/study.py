@@ -5,10 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from gkjax.behavior import tables
-from gkjax.behavior.jobs.spec import TaskSpec
-from gkjax.behavior.jobs.study import run_task
-from gkjax.behavior.searches import Notebook
+from gkjax.core.result import Cause, Finding, Result, Verdict
 from gkjax.diagnosis.dynamics import study as dynamics
 from gkjax.diagnosis.dynamics.steps import select_steps
 from gkjax.diagnosis.transfer import wording
@@ -22,10 +19,13 @@ from gkjax.diagnosis.transfer.nominal import Nominal, run_nominal
 from gkjax.diagnosis.transfer.remedy import PATCHED, find_remedy
 from gkjax.diagnosis.transfer.swaps import Swapper
 from gkjax.diagnosis.verdict import Evidence, Status, decide
-from gkjax.result import Cause, Finding, Result, Verdict
-from gkjax.rollout.lab import Lab
-from gkjax.tasks.legged.outcome import Outcome
-from gkjax.tasks.legged.trial import Trial
+from gkjax.envs.legged.task_files import TaskSpec
+from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Trial
+from gkjax.rollout import tables
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.search import TrialLog
+from gkjax.studies.task import run_task
 from gkjax.trace import Trace
 
 LANES = 8  # rounds are small, and an idle lane still costs the controller's time
@@ -36,20 +36,20 @@ _UNATTRIBUTED = ("TASK_NOT_ATTRIBUTED", tables.SILENT_CONTRACT.code)
 class Transfer:
     """Each step adds to the evidence, the summary and the wording."""
 
-    def __init__(self, lab: Lab, trace: Trace, evidence: Evidence, seed: int, seeds: int) -> None:
-        self.lab, self.trace, self.evidence, self.seed, self.seeds = lab, trace, evidence, seed, seeds
-        self.source, self.findings = dynamics.load_source(trace, lab.contract, lab.robot)
+    def __init__(self, evaluator: Evaluator, trace: Trace, evidence: Evidence, seed: int, seeds: int) -> None:
+        self.evaluator, self.trace, self.evidence, self.seed, self.seeds = evaluator, trace, evidence, seed, seeds
+        self.source, self.findings = dynamics.load_source(trace, evaluator.contract, evaluator.robot)
         self.summary: dict[str, Any] = dict.fromkeys(("residual", "models", "nominal", "counterfactual", "task"))
         self.causes: list[Cause] = []
         self.files: dict[str, bytes] = {}
         self.sentences: list[str] = []
         self.task_rows: Sequence[Any] = ()
-        self.swapper, self.twin = Swapper(Notebook(lab), ()), False
+        self.swapper, self.twin = Swapper(TrialLog(evaluator), ()), False
         if self.source:
-            matching = match(lab.robot, self.source)
-            differences = find_differences(matching, efforts=lab.subject.limits == "scene")
+            matching = match(evaluator.robot, self.source)
+            differences = find_differences(matching, efforts=evaluator.subject.limits == "scene")
             left, self.twin = find_leftovers(matching, differences)
-            self.swapper = Swapper(Notebook(lab), differences)
+            self.swapper = Swapper(TrialLog(evaluator), differences)
             self.summary["models"] = {"differences": [d.data() for d in differences], "not_swappable": left}
             if left:
                 self.findings.append(Finding("NOT_SWAPPABLE", f"no counterfactual can copy {'; '.join(left)}"))
@@ -59,16 +59,19 @@ class Transfer:
         return self.twin and not self.swapper.differences
 
     @cached_property
-    def source_lab(self) -> Lab:
-        return self.lab.beside(self.source or self.lab.robot)
+    def source_evaluator(self) -> Evaluator:
+        return self.evaluator.beside(self.source or self.evaluator.robot)
 
     def check_dynamics(self) -> None:
-        lab = self.lab
-        if (steps := select_steps(self.trace, lab.contract)) is None:
+        evaluator = self.evaluator
+        if (steps := select_steps(self.trace, evaluator.contract)) is None:
             self.findings.append(Finding("NOT_CHECKED", f"boundary D was not checked: {dynamics.NEEDS_STEPS}"))
             return
-        source, limits = lab.robot if self.identical else self.source, lab.subject.torque_limits(lab.contract)
-        found = dynamics.check_dynamics(steps, lab.contract, lab.robot, source, limits)
+        source, limits = (
+            evaluator.robot if self.identical else self.source,
+            evaluator.subject.torque_limits(evaluator.contract),
+        )
+        found = dynamics.check_dynamics(steps, evaluator.contract, evaluator.robot, source, limits)
         self.evidence, self.summary["residual"] = replace(self.evidence, d=found.status), found.summary
         self.findings += found.findings
         self.sentences.append(dynamics.describe(found))
@@ -77,11 +80,11 @@ class Transfer:
         """Where the source is the target with other values, it runs as that, and shares the counterfactual's trials."""
         if self.twin:
             return self.swapper.each([self.swapper.differences], trials, "Running the source")[0]
-        return self.source_lab.run(trials, "Running the source")
+        return self.source_evaluator.run(trials, "Running the source")
 
     def run_nominal(self) -> Nominal:
-        course = course_of(self.trace, self.lab.contract, self.lab.robot)
-        on_target = partial(self.swapper.notebook.run, stage="Running the target")
+        course = course_of(self.trace, self.evaluator.contract, self.evaluator.robot)
+        on_target = partial(self.swapper.log.run, stage="Running the target")
         nominal = run_nominal(course, self.seed, self.seeds, on_target, self._on_source if self.source else None)
         data = self.summary["nominal"] = nominal.data()
         self.evidence = replace(self.evidence, nominal=nominal.status)
@@ -105,7 +108,7 @@ class Transfer:
     def explain(self, nominal: Nominal) -> None:
         search = Counterfactual(self.swapper, nominal)
         found = search.search()
-        remedy = find_remedy(self.lab, nominal, search, found[0].swap) if found and found[0].restores else None
+        remedy = find_remedy(self.evaluator, nominal, search, found[0].swap) if found and found[0].restores else None
         attempts = [attempt.data() for attempt in search.attempts]
         self.summary["counterfactual"] = {"attempts": attempts, "remedy": remedy and remedy.summary}
         self.evidence = replace(self.evidence, counterfactual_changes=bool(found))
@@ -120,13 +123,13 @@ class Transfer:
             self.sentences.append(f"No swap of the groups that differ ({tried}) changes that significantly.")
 
     def run_task(self, spec: TaskSpec) -> None:
-        result = run_task(self.lab, spec, {}, self.seed, self.seeds)
+        result = run_task(self.evaluator, spec, {}, self.seed, self.seeds)
         status, alike = _TASK_STATUS.get(result.verdict, "open"), False
         self.findings += [finding for finding in result.findings if finding.code not in _UNATTRIBUTED]
         self.sentences.insert(0, result.headline)
         self.summary["task"], self.task_rows = {"status": status, "target": result.summary}, result.trials
         if status == "fail" and self.source:
-            theirs = result if self.identical else run_task(self.source_lab, spec, {}, self.seed, self.seeds)
+            theirs = result if self.identical else run_task(self.source_evaluator, spec, {}, self.seed, self.seeds)
             self.summary["task"] |= {
                 "source": theirs.summary,
                 "fails_on_source": (alike := fails_alike(result, theirs)),
@@ -136,10 +139,10 @@ class Transfer:
 
     def rows(self) -> list[dict[str, Any]]:
         """A swap's values stay in `setup`, since they would make hundreds of columns."""
-        notebook = self.swapper.notebook
+        log = self.swapper.log
         own = [
             {key: value for key, value in row.items() if key not in outcome.trial.params}
-            for row, outcome in zip(notebook.rows(), notebook.outcomes)
+            for row, outcome in zip(log.rows(), log.outcomes)
         ]
         rows = own + [dict(row) | {"stage": "Running the task"} for row in self.task_rows]
         return [row | {"trial": index} for index, row in enumerate(rows)]
@@ -153,10 +156,10 @@ def _shortfall(evidence: Evidence) -> str:
 
 
 def with_target(
-    result: Result, evidence: Evidence, lab: Lab, trace: Trace, task: TaskSpec | None, seed: int, seeds: int
+    result: Result, evidence: Evidence, evaluator: Evaluator, trace: Trace, task: TaskSpec | None, seed: int, seeds: int
 ) -> Result:
     """`result`, which passed B, A and C, after D, the nominal run, and then the counterfactual or the task."""
-    study = Transfer(lab, trace, evidence, seed, seeds)
+    study = Transfer(evaluator, trace, evidence, seed, seeds)
     study.check_dynamics()
     nominal = study.run_nominal()
     if nominal.status == "fail" and study.source:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gkjax.behavior.searches import Notebook
 from gkjax.diagnosis.transfer.differences import Difference
-from gkjax.tasks.legged.axes import MODEL_FIELDS
-from gkjax.tasks.legged.outcome import Outcome
-from gkjax.tasks.legged.trial import Trial
+from gkjax.envs.legged.axes import MODEL_FIELDS
+from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Trial
+from gkjax.rollout.search import TrialLog
 
 Swap = tuple[Difference, ...]
 
@@ -17,8 +17,8 @@ _ON_MJX = {*MODEL_FIELDS, "body_iquat", "body_pos", "body_quat", "jnt_range", "j
 
 
 class Swapper:
-    def __init__(self, notebook: Notebook, differences: Sequence[Difference]) -> None:
-        self.notebook, self.differences = notebook, tuple(differences)
+    def __init__(self, log: TrialLog, differences: Sequence[Difference]) -> None:
+        self.log, self.differences = log, tuple(differences)
         self._unchanged: dict[str, float] = {}  # every trial names every field, so that they share chunks
         for difference in {d.field: d for d in differences if d.field in _ON_MJX and d.gradual}.values():
             self._unchanged |= difference.params(1.0)
@@ -34,11 +34,11 @@ class Swapper:
         def on_mjx(trial: Trial) -> bool:
             return all(name.rstrip(".0123456789") in _ON_MJX for name in trial.params)
 
-        batched = np.array([not native and not self.notebook.lab.is_native and on_mjx(t) for t in trials], bool)
+        batched = np.array([not native and not self.log.evaluator.is_native and on_mjx(t) for t in trials], bool)
         outcomes: dict[int, Outcome] = {}
         for natively in (False, True):
             indices = np.flatnonzero(batched != natively).tolist()
-            outcomes |= zip(indices, self.notebook.run([trials[i] for i in indices], stage, native=natively))
+            outcomes |= zip(indices, self.log.run([trials[i] for i in indices], stage, native=natively))
         return [outcomes[index] for index in range(len(trials))]
 
     def each(

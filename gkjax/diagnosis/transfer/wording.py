@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.behavior.tracking import describe
+from gkjax.core.result import Cause
 from gkjax.diagnosis.dynamics.study import listed
 from gkjax.diagnosis.transfer.counterfactual import Attempt, groups_of
 from gkjax.diagnosis.transfer.differences import UNLIMITED, Difference
 from gkjax.diagnosis.transfer.remedy import PATCHED, Remedy
-from gkjax.result import Cause
+from gkjax.envs.legged.judge import describe
 
 _QUANTITIES = {
     "body_mass": ("mass", " kg"),

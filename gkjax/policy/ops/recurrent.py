@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.errors import Unsupported
+from gkjax.core.errors import Unsupported
 from gkjax.policy.ops.layers import matmul
 from gkjax.policy.ops.registry import Array, op, require
 

@@ -15,9 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.errors import Unsupported
+from gkjax.core import Array
+from gkjax.core.errors import Unsupported
 
-Array = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

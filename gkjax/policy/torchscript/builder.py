@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.files import MIB
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.files import MIB
 from gkjax.policy.limits import MAX_FILE_BYTES
 
 OPSET = 20

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from gkjax.errors import Unsupported
+from gkjax.core.errors import Unsupported
 from gkjax.policy.torchscript.builder import Builder, Tensor
 
 Operator = Callable[..., Any]

@@ -3,8 +3,8 @@
 import ast
 import warnings
 
-from gkjax.errors import Unsupported
-from gkjax.files import MIB
+from gkjax.core.errors import Unsupported
+from gkjax.core.files import MIB
 from gkjax.policy.torch_archive import TorchArchive
 
 MAX_CODE_BYTES = MIB  # of the files that are read

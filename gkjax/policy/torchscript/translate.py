@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from gkjax.errors import InvalidInput, Unsupported
+from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.policy.limits import MAX_NODES
 from gkjax.policy.pickles import Instance, StandIn
 from gkjax.policy.torch_archive import TorchArchive

@@ -1,16 +1,49 @@
-"""One module for each command, named after it, whose `blocks(result)` lays its result out."""
+"""How each command's study is put into words and laid out.
+
+A view is a module of this package that is named after its command, and has two functions:
+
+    def headline(study: Study[RunSummary]) -> str
+    def blocks(study: Study[RunSummary]) -> list[Block]
+
+Views are imported on first use, so a command pays only for its own.
+"""
 
 import dataclasses
 import importlib
+from types import ModuleType
+from typing import Any
 
+from gkjax.core.result import Result, Study, summary_data
 from gkjax.report.blocks import Block
-from gkjax.result import Result
+
+
+def view_of(command: str) -> ModuleType:
+    """Return the module that words and lays out the studies of a command."""
+    return importlib.import_module(f"{__name__}.{command}")
+
+
+def to_result(study: Study[Any]) -> Result:
+    """Give a study its headline, and return it in the form that users get."""
+    return Result(
+        command=study.command,
+        verdict=study.verdict,
+        headline=view_of(study.command).headline(study),
+        evidence=study.evidence,
+        summary=summary_data(study.summary),
+        findings=study.findings,
+        causes=study.causes,
+        manifest=study.manifest,
+        trials=study.trials,
+        files=study.files,
+        _study=study,
+    )
 
 
 def blocks(result: Result) -> list[Block]:
-    if not result.summary:  # a refusal
+    """Return the tables and plots of a result. A refusal has none."""
+    if not result.summary:
         return []
-    return list(importlib.import_module(f"{__name__}.{result.command}").blocks(result))
+    return list(view_of(result.command).blocks(result._study or result))
 
 
 def of_part(whole: Result, name: str) -> list[Block]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gkjax.behavior.stability import PD_LIMIT
+from gkjax.core.result import Result
 from gkjax.report.blocks import BLUE, RED, Block, Plot, Table
-from gkjax.result import Result
+from gkjax.studies.stability import PD_LIMIT
 
 
 def blocks(result: Result) -> list[Block]:

@@ -1,8 +1,8 @@
 """The studies of a demo, one after the other."""
 
+from gkjax.core.result import Result
 from gkjax.report import views
 from gkjax.report.blocks import Block
-from gkjax.result import Result
 
 
 def blocks(result: Result) -> list[Block]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import BLUE, Block, Plot, Table
-from gkjax.result import Result
 
 
 def _errors(errors: dict[str, dict[str, float]]) -> Plot:

@@ -2,9 +2,9 @@
 
 import dataclasses
 
+from gkjax.core.result import Result
 from gkjax.report import views
 from gkjax.report.blocks import Block, Table
-from gkjax.result import Result
 
 
 def blocks(result: Result) -> list[Block]:

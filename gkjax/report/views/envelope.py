@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.behavior.tracking import AXES, UNITS, describe
+from gkjax.core.result import Result
+from gkjax.envs.legged.judge import AXES, UNITS, describe
 from gkjax.report.blocks import AMBER, BLUE, GREY, RED, Block, Plot, Table, fixed, percent
 from gkjax.report.heat import heat_map
-from gkjax.result import Result
 
 Summary = Mapping[str, Any]
 

@@ -1,7 +1,7 @@
 """Where the fetched sets are."""
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import Block, Table
-from gkjax.result import Result
 
 
 def blocks(result: Result) -> list[Block]:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import GREEN, RED, Block, Plot, Table, percent, rate
 from gkjax.report.views import robustness
-from gkjax.result import Result
 
 Checks = Sequence[Mapping[str, Any]]
 

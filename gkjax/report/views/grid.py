@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import BLUE, Block, Plot, Table, fixed, rate
 from gkjax.report.heat import heat_map
 from gkjax.report.views.run import totals
-from gkjax.result import Result
 
 Cells = Sequence[Mapping[str, Any]]
 _MAX_PANELS = 6

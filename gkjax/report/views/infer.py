@@ -1,8 +1,8 @@
 """The layout that a trace shows."""
 
+from gkjax.core.result import Result
 from gkjax.diagnosis.history import LAYOUTS, ORDERS
 from gkjax.report.blocks import Block, Table
-from gkjax.result import Result
 
 
 def blocks(result: Result) -> list[Block]:

@@ -5,8 +5,8 @@ from typing import Any
 from gkjax.contract import Source
 from gkjax.contract.build import lookup
 from gkjax.contract.model import PER_JOINT
+from gkjax.core.result import Result
 from gkjax.report.blocks import Block, Table, cell
-from gkjax.result import Result
 
 _TERM_COLUMNS = ("scale", "clip", "history", "delay_steps", "filter")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import AMBER, BLUE, GREEN, RED, Block, Plot, Table, cell, percent, rate
-from gkjax.result import Result
 
 _SIDES = ("forward", "", "left", "", "back", "", "right", "")
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, percent
-from gkjax.result import Result
 
 _SHOWN = 6  # joints in one cell; the diff has them all
 

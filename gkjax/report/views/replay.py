@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.behavior.tracking import AXES, UNITS
+from gkjax.core.result import Result
+from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.report.blocks import BLUE, Block, Plot, Table
-from gkjax.result import Result
 
 
 def _episode(result: Result) -> Plot:

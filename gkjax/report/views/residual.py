@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gkjax.names import bare
+from gkjax.core.names import bare
+from gkjax.core.result import Result
 from gkjax.report.blocks import Block, Table, percent
-from gkjax.result import Result
 
 _FIT_NOTE = (
     "Fitted from the trace alone, and no part of the verdict. Armature is not told from a link's own inertia about "

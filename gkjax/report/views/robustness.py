@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkjax.adversary.budget import budget_text
+from gkjax.release.attacks.budget import budget_text
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, rate
 
 _STYLES = {"random": (GREY, "s"), "ppo": (RED, "o"), "gradient": (BLUE, "x"), "steady_gradient": (GREEN, "+")}

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gkjax.behavior.tracking import AXES, UNITS
+from gkjax.core.result import Result
+from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.report.blocks import BLUE, RED, Block, Plot, Table, fixed, percent, rate
-from gkjax.result import Result
 
 
 def totals(summary: Mapping[str, Any]) -> Table:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import BLUE, Block, Plot, Table, cell
-from gkjax.result import Result
 
 Jobs = Sequence[Mapping[str, Any]]
 _MAX_PLOTTED = 40

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gkjax.behavior.tracking import AXES, UNITS, describe
+from gkjax.core.result import Result
+from gkjax.envs.legged.judge import AXES, UNITS, describe
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, fixed
 from gkjax.report.views.run import totals
-from gkjax.result import Result
 
 _MAX_LABELS = 20
 

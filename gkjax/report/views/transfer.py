@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from gkjax.behavior.tracking import describe
+from gkjax.envs.legged.judge import describe
 from gkjax.report.blocks import Block, Table
 from gkjax.report.views.residual import residual_blocks
 from gkjax.report.views.task import segment_table

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gkjax.core.result import Result
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
-from gkjax.result import Result
 
 _MAX_PLOTS = 6
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gkjax.adversary.budget import budget_text
+from gkjax.core.result import Result
+from gkjax.release.attacks.budget import budget_text
 from gkjax.report.blocks import Block, Table
-from gkjax.result import Result
 
 
 def _row(entry: Mapping[str, Any]) -> list[Any]:

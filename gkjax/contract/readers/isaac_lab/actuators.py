@@ -6,8 +6,8 @@ from typing import Any
 from gkjax.contract.model import Drive
 from gkjax.contract.readers.isaac_lab.patterns import select, values
 from gkjax.contract.readers.isaac_lab.sections import Actuator, Articulation, Selection
-from gkjax.errors import InvalidInput
-from gkjax.schema import MAX_MAGNITUDE
+from gkjax.core.errors import InvalidInput
+from gkjax.core.schema import MAX_MAGNITUDE
 
 _PLAIN: dict[str, Drive] = {"ImplicitActuator": "native_implicit", "IdealPDActuator": "explicit_zoh"}
 _PLAIN |= {"DelayedPDActuator": "explicit_zoh"}

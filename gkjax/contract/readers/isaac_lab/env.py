@@ -15,8 +15,8 @@ from gkjax.contract.readers.isaac_lab.patterns import select, values
 from gkjax.contract.readers.isaac_lab.sections import Action, Articulation, Timing
 from gkjax.contract.readers.isaac_lab.world import read_commands, read_training
 from gkjax.contract.sdk import Naming
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.schema import validate
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.schema import validate
 
 _ACTIONS = ("JointPositionAction", "JointVelocityAction")
 _NO_TERMS = "the file holds no observation terms, since a direct-workflow environment builds them in its code"

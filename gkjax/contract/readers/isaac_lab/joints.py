@@ -8,7 +8,7 @@ from gkjax.contract.model import Source
 from gkjax.contract.readers.isaac_lab.patterns import MAX_PATTERNS, matching
 from gkjax.contract.readers.isaac_lab.sections import Articulation
 from gkjax.contract.sdk import TABLES, Naming, check_robot, parents_of, recognise
-from gkjax.errors import InvalidInput
+from gkjax.core.errors import InvalidInput
 
 
 def breadth_first(parents: Mapping[str, str | None], kept: Sequence[str]) -> list[str]:

@@ -10,8 +10,8 @@ from gkjax.contract.readers.common import check_room, free_name, spread
 from gkjax.contract.readers.isaac_lab.patterns import select
 from gkjax.contract.readers.isaac_lab.sections import Group, Observation, Selection
 from gkjax.contract.terms import JOINT_KINDS
-from gkjax.errors import InvalidInput, Unsupported
-from gkjax.schema import validate
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.schema import validate
 
 _KINDS = {kind: kind for kind in (*TERM_WIDTHS, "joint_pos") if kind != "velocity_commands"}
 _KINDS |= {"generated_commands": "velocity_commands", "joint_vel": "joint_vel_rel"}

@@ -7,8 +7,8 @@ from typing import Any
 import regex
 
 from gkjax.contract.readers.isaac_lab.sections import Selection
-from gkjax.errors import InvalidInput
-from gkjax.names import bare
+from gkjax.core.errors import InvalidInput
+from gkjax.core.names import bare
 
 MAX_LENGTH = 512
 MAX_PATTERNS = 1024

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, Period
 from gkjax.contract.readers.common import Open
-from gkjax.schema import Bounds, Count, NonNegative, Number, listed
+from gkjax.core.schema import Bounds, Count, NonNegative, Number, listed
 
 Patterns = Annotated[list[str], Field(min_length=1, max_length=MAX_JOINTS), BeforeValidator(listed)]
 Gains = dict[str, NonNegative] | NonNegative | None

@@ -5,7 +5,7 @@ from typing import Any
 from gkjax.contract.build import lookup
 from gkjax.contract.model import Source
 from gkjax.contract.readers.common import Open, VelocityRanges
-from gkjax.schema import Range, validate
+from gkjax.core.schema import Range, validate
 
 # unitree_rl_lab's curricula, and the axes that each widens from `ranges` to `limit_ranges`.
 _CURRICULA = {"lin_vel_cmd_levels": ("vx", "vy"), "ang_vel_cmd_levels": ("wz",)}

@@ -1,0 +1,1 @@
+"""Gymnasium's environments, on gkjax's engines or through their own code."""

@@ -1,0 +1,1 @@
+"""A legged robot under a contract, as an environment."""

@@ -1,0 +1,198 @@
+"""The named ways in which a trial's world can differ from the scene."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from gkjax.core import rotations
+from gkjax.envs.legged.faults import MAX_LATENCY_S, flawless
+from gkjax.envs.trial import Push, Trial, horizontal
+from gkjax.sim.drives import ActuatedRobot
+
+# Every field that an axis may write. They are varied together, so that one program serves all axes.
+MODEL_FIELDS = (
+    "geom_friction",
+    "geom_solref",
+    "pair_friction",
+    "pair_solref",
+    "body_mass",
+    "body_inertia",
+    "body_ipos",
+    "dof_armature",
+    "dof_damping",
+    "dof_frictionloss",
+    "jnt_actfrcrange",
+    "actuator_forcerange",
+    "opt.gravity",
+)
+_PUSH_WINDOW = (0.3, 0.5)  # of the trial: after the start's transient, with time left to fall
+
+
+def read_field(model: Any, name: str) -> Any:
+    return getattr(model.opt, name[4:]) if name.startswith("opt.") else getattr(model, name)
+
+
+class Draft:
+    """One trial's world while its axes are applied."""
+
+    def __init__(self, rig: ActuatedRobot, trial: Trial, gains: np.ndarray, yaw: float) -> None:
+        self.robot, self.plant, self.trial, self.yaw = rig.robot, rig.plant, trial, yaw
+        self.gains = gains  # (2, joints): kp and kd
+        self.faults = flawless(gains.shape[1])
+        self.pushes = list(trial.pushes)
+        self.edited: dict[str, np.ndarray] = {}
+
+    def edit(self, name: str) -> np.ndarray:
+        """This trial's own copy of a model field."""
+        if name not in self.edited:
+            self.edited[name] = np.array(read_field(self.plant.model, name))
+        return self.edited[name]
+
+    def field(self, name: str) -> np.ndarray:
+        return self.edited[name] if name in self.edited else np.asarray(read_field(self.plant.model, name))
+
+
+Apply = Callable[[Draft, float], None]
+
+
+@dataclass(frozen=True)
+class Axis:
+    meaning: str
+    unit: str
+    allowed: tuple[float, float]
+    acts_on: Literal["model", "gains", "faults", "pushes", "step"]
+    apply: Apply
+
+
+def _contact(geom_field: str, pair_field: str, values: Callable[[float], tuple[Any, Any]]) -> Apply:
+    """Both sides of every foot contact get the value, so priority and mixing rules cannot hide it."""
+
+    def apply(draft: Draft, value: float) -> None:
+        model, robot = draft.plant.model, draft.robot
+        geoms = np.concatenate([robot.floor, np.flatnonzero(np.isin(model.geom_bodyid, robot.feet))])
+        pairs = np.isin(model.pair_geom1, robot.floor) | np.isin(model.pair_geom2, robot.floor)
+        for name, rows, new in zip((geom_field, pair_field), (geoms, pairs), values(value)):
+            draft.edit(name)[rows, : len(new)] = new
+
+    return apply
+
+
+def _payload(draft: Draft, kg: float) -> None:
+    draft.edit("body_mass")[draft.robot.trunk] += kg
+
+
+def _mass_scale(draft: Draft, scale: float) -> None:
+    for name in ("body_mass", "body_inertia"):
+        draft.edit(name)[draft.robot.bodies] *= scale
+
+
+def _centre_of_mass(column: int) -> Apply:
+    def apply(draft: Draft, metres: float) -> None:
+        draft.edit("body_ipos")[draft.robot.trunk, column] += metres
+
+    return apply
+
+
+def _joints(name: str, combine: Callable[[np.ndarray, float], Any]) -> Apply:
+    def apply(draft: Draft, value: float) -> None:
+        field, dofs = draft.edit(name), draft.robot.dof_index
+        field[dofs] = combine(field[dofs], value)
+
+    return apply
+
+
+def _gain(row: int) -> Apply:
+    def apply(draft: Draft, scale: float) -> None:
+        draft.gains[row] *= scale
+
+    return apply
+
+
+def _motor_strength(draft: Draft, scale: float) -> None:
+    draft.gains *= scale
+    draft.edit("jnt_actfrcrange")[draft.robot.joints] *= scale
+    draft.edit("actuator_forcerange")[draft.plant.controls] *= scale
+
+
+def _fault(name: str, convert: Callable[[Draft, float], Any]) -> Apply:
+    def apply(draft: Draft, value: float) -> None:
+        draft.faults = draft.faults._replace(**{name: convert(draft, value)})
+
+    return apply
+
+
+def _gyro_bias(draft: Draft, size: float) -> np.ndarray:
+    direction = draft.trial.rng("gyro_bias").normal(size=3)
+    return size * direction / np.linalg.norm(direction)
+
+
+def _imu_mount(draft: Draft, degrees: float) -> np.ndarray:
+    axis = np.array(horizontal(1, draft.trial.rng("imu_tilt").uniform(-np.pi, np.pi)))
+    return np.asarray(rotations.from_axis_angle(axis, np.radians(degrees)))
+
+
+def _encoder_offset(draft: Draft, size: float) -> np.ndarray:
+    return size * draft.trial.rng("encoder_offset").uniform(-1, 1, len(draft.robot.joints)) * ~draft.robot.wheels
+
+
+def _slope(draft: Draft, degrees: float) -> None:
+    """Tilting gravity is tilting the floor, with the robot starting square to it."""
+    left = np.array(horizontal(1, draft.yaw + np.pi / 2))
+    gravity = draft.edit("opt.gravity")
+    gravity[:] = rotations.rotate(rotations.from_axis_angle(left, np.radians(degrees)), gravity)
+
+
+def _push(kind: str) -> Apply:
+    def apply(draft: Draft, size: float) -> None:
+        rng = draft.trial.rng(kind)
+        at, angle = draft.trial.seconds * rng.uniform(*_PUSH_WINDOW), rng.uniform(-np.pi, np.pi)
+        if size:
+            draft.pushes.append(Push.model_validate({"at": at, kind: horizontal(size, angle)}))
+
+    return apply
+
+
+_friction = _contact("geom_friction", "pair_friction", lambda mu: ((mu,), (mu, mu)))
+_softness = _contact("geom_solref", "pair_solref", lambda time: ((time, 1.0), (time, 1.0)))
+_LATENCY = (0, MAX_LATENCY_S * 1e3)
+
+# Applied in this order, so a payload is not scaled with the links.
+AXES: dict[str, Axis] = {
+    "friction": Axis("sliding friction between feet and floor", "", (1e-3, 100), "model", _friction),
+    "contact_softness": Axis("time constant of the foot contacts", "s", (1e-4, 1), "model", _softness),
+    "mass_scale": Axis("every link's mass and inertia", "x", (0.01, 100), "model", _mass_scale),
+    "payload_kg": Axis("mass added at the trunk's centre", "kg", (0, 1e4), "model", _payload),
+    "com_x_m": Axis("trunk's centre of mass, forward", "m", (-2, 2), "model", _centre_of_mass(0)),
+    "com_y_m": Axis("trunk's centre of mass, to the left", "m", (-2, 2), "model", _centre_of_mass(1)),
+    "com_z_m": Axis("trunk's centre of mass, up", "m", (-2, 2), "model", _centre_of_mass(2)),
+    "armature": Axis("every joint's armature", "kg m2", (0, 100), "model", _joints("dof_armature", lambda _, v: v)),
+    "armature_scale": Axis("the scene's armature", "x", (0, 1e3), "model", _joints("dof_armature", np.multiply)),
+    "joint_damping": Axis("every joint's damping", "N m s", (0, 1e4), "model", _joints("dof_damping", lambda _, v: v)),
+    "joint_friction": Axis(
+        "every joint's dry friction", "N m", (0, 1e4), "model", _joints("dof_frictionloss", lambda _, v: v)
+    ),
+    "kp_scale": Axis("the contract's kp", "x", (0, 1e3), "gains", _gain(0)),
+    "kd_scale": Axis("the contract's kd", "x", (0, 1e3), "gains", _gain(1)),
+    "motor_strength": Axis("every motor's torque and its limit", "x", (1e-3, 100), "model", _motor_strength),
+    "action_latency_ms": Axis(
+        "delay from action to drive", "ms", _LATENCY, "faults", _fault("action_latency", lambda _, v: v / 1e3)
+    ),
+    "sensor_latency_ms": Axis(
+        "age of the observed state", "ms", _LATENCY, "faults", _fault("sensor_latency", lambda _, v: v / 1e3)
+    ),
+    "drop_rate": Axis("chance that a joint command is lost", "", (0, 1), "faults", _fault("drop_rate", lambda _, v: v)),
+    "sensor_noise": Axis(
+        "noise, against usual training noise", "x", (0, 1e3), "faults", _fault("noise", lambda _, v: v)
+    ),
+    "gyro_bias": Axis("gyro bias, in a random direction", "rad/s", (0, 100), "faults", _fault("gyro_bias", _gyro_bias)),
+    "imu_tilt_deg": Axis("IMU tilt, in a random direction", "deg", (0, 180), "faults", _fault("imu_mount", _imu_mount)),
+    "encoder_offset": Axis(
+        "largest encoder offset, random by joint", "rad", (0, 3.2), "faults", _fault("encoder_offset", _encoder_offset)
+    ),
+    "slope_deg": Axis("slope, uphill at the start", "deg", (-60, 60), "model", _slope),
+    "push_n": Axis("one 0.1 s push on the trunk, in a random direction", "N", (0, 1e6), "pushes", _push("force")),
+    "kick_mps": Axis("one jump in velocity, in a random direction", "m/s", (0, 100), "pushes", _push("kick")),
+    "timestep_ms": Axis("MuJoCo's step", "ms", (0.1, 50), "step", lambda *_: None),  # the rig is built with it
+}

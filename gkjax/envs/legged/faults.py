@@ -1,0 +1,91 @@
+"""Imperfect hardware between the robot and the pipeline: latency, lost commands, noise and bias."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gkjax.contract.pipeline import Signals, push
+from gkjax.core import Array, rotations
+
+MAX_LATENCY_S = 0.2
+
+# The half-width of uniform noise at level 1: the usual training noise of Isaac Lab's and mjlab's velocity tasks.
+_NOISE = {"lin_vel": 0.1, "ang_vel": 0.2, "gravity": 0.05, "joint_pos": 0.01, "joint_vel": 1.5}
+
+
+class Faults(NamedTuple):
+    action_latency: Array  # () s, rounded to a physics step
+    sensor_latency: Array  # () s, likewise
+    drop_rate: Array  # () the chance that a command is lost, and the previous one held
+    noise: Array  # () in multiples of _NOISE
+    gyro_bias: Array  # (3,) rad/s
+    imu_mount: Array  # (4,) the IMU's orientation in the base
+    encoder_offset: Array  # (joints,) rad, added to what each encoder reads
+
+
+def flawless(joints: int) -> Faults:
+    return Faults(0.0, 0.0, 0.0, 0.0, np.zeros(3), np.array([1.0, 0, 0, 0]), np.zeros(joints))
+
+
+class Lines(NamedTuple):
+    """What is in transit, newest first."""
+
+    key: jax.Array
+    targets: jax.Array  # (control steps, joints)
+    qpos: jax.Array  # (physics steps, nq)
+    qvel: jax.Array  # (physics steps, nv)
+
+
+def fill(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep: float, substeps: int) -> Lines:
+    """The lines of a robot that has been at rest in `pose`."""
+    steps = math.ceil(MAX_LATENCY_S / timestep) + 1
+    return Lines(
+        key=key,
+        targets=jnp.tile(pose, (math.ceil(steps / substeps) + 1, 1)),
+        qpos=jnp.tile(qpos, (steps, 1)),
+        qvel=jnp.zeros((steps, nv), jnp.float32),
+    )
+
+
+def _steps(latency: jax.Array, timestep: float) -> jax.Array:
+    return jnp.round(latency / timestep).astype(jnp.int32)
+
+
+def record(lines: Lines, qpos: jax.Array, qvel: jax.Array) -> Lines:
+    """`lines` after the physics steps that gave `qpos` and `qvel`, oldest first."""
+    depth = len(lines.qpos)
+    return lines._replace(
+        qpos=jnp.concatenate([qpos[::-1], lines.qpos])[:depth],
+        qvel=jnp.concatenate([qvel[::-1], lines.qvel])[:depth],
+    )
+
+
+def late_state(faults: Faults, lines: Lines, timestep: float) -> tuple[jax.Array, jax.Array]:
+    age = _steps(faults.sensor_latency, timestep)
+    return lines.qpos[age], lines.qvel[age]
+
+
+def distort(faults: Faults, lines: Lines, signals: Signals) -> tuple[Lines, Signals]:
+    """What the sensors report for the true `signals`."""
+    signals = signals._replace(
+        ang_vel=rotations.unrotate(faults.imu_mount, signals.ang_vel) + faults.gyro_bias,
+        gravity=rotations.unrotate(faults.imu_mount, signals.gravity),
+        joint_pos=signals.joint_pos + faults.encoder_offset,
+    )
+    key, use = jax.random.split(lines.key)
+    ends = np.cumsum([len(getattr(signals, name)) for name in _NOISE])
+    draws = jnp.split(jax.random.uniform(use, (int(ends[-1]),), jnp.float32, -1, 1), ends[:-1])
+    noisy = {name: getattr(signals, name) + faults.noise * _NOISE[name] * draw for name, draw in zip(_NOISE, draws)}
+    return lines._replace(key=key), signals._replace(**noisy)
+
+
+def deliver(faults: Faults, lines: Lines, target: jax.Array, timestep: float, substeps: int) -> tuple[Lines, jax.Array]:
+    """The true angle `(substeps, joints)` that each drive aims at. A drive trusts its own encoder."""
+    key, use = jax.random.split(lines.key)
+    lost = jax.random.uniform(use) < faults.drop_rate
+    targets = push(lines.targets, jnp.where(lost, lines.targets[0], target))
+    age = -((jnp.arange(substeps) - _steps(faults.action_latency, timestep)) // substeps)
+    return lines._replace(key=key, targets=targets), targets[age] - faults.encoder_offset

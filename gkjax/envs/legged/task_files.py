@@ -1,0 +1,222 @@
+"""What a task asks for, and the files that state it."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.files import MIB, PathLike, conf_dir, read_bytes
+from gkjax.core.names import bare
+from gkjax.core.schema import Count, NonNegative, Positive, Range, Record, Vector, listed, validate
+from gkjax.core.yaml_io import read_yaml
+from gkjax.envs.trial import (
+    MAX_PUSHES,
+    MAX_SECONDS,
+    MAX_SEGMENTS,
+    PUNCH_S,
+    Push,
+    ScheduleRow,
+    Seconds,
+    Trial,
+    horizontal,
+    stream,
+    trial_seed,
+)
+from gkjax.rollout.shards import WHOLE, Shard
+from gkjax.sim.robot import Robot
+
+SCHEMA = "gkjax/task/v1"
+_COLUMNS = ["t", "vx", "vy", "wz"]
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # a spreadsheet's #N/A or #DIV/0! is a bad cell, not a comment
+
+
+def _not_negative(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] < 0:
+        raise ValueError("is a size, and cannot be negative")
+    return pair
+
+
+# One number, or [low, high] to draw from.
+Size = Annotated[
+    Range, BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v)), AfterValidator(_not_negative)
+]
+
+
+class PushSpec(Record):
+    """Pushes at the times `at`, or once `every` so many seconds."""
+
+    at: Annotated[tuple[NonNegative, ...], BeforeValidator(listed), Field(max_length=MAX_PUSHES)] = ()
+    every: Annotated[Positive, Field(ge=0.1)] | None = None
+    force_n: Size | None = None  # in a random horizontal direction
+    kick_mps: Size | None = None  # likewise
+    force: Vector | None = None  # N, with x where the robot is heading
+    kick: Vector | None = None  # m/s, likewise
+    duration: Positive = PUNCH_S
+    body: str | None = None
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        if bool(self.at) == bool(self.every):
+            raise ValueError("give either at or every")
+        if sum(what is not None for what in (self.force_n, self.kick_mps, self.force, self.kick)) != 1:
+            raise ValueError("give exactly one of force_n, kick_mps, force and kick")
+        return self
+
+
+class Tour(Record):
+    """Waypoints drawn uniformly in a disc around the start, with any heading."""
+
+    count: Annotated[Count, Field(ge=1, le=MAX_SEGMENTS)]
+    seconds_each: Seconds
+    radius_m: Positive
+
+
+class TaskSpec(Record):
+    schedule: Annotated[tuple[ScheduleRow, ...], Field(min_length=1, max_length=MAX_SEGMENTS)] | None = None
+    tour: Tour | None = None
+    seconds: Seconds | None = None
+    hold: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()  # names, patterns with *, or `arms`
+    hold_motion: NonNegative = 0.0  # rad
+    pushes: Annotated[tuple[PushSpec, ...], Field(max_length=MAX_PUSHES)] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.schedule is None) == (self.tour is None):
+            raise ValueError("schedule: missing; give rows of [t, vx, vy, wz], or a tour, and not both")
+        times = self.starts
+        if times[0] != 0:
+            raise ValueError(f"schedule: the first row starts at {times[0]:g} s; add a row at 0")
+        for index in range(1, len(times)):
+            if times[index] <= times[index - 1]:
+                raise ValueError(f"schedule[{index}]: {times[index]:g} s is not after the row before; sort the rows")
+        if self.length <= times[-1] or self.length > MAX_SECONDS:
+            raise ValueError(f"seconds: must be after the last row at {times[-1]:g} s, and at most {MAX_SECONDS:g}")
+        if late := [at for push in self.pushes for at in push.at if at >= self.length]:
+            raise ValueError(f"pushes: the one at {late[0]:g} s is after the end; move it, or raise seconds")
+        if sum(self.length / push.every if push.every else len(push.at) for push in self.pushes) > MAX_PUSHES:
+            raise ValueError(f"pushes: over the limit of {MAX_PUSHES} in a trial; space them out")
+        if self.hold_motion and not self.hold:
+            raise ValueError("hold_motion: no joint is held; add hold")
+        return self
+
+    @property
+    def starts(self) -> list[float]:
+        if self.tour:
+            return [index * self.tour.seconds_each for index in range(self.tour.count)]
+        return [row[0] for row in self.schedule or ()]
+
+    @property
+    def length(self) -> float:
+        """`seconds`. Without it the last segment lasts as long as the one before, and a lone one 10 s."""
+        times = self.starts
+        last = self.tour.seconds_each if self.tour else times[-1] - times[-2] if len(times) > 1 else 10.0
+        return self.seconds or times[-1] + last
+
+
+def _read_csv(path: PathLike) -> dict[str, Any]:
+    try:
+        text = read_bytes(path, "schedule", 4 * MIB).decode("utf-8-sig")
+        lines = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
+        rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InvalidInput(f"{path}: not UTF-8 CSV ({error}); save it as that") from None
+    rows = [(number, row) for number, row in rows if any(row) and not _COMMENT.match(row[0])]
+    order, width = list(range(4)), 4
+    if rows and all((header := [cell.lower() for cell in rows[0][1]]).count(name) == 1 for name in _COLUMNS):
+        order, width, rows = [header.index(name) for name in _COLUMNS], len(header), rows[1:]
+    if not rows:
+        raise InvalidInput(f"{path}: schedule: there are no rows; add lines of t,vx,vy,wz")
+    schedule = []
+    for number, row in rows:
+        try:
+            if any(row[width:]):
+                raise ValueError
+            schedule.append([float(row[column]) for column in order])
+        except (ValueError, IndexError):
+            raise InvalidInput(
+                f"{path}: line {number}: {','.join(row):.60} is not four numbers; write t,vx,vy,wz with commas "
+                "between them and points for decimals, and start any other line with #"
+            ) from None
+    return {"schedule": schedule}
+
+
+def built_in(name: str) -> Path:
+    known = sorted(path.stem for path in (conf_dir() / "tasks").glob("*.yaml"))
+    if name not in known:
+        raise InvalidInput(f"task: there is no built-in task {name}; {suggest(name, known)}")
+    return conf_dir() / "tasks" / f"{name}.yaml"
+
+
+def load_task(path: PathLike, changes: dict[str, Any] | None = None, pushes: tuple[PushSpec, ...] = ()) -> TaskSpec:
+    """`changes` replace the file's keys, and `pushes` join its own."""
+    data = _read_csv(path) if Path(path).suffix.lower() == ".csv" else read_yaml(path, "schedule")
+    data = dict(data) if isinstance(data, dict) else {"schedule": data}
+    if (schema := data.pop("schema", SCHEMA)) != SCHEMA:
+        raise Unsupported(f"{path}: schema: this gkjax reads {SCHEMA}, not {schema}")
+    if pushes and isinstance(own := data.get("pushes", []), list):
+        data["pushes"] = [*own, *pushes]
+    return validate(TaskSpec, data | (changes or {}), path)
+
+
+_TO_RECOVER_S = 1.0  # a periodic push this near the end could not be judged
+
+
+def draw_pushes(specs: Sequence[PushSpec], seconds: float, seed: int) -> tuple[Push, ...]:
+    pushes = []
+    for index, spec in enumerate(specs):
+        rng = stream(seed, f"pushes {index}")
+        last = seconds - _TO_RECOVER_S + 1e-9
+        for at in np.arange(spec.every, last, spec.every).tolist() if spec.every else spec.at:
+            angle, zero = rng.uniform(-np.pi, np.pi), (0.0, 0.0, 0.0)
+            force = horizontal(rng.uniform(*spec.force_n), angle) if spec.force_n else spec.force or zero
+            kick = horizontal(rng.uniform(*spec.kick_mps), angle) if spec.kick_mps else spec.kick or zero
+            pushes.append(Push(at=at, force=force, kick=kick, duration=spec.duration, body=spec.body))
+    return tuple(pushes)
+
+
+def held_joints(robot: Robot, patterns: Sequence[str]) -> tuple[str, ...]:
+    held: list[str] = []
+    for pattern in patterns:
+        matched = [name for name in robot.joint_names if fnmatchcase(bare(name), bare(pattern))]
+        if not matched and pattern != "arms":
+            raise InvalidInput(f"hold: no joint matches {pattern}; {suggest(pattern, ['arms', *robot.joint_names])}")
+        held += matched or robot.arms
+    return tuple(dict.fromkeys(held))
+
+
+def _schedule(spec: TaskSpec, seed: int) -> tuple[ScheduleRow, ...]:
+    if not spec.tour:
+        return spec.schedule or ()
+    rng, rows = stream(seed, "tour"), []
+    for start in spec.starts:
+        x, y, _ = horizontal(spec.tour.radius_m * np.sqrt(rng.uniform()), rng.uniform(-np.pi, np.pi))
+        rows.append((start, x, y, round(rng.uniform(-np.pi, np.pi), 6)))
+    return tuple(rows)
+
+
+def task_trials(
+    robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE
+) -> list[Trial]:
+    """As in `run`, trial 0 has the noiseless start."""
+    held = held_joints(robot, spec.hold)
+    return [
+        Trial(
+            seed=own,
+            noiseless=index == 0,
+            seconds=spec.length,
+            schedule=_schedule(spec, own),
+            waypoints=spec.tour is not None,
+            pushes=draw_pushes(spec.pushes, spec.length, own),
+            held=held,
+            held_motion=spec.hold_motion,
+            params=params,
+        )
+        for index, own in ((index, trial_seed(seed, index)) for index in shard.take(range(seeds), "seeds"))
+    ]

@@ -1,0 +1,55 @@
+"""How far an attack may shift each term. Every attack asks for a vector, and only this file turns it into shifts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gkjax.core.errors import InvalidInput, suggest
+
+if TYPE_CHECKING:
+    from gkjax.envs.scored import Arena, Shifts
+
+UNITS = {"gyro": "rad/s", "base_velocity": "m/s", "encoder": "rad", "joint_speed": "rad/s", "push": "N"}
+UNITS |= {"command": "m/s", "command_yaw": "rad/s"}
+UNSEEN = ("action", "push")  # these act after the policy
+
+
+def _not_above(size: float) -> np.float32:
+    single = np.float32(size)
+    return single if float(single) <= size else np.nextafter(single, np.float32(0))
+
+
+@dataclass(frozen=True)
+class Budget:
+    """An L-infinity bound for each term: on each of its elements, at each control step."""
+
+    sizes: Mapping[str, float]
+    widths: Mapping[str, int]
+
+    @classmethod
+    def of(cls, sizes: Mapping[str, float], arena: "Arena") -> "Budget":
+        for term in sizes:
+            if term not in arena.terms:
+                fix = suggest(term, arena.terms) if arena.terms else "remove the section"
+                raise InvalidInput(f"adversarial: {term} would change nothing that this policy sees or does; {fix}")
+        return cls(dict(sorted(sizes.items())), {term: arena.terms[term] for term in sorted(sizes)})
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths.values())
+
+    def shifts(self, asked: Any, scale: Any) -> "Shifts":
+        """`asked` is `(..., width)`, where 1 is the whole of a term's budget times `scale`."""
+        import jax.numpy as jnp  # every report imports this module, and `inspect` has no time for JAX
+
+        parts = jnp.split(jnp.clip(jnp.nan_to_num(asked), -1, 1), np.cumsum(list(self.widths.values()))[:-1], axis=-1)
+        return {term: part * (scale * _not_above(size)) for (term, size), part in zip(self.sizes.items(), parts)}
+
+    def scaled(self, scale: float) -> dict[str, float]:
+        return {term: float(f"{size * scale:.12g}") for term, size in self.sizes.items()}
+
+
+def budget_text(sizes: Mapping[str, float]) -> str:
+    return ", ".join(f"{term} {size:.3g} {UNITS.get(term, '')}".rstrip() for term, size in sizes.items())

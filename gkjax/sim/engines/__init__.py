@@ -1,0 +1,1 @@
+"""The engines that step simulations, and the registry that lists them."""

@@ -1,0 +1,95 @@
+"""Filming a motion, in a process of its own.
+
+MuJoCo picks its OpenGL backend when it is imported, and a broken driver can take the whole process down.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from gkjax.core.errors import Unsupported
+from gkjax.sim.robot import Robot
+from gkjax.sim.scene import load_scene
+
+FPS = 25
+MAX_FRAMES = 1500
+_WIDTH, _HEIGHT = 480, 368
+_TIMEOUT_S = 900
+
+
+class Stage(NamedTuple):
+    scene: str
+    base: int  # the body that the camera follows
+    height: float  # m, which sets the camera's distance
+
+    @classmethod
+    def of(cls, robot: Robot) -> "Stage":
+        return cls(str(robot.scene.path), robot.base, robot.standing_height)
+
+
+def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
+    """A `gif` or `mp4` of `qpos (steps, nq)`, with the camera following the base. A long one is sped up."""
+    stride = max(round(1 / (FPS * dt)), 1)
+    frames = qpos[:: stride * -(-len(qpos) // (stride * MAX_FRAMES))]
+    headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
+    environment = {**({"MUJOCO_GL": "egl"} if headless else {}), **os.environ}
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(motion := Path(folder) / "qpos.npy", frames)
+        video = Path(folder) / f"replay.{suffix}"
+        order = [stage.scene, str(motion), str(video), stage.base, stage.height, stride * dt]
+        command = [sys.executable, "-P", "-m", __name__, json.dumps(order)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
+        if done.returncode:
+            cause = done.stdout.strip() or "the renderer could not start"
+            raise Unsupported(f"video: {cause}; it needs OpenGL (on Linux, libegl1), and mp4 also the video extra")
+        return video.read_bytes()
+
+
+def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.ndarray]:
+    model, camera = load_scene(scene).model, mujoco.MjvCamera()
+    model.vis.global_.offwidth, model.vis.global_.offheight, model.vis.quality.offsamples = _WIDTH, _HEIGHT, 0
+    camera.distance, camera.azimuth, camera.elevation = 3.2 * height + 0.3, 130, -15
+    data = mujoco.MjData(model)
+    with mujoco.Renderer(model, _HEIGHT, _WIDTH) as renderer:
+        for index, qpos in enumerate(np.load(motion)):
+            data.qpos = qpos
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_camlight(model, data)
+            camera.lookat[:] = (*data.xpos[base, :2], camera.lookat[2] if index else data.xpos[base, 2] - 0.15 * height)
+            renderer.update_scene(data, camera)
+            for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+                renderer.scene.flags[flag] = False  # each would draw every mesh again, often with no GPU
+            yield renderer.render()
+
+
+def _write(scene: str, motion: str, video: str, base: int, height: float, frame_s: float) -> None:
+    frames = _frames(scene, motion, base, height)
+    if video.endswith(".mp4"):
+        import imageio_ffmpeg
+
+        writer = imageio_ffmpeg.write_frames(video, (_WIDTH, _HEIGHT), fps=1 / frame_s)
+        writer.send(None)
+        for frame in frames:
+            writer.send(frame)
+        writer.close()
+    else:
+        from PIL import Image
+
+        first, *rest = (Image.fromarray(frame).quantize(128, Image.Quantize.FASTOCTREE) for frame in frames)
+        first.save(video, save_all=True, append_images=rest, duration=round(frame_s * 1e3), loop=0)
+
+
+if __name__ == "__main__":
+    try:
+        _write(*json.loads(sys.argv[1]))
+    except Exception as error:  # the parent turns it into one line
+        print(f"{type(error).__name__}: {error}".splitlines()[0])
+        sys.exit(1)

@@ -1,1 +1,0 @@
-"""What the jobs of a multirun say when taken together."""

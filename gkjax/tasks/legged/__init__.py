@@ -1,1 +1,0 @@
-"""A legged robot that follows velocity commands under a contract."""
