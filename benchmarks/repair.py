@@ -14,7 +14,7 @@ from benchmarks.measure import GKJAX, measure, print_machine, print_row
 from gkjax import example
 from gkjax.contract import Contract, override
 from gkjax.contract.compare import differing
-from gkjax.contract.readers.own import dump_contract
+from gkjax.contract.formats.own import dump_contract
 from gkjax.core.files import data_dir
 from gkjax.envs.legged.setup import load_setup
 

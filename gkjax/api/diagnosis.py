@@ -11,8 +11,8 @@ from gkjax.api.command import COMMANDS, command
 from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_evaluator, overrides, own_functions
 from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
 from gkjax.contract import Contract, Naming, Source, assumptions, contract_data, load_contract
-from gkjax.contract.readers.gaitkeeper import stated_noise
-from gkjax.contract.sdk import recognise
+from gkjax.contract.formats.gaitkeeper import stated_noise
+from gkjax.contract.naming import recognise
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike
 from gkjax.core.result import Finding, Result, Verdict

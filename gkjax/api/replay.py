@@ -31,7 +31,7 @@ def replay(
 ) -> Result:
     """Show me that trial. Writes its trajectory and a video."""
     from gkjax.contract import Naming
-    from gkjax.contract.readers import own
+    from gkjax.contract.formats import own
     from gkjax.envs.legged.setup import join
     from gkjax.envs.trial import Trial
     from gkjax.rollout.evaluator import Evaluator

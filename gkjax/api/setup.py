@@ -11,12 +11,11 @@ from gkjax.api.command import command
 from gkjax.api.inputs import fingerprint, overrides
 from gkjax.api.keys import ContractKeys, Names, OutputKeys, PathKey
 from gkjax.contract import Contract, Naming, assumptions, contract_data, dump_contract
-from gkjax.contract.assumptions import remarks
-from gkjax.contract.draft import GAP, Draft, Incomplete
-from gkjax.contract.fit import check_widths
-from gkjax.contract.load import load_draft
-from gkjax.contract.readers.onnx_metadata import read_metadata
-from gkjax.contract.readers.own import draft_data, dump_draft
+from gkjax.contract.draft import GAP, ContractDraft, IncompleteContract
+from gkjax.contract.formats.onnx_metadata import read_metadata
+from gkjax.contract.formats.own import draft_data, dump_draft
+from gkjax.contract.load import check_widths, load_draft
+from gkjax.contract.provenance import remarks
 from gkjax.core.errors import InvalidInput
 from gkjax.core.result import Finding, Result, Verdict
 
@@ -35,7 +34,7 @@ def _stated(terms: Contract, fitted: bool) -> Result:
     return Result("inspect", Verdict.PASS, headline, "L0", summary, assumptions(terms), files=files)
 
 
-def _drafted(draft: Draft, widths: tuple[int, int] | None) -> Result:
+def _drafted(draft: ContractDraft, widths: tuple[int, int] | None) -> Result:
     hints = [f"The policy takes {widths[0]} observations and gives {widths[1]} actions."] if widths else []
     headline = f"{Path(str(draft.origin)).name} states too little for a contract, so contract.yaml is a draft."
     headline += f" Still open: {'; '.join(draft.reasons())}."
@@ -61,7 +60,7 @@ def inspect(
         raise InvalidInput("contract: missing; give contract=PATH, or policy=PATH for what the policy itself states")
     world = widths = None
     if policy:
-        from gkjax.policy.reference import policy_widths
+        from gkjax.policy.load import policy_widths
     if scene:
         from gkjax.sim.scene import load_scene
 
@@ -76,7 +75,7 @@ def inspect(
         widths = policy_widths(policy, draft.contract.inputs)
     try:
         terms = draft.complete()
-    except Incomplete:
+    except IncompleteContract:
         result = _drafted(draft, widths)
     else:
         if world:

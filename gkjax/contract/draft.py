@@ -23,7 +23,7 @@ PER_JOINT_GAPS = ("default_pose", "kp", "kd", "action.scale")
 
 
 @dataclass(frozen=True)
-class Draft:
+class ContractDraft:
     """`contract` holds a stand-in at each gap, so that what is stated is checked, merged and edited as usual."""
 
     contract: Contract
@@ -31,13 +31,13 @@ class Draft:
     gaps: Mapping[str, str] = field(default_factory=dict)  # by field, or `terms.NAME`: why it is open
     described: Mapping[str, Any] = field(default_factory=dict)  # by gap: the file's fields for a term of unknown kind
 
-    def with_contract(self, contract: Contract) -> "Draft":
+    def with_contract(self, contract: Contract) -> "ContractDraft":
         """A gap closes when its field gets a source."""
         sources = contract.sources
         gaps = {gap: why for gap, why in self.gaps.items() if sources.get(gap, Source.UNKNOWN) == Source.UNKNOWN}
         return replace(self, contract=contract, gaps=gaps)
 
-    def with_terms(self, terms: Mapping[str, Any], sources: Mapping[str, Source], origin: object) -> "Draft":
+    def with_terms(self, terms: Mapping[str, Any], sources: Mapping[str, Source], origin: object) -> "ContractDraft":
         """`terms` in place of the stand-ins. Their fields are the user's, except for those in `sources`."""
         data = self.contract.model_dump(mode="json", exclude={"sources"})
         data["terms"] = {name: term for name, term in data["terms"].items() if name != GAP} | dict(terms)
@@ -58,7 +58,7 @@ class Draft:
                 f"{self.origin}: {self.gaps[unknown[0]]}; say what it is, as with {key}.kind=custom {key}.width=N"
             )
         reasons = "; ".join(self.reasons())
-        return Incomplete(f"{self.origin}: {reasons}; gkjax inspect writes a draft with the gaps marked")
+        return IncompleteContract(f"{self.origin}: {reasons}; gkjax inspect writes a draft with the gaps marked")
 
     def reasons(self) -> list[str]:
         by_reason: dict[str, list[str]] = {}
@@ -67,7 +67,7 @@ class Draft:
         return [f"{', '.join(gaps)}: {why}" for why, gaps in by_reason.items()]
 
 
-class Incomplete(InvalidInput):
+class IncompleteContract(InvalidInput):
     """The refusal of a config that states too little. `inspect` writes its draft."""
 
 
@@ -76,7 +76,7 @@ def draft_of(
     origin: object,
     sources: Mapping[str, Source] | None = None,
     gaps: Mapping[str, str] | None = None,
-) -> Draft:
+) -> ContractDraft:
     """A file's plain `data`, which lacks the fields in `gaps`. A term that is a gap holds what is known of it."""
     gaps, described = dict(gaps or {}), {}
     for gap in gaps:
@@ -88,9 +88,11 @@ def draft_of(
     contract = build_contract(data, origin, Source.FILE, sources)
     unknown = [path for path in contract.sources if any(f"{path}.".startswith(f"{gap}.") for gap in gaps)]
     marked = contract.model_copy(update={"sources": contract.sources | dict.fromkeys(unknown, Source.UNKNOWN)})
-    return Draft(marked, origin, gaps, described)
+    return ContractDraft(marked, origin, gaps, described)
 
 
-def blank_draft(origin: object, why: str, data: dict[str, Any], sources: Mapping[str, Source] | None = None) -> Draft:
+def blank_draft(
+    origin: object, why: str, data: dict[str, Any], sources: Mapping[str, Source] | None = None
+) -> ContractDraft:
     """Every required field that `data` lacks is a gap, for the one reason."""
     return draft_of(data, origin, sources, {gap: why for gap in _STAND_INS if gap not in data})

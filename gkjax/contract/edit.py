@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract, lookup, per_joint
-from gkjax.contract.draft import Draft
+from gkjax.contract.draft import ContractDraft
 from gkjax.contract.from_scene import borrow
 from gkjax.contract.model import PER_JOINT, Contract, Source
-from gkjax.contract.sdk import Naming
+from gkjax.contract.naming import Naming
 from gkjax.contract.terms import OUTSIDE_KINDS
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.files import conf_dir
@@ -97,7 +97,9 @@ def override(
     return build_contract(data, origin, source, contract.sources | dict.fromkeys(settled, source))
 
 
-def describe_terms(draft: Draft, changes: Mapping[str, Any], naming: Naming) -> tuple[Draft, dict[str, Any]]:
+def describe_terms(
+    draft: ContractDraft, changes: Mapping[str, Any], naming: Naming
+) -> tuple[ContractDraft, dict[str, Any]]:
     """The draft with the terms that `changes` describe in its gaps, and the changes that are left."""
     given: dict[str, Any] = {}
     left = {}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gkjax.contract.model import Source
-from gkjax.contract.sdk import Naming, SceneFacts
+from gkjax.contract.naming import Naming, SceneFacts
 from gkjax.core import names
 from gkjax.core.errors import InvalidInput, suggest
 

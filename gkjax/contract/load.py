@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gkjax.contract.draft import Draft
+from gkjax.contract.draft import ContractDraft
 from gkjax.contract.edit import apply_preset, describe_terms, override
-from gkjax.contract.merge import merge
-from gkjax.contract.model import Contract, Source
-from gkjax.contract.readers import (
+from gkjax.contract.formats import (
     gaitkeeper,
     holosoma,
     isaac_lab,
@@ -20,10 +18,27 @@ from gkjax.contract.readers import (
     unitree_deploy,
     unitree_gym,
 )
-from gkjax.contract.sdk import Naming
+from gkjax.contract.merge import merge
+from gkjax.contract.model import Contract, Source
+from gkjax.contract.naming import Naming
 from gkjax.core.errors import GkjaxError, InvalidInput
 from gkjax.core.files import PathLike
 from gkjax.core.yaml_io import read_yaml
+
+
+def check_widths(contract: Contract, origin: object, obs_width: int, action_width: int, policy: object) -> None:
+    """`origin` and `policy` name the two files."""
+    if obs_width != contract.obs_width:
+        raise InvalidInput(
+            f"{policy}: the policy takes {obs_width} observations, but the terms of {origin} give "
+            f"{contract.obs_width} ({contract.layout()}); use the config that was exported with this policy"
+        )
+    if action_width != (count := len(contract.action_joints)):
+        raise InvalidInput(
+            f"{policy}: the policy gives {action_width} actions, but {origin} has {count} joints; "
+            "use the config that was exported with this policy"
+        )
+
 
 READERS = {
     "a gkjax contract (schema: gkjax/contract/v1)": own,
@@ -40,8 +55,8 @@ class _Config(NamedTuple):
     reader: Any
     data: dict[str, Any]
 
-    def read(self, naming: Naming) -> Draft:
-        draft: Draft = self.reader.read(self.data, self.path, naming)
+    def read(self, naming: Naming) -> ContractDraft:
+        draft: ContractDraft = self.reader.read(self.data, self.path, naming)
         return draft
 
 
@@ -71,12 +86,12 @@ def _embedded(policy: PathLike, given: list[_Config]) -> tuple[list[_Config], li
     return [config], []
 
 
-def _rank(draft: Draft) -> int:
+def _rank(draft: ContractDraft) -> int:
     source = draft.contract.sources["joints"]
     return 0 if source == Source.UNKNOWN else 1 if source.assumed else 2
 
 
-def _read_together(configs: list[_Config], naming: Naming) -> list[Draft]:
+def _read_together(configs: list[_Config], naming: Naming) -> list[ContractDraft]:
     """The source that knows the joints' order best lends it to those that know it less well."""
     drafts = [config.read(naming) for config in configs]
     for _ in configs[1:]:  # a source that has been lent names may then know their order best
@@ -103,7 +118,7 @@ def load_draft(
     *,
     also: PathLike | None = None,
     policy: PathLike | None = None,
-) -> Draft:
+) -> ContractDraft:
     """What a file states. `also` and the policy's metadata are merged in, a preset fills in, and `changes` win."""
     naming, changes = naming or Naming(), dict(changes or {})
     configs = [_open(path, "contract"), *([_open(also, "also")] if also else [])]

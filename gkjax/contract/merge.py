@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from gkjax.contract.digits import half_unit, printed_slack, third_digit
-from gkjax.contract.draft import Draft
+from gkjax.contract.compare import half_unit, printed_slack, third_digit
+from gkjax.contract.draft import ContractDraft
 from gkjax.contract.edit import override
 from gkjax.contract.model import PER_JOINT, Contract, Source
 from gkjax.core.errors import GkjaxError
@@ -82,11 +82,11 @@ def _term_pairs(ours: Contract, theirs: Contract) -> dict[str, str]:
     return pairs
 
 
-def _has_terms(draft: Draft) -> bool:
+def _has_terms(draft: ContractDraft) -> bool:
     return not any(gap.startswith("terms") for gap in draft.gaps)
 
 
-def _layout(ours: Draft, theirs: Draft, label: str) -> Iterator[tuple[str, str]]:
+def _layout(ours: ContractDraft, theirs: ContractDraft, label: str) -> Iterator[tuple[str, str]]:
     """The first term at which the two observations part."""
     kinds = [[term.kind for term in draft.contract.terms.values()] for draft in (ours, theirs)]
     if _has_terms(ours) and _has_terms(theirs) and kinds[0] != kinds[1]:
@@ -95,7 +95,7 @@ def _layout(ours: Draft, theirs: Draft, label: str) -> Iterator[tuple[str, str]]
         yield f"terms.{name}.kind", f"the terms are {', '.join(kinds[0])} here, and {', '.join(kinds[1])} in {label}"
 
 
-def _claims(ours: Draft, theirs: Draft) -> Iterator[tuple[str, Any, Source]]:
+def _claims(ours: ContractDraft, theirs: ContractDraft) -> Iterator[tuple[str, Any, Source]]:
     """What the second source states, by our fields."""
     mine, other = ours.contract, theirs.contract
     values, pairs = _values(other, mine.joints), _term_pairs(mine, other) if _has_terms(ours) else {}
@@ -135,7 +135,7 @@ def _matters(contract: Contract, path: str) -> bool:
     return contract.sources[path] != Source.UNKNOWN and not path.startswith(_NOT_CONTESTED)
 
 
-def _take_terms(ours: Draft, theirs: Draft) -> Draft:
+def _take_terms(ours: ContractDraft, theirs: ContractDraft) -> ContractDraft:
     other = theirs.contract
     if "terms" not in ours.gaps or not _has_terms(theirs) or other.joints != ours.contract.joints:
         return ours
@@ -143,7 +143,7 @@ def _take_terms(ours: Draft, theirs: Draft) -> Draft:
     return ours.with_terms(other.model_dump(mode="json")["terms"], sources, theirs.origin)
 
 
-def _strangers(ours: Draft, theirs: Draft, label: str) -> str | None:
+def _strangers(ours: ContractDraft, theirs: ContractDraft, label: str) -> str | None:
     """Sources with no joint in common say nothing of each other."""
     mine, other = ours.contract.joints, theirs.contract.joints
     if "joints" in (*ours.gaps, *theirs.gaps) or any(find(joint, mine) is not None for joint in other):
@@ -151,14 +151,16 @@ def _strangers(ours: Draft, theirs: Draft, label: str) -> str | None:
     return f"none of the {len(mine)} here is among the {len(other)} in {label}, so nothing else was compared"
 
 
-def _with_conflicts(draft: Draft, contract: Contract, conflicts: dict[str, str], settled: Collection[str]) -> Draft:
+def _with_conflicts(
+    draft: ContractDraft, contract: Contract, conflicts: dict[str, str], settled: Collection[str]
+) -> ContractDraft:
     stated = [path for path in conflicts if contract.sources[path] != Source.UNKNOWN and path not in settled]
     sources = contract.sources | dict.fromkeys(stated, Source.CONFLICTING)
     update = {"sources": sources, "conflicts": contract.conflicts | conflicts}
     return draft.with_contract(contract.model_copy(update=update))
 
 
-def merge(ours: Draft, theirs: Draft, label: str, settled: Collection[str] = ()) -> Draft:
+def merge(ours: ContractDraft, theirs: ContractDraft, label: str, settled: Collection[str] = ()) -> ContractDraft:
     """`label` names the second source. A field in `settled` has its disagreement shown, and keeps its source."""
     if text := _strangers(ours, theirs, label):
         return _with_conflicts(ours, ours.contract, {"joints": text}, settled)

@@ -48,7 +48,7 @@ class History(Record):
     fill: Literal["repeat_first", "zeros"] = "repeat_first"
 
 
-class Action(Record):
+class ActionMapping(Record):
     """target = clip(offset + scale * filter(delay(raw_clip(action))))."""
 
     scale: tuple[Number, ...]
@@ -78,7 +78,7 @@ class Commands(Record):
     stand_threshold: NonNegative | None = None  # the policy was taught to stand for smaller commands
 
 
-class Training(Record):
+class TrainingWorld(Record):
     """Facts about the training world. They inform reports and never change the scene."""
 
     simulator: str | None = None
@@ -99,14 +99,14 @@ class Contract(Record):
     kd: tuple[NonNegative, ...]
     effort_limit: tuple[Positive, ...] | None = None
     velocity_limit: tuple[Positive, ...] | None = None
-    action: Action
+    action: ActionMapping
     terms: Annotated[dict[str, Term], Field(min_length=1, max_length=MAX_TERMS)]
     history: History = History()
     scale_first: bool = False
     imu: Name | None = None  # a site or a body; None is the floating base
     keyframe: Name | None = None  # of the scene, to start from
     commands: Commands = Commands()
-    training: Training = Training()
+    training: TrainingWorld = TrainingWorld()
     sources: dict[str, Source] = Field(default_factory=dict)
     conflicts: dict[str, str] = Field(default_factory=dict)  # by field: what another source says
     notes: tuple[str, ...] = ()  # what a source states that the contract has no field for

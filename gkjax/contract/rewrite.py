@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gkjax.contract.compare import differing
+from gkjax.contract.formats import gaitkeeper, own, unitree_deploy, unitree_gym
 from gkjax.contract.model import PER_JOINT, Contract
-from gkjax.contract.readers import gaitkeeper, own, unitree_deploy, unitree_gym
-from gkjax.contract.sdk import Naming
+from gkjax.contract.naming import Naming
 from gkjax.contract.writers import gaitkeeper as gaitkeeper_writer
 from gkjax.contract.writers import own as own_writer
 from gkjax.contract.writers import unitree_deploy as deploy_writer

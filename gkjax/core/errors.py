@@ -1,7 +1,8 @@
 """The two ways in which gkjax refuses an input. Any other exception is a bug."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class GkjaxError(Exception):
@@ -31,3 +32,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word, names, n=1):
         return f"did you mean {near[0]}?"
     return "choose from " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+
+
+@contextmanager
+def errors_about(subject: object) -> Iterator[None]:
+    """Put `subject` in front of any refusal raised in the block."""
+    try:
+        yield
+    except GkjaxError as error:
+        raise type(error)(f"{subject}: {error}") from None

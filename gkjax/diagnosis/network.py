@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gkjax.core.errors import InvalidInput
+from gkjax.core.errors import InvalidInput, errors_about
 from gkjax.diagnosis import normaliser
 from gkjax.diagnosis.channel import Channel, Check, Difference, Origin
 from gkjax.diagnosis.search import explain
 from gkjax.policy.interface import prepare
-from gkjax.policy.onnx_file import naming, read_model
+from gkjax.policy.onnx_file import read_model
 from gkjax.policy.reference import run_sequence
 from gkjax.trace import Trace
 
@@ -26,11 +26,11 @@ class Network:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model, self.files = read_model(path)
-        with naming(path):
+        with errors_about(path):
             self.interface = prepare(self.model)
 
     def __call__(self, obs: np.ndarray, reset: np.ndarray, model: onnx.ModelProto | None = None) -> np.ndarray:
-        with naming(self.path):
+        with errors_about(self.path):
             actions = run_sequence(model or self.model, self.interface, obs, reset)[0]
         return np.nan_to_num(actions.astype(float), nan=1e9, posinf=1e9, neginf=-1e9)
 

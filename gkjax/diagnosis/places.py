@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from gkjax.contract.readers.gaitkeeper import PLACES
-from gkjax.contract.readers.onnx_metadata import read_metadata
-from gkjax.contract.readers.unitree_gym import LISTS, SCALES
+from gkjax.contract.formats.gaitkeeper import PLACES
+from gkjax.contract.formats.onnx_metadata import read_metadata
+from gkjax.contract.formats.unitree_gym import LISTS, SCALES
 from gkjax.core.files import read_bytes
 from gkjax.core.yaml_io import MAX_BYTES
 

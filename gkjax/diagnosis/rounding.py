@@ -6,7 +6,7 @@ import numpy as np
 
 from gkjax.contract import Contract, Source
 from gkjax.contract.build import lookup
-from gkjax.contract.digits import printed_slack
+from gkjax.contract.compare import printed_slack
 
 _EXPORTED = (Source.FILE, Source.FILE_TABLE, Source.CONFLICTING)
 _SAME_RATIO = 1e-4

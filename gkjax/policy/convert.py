@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.errors import InvalidInput, Unsupported, errors_about
 from gkjax.core.files import PathLike
 from gkjax.policy.graph import Graph, build_graph
 from gkjax.policy.interface import Interface, prepare
 from gkjax.policy.limits import bounded
-from gkjax.policy.onnx_file import naming, read_model
+from gkjax.policy.onnx_file import read_model
 from gkjax.policy.policy import Carry, Policy
 from gkjax.policy.reference import run_sequence
 
@@ -25,7 +25,7 @@ TOLERANCE = 1e-3
 
 def convert_onnx(path: PathLike, inputs: Mapping[str, int] | None = None) -> Policy:
     model, files = read_model(path)
-    with naming(files[0]):
+    with errors_about(files[0]):
         interface = prepare(model, inputs)
         graph = build_graph(model)
         apply = partial(_step, graph, interface)

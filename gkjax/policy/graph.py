@@ -9,9 +9,8 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, numpy_helper
 
-from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported, errors_about
 from gkjax.policy.limits import MAX_TOTAL_VALUES, bounded
-from gkjax.policy.onnx_file import naming
 from gkjax.policy.ops import OPS, Op
 from gkjax.policy.ops.registry import Array
 from gkjax.policy.supported import check_supported
@@ -59,7 +58,7 @@ class _Values(dict[str, Array]):
         raise InvalidInput(f"{name} is used before anything makes it; export the policy again")
 
     def run(self, node: Node) -> None:
-        with naming(node):
+        with errors_about(node):
             results = _apply(node, [self[name] if name else None for name in node.inputs])
             for name, result in zip(node.outputs, results):
                 bounded(result.shape)
@@ -97,7 +96,7 @@ def build_graph(model: onnx.ModelProto) -> Graph:
 def _node(proto: onnx.NodeProto, opset: int) -> Node:
     node = Node(proto.op_type, tuple(proto.input), tuple(proto.output), {})
     context = {"opset": opset, "n_outputs": len(node.outputs)}
-    with naming(node):
+    with errors_about(node):
         if unknown := sorted({a.name for a in proto.attribute} - (node.op.keywords - context.keys())):
             raise Unsupported(f"unsupported attributes: {', '.join(unknown)}; export without them")
         attributes = {a.name: _attribute(a) for a in proto.attribute}

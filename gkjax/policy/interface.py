@@ -1,5 +1,6 @@
 """Which of a model's inputs and outputs are the observation, the action and the recurrent state."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -197,3 +198,17 @@ def _stem(name: str) -> list[str]:
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(names) or "none"
+
+
+def stated_width(model: onnx.ModelProto, interface: Interface) -> int:
+    """Of the action, or 0."""
+    action = next(value for value in model.graph.output if value.name == interface.outputs[0])
+    shape = [dim.dim_value for dim in action.type.tensor_type.shape.dim]
+    return math.prod(max(size, 1) for size in shape) if shape and shape[-1] > 0 else 0
+
+
+def with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return onnx.shape_inference.infer_shapes(model)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        return model

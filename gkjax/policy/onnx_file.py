@@ -3,7 +3,6 @@
 import io
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import TensorProto, numpy_helper
 
-from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
+from gkjax.core.errors import InvalidInput, Unsupported, errors_about
 from gkjax.core.files import MIB, PathLike, existing_file, read_bytes
 from gkjax.policy.limits import MAX_FILE_BYTES, MAX_NODES, bounded
 from gkjax.policy.torchscript import translate
@@ -21,15 +20,6 @@ DTYPES: dict[int, np.dtype] = {
     for dtype in map(np.dtype, ("f2", "f4", "f8", "bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
 }
 DAMAGED = "copy or export the policy again"
-
-
-@contextmanager
-def naming(subject: object) -> Iterator[None]:
-    """Put `subject` in front of any refusal raised in the block."""
-    try:
-        yield
-    except GkjaxError as error:
-        raise type(error)(f"{subject}: {error}") from None
 
 
 def dtype_of(code: int) -> np.dtype:
@@ -44,7 +34,7 @@ def read_model(path: PathLike) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
     """The model with its external weights inlined, and the files read, the model's own first."""
     content = read_bytes(path, "policy", MAX_FILE_BYTES)
     file = Path(path).expanduser()
-    with naming(file):
+    with errors_about(file):
         model = _parse(content)
         files, total = [file], len(content)
         for label, tensor in _tensors(model.graph):

@@ -1,50 +1,17 @@
 """A policy run by onnxruntime: the reference for the JAX conversion. Importing it does not import JAX."""
 
-import math
 import os
-from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import onnx
 
 from gkjax.core.errors import InvalidInput
-from gkjax.core.files import PathLike
-from gkjax.policy.interface import Interface, prepare
-from gkjax.policy.onnx_file import naming, read_model
-from gkjax.policy.supported import check_supported
+from gkjax.policy.interface import Interface
 
 # onnx stamps files with its own newest IR version, which onnxruntime may not know yet.
 # No supported opset needs a later one than this.
 IR_VERSION = 10
 FATAL_ONLY = 4
-
-
-def _stated_width(model: onnx.ModelProto, interface: Interface) -> int:
-    """Of the action, or 0."""
-    action = next(value for value in model.graph.output if value.name == interface.outputs[0])
-    shape = [dim.dim_value for dim in action.type.tensor_type.shape.dim]
-    return math.prod(max(size, 1) for size in shape) if shape and shape[-1] > 0 else 0
-
-
-def _with_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
-    try:
-        return onnx.shape_inference.infer_shapes(model)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        return model
-
-
-def policy_widths(path: PathLike, inputs: Mapping[str, int] | None = None) -> tuple[int, int]:
-    """Of the observation and the action. Only a file whose output shape cannot be inferred is converted, with JAX."""
-    model, _ = read_model(path)
-    with naming(Path(path).expanduser()):
-        interface = prepare(model, inputs)
-        check_supported(model)
-        if width := _stated_width(model, interface) or _stated_width(_with_shapes(model), interface):
-            return interface.obs_width, width
-    from gkjax.policy.load import load_policy  # it enforces the size limits before anything runs
-
-    return interface.obs_width, load_policy(path, inputs).action_width
 
 
 def run_sequence(model: onnx.ModelProto, interface: Interface, obs: np.ndarray, reset: np.ndarray) -> list[np.ndarray]:

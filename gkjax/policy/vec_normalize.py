@@ -26,7 +26,7 @@ _NAMES = (
 _STAND_INS: dict[str, StandIn] = dict.fromkeys(_NAMES, Instance) | {"collections.OrderedDict": lambda _, args: {}}
 
 
-class Moments(Record):
+class _Moments(Record):
     mean: tuple[Number, ...]
     var: tuple[NonNegative, ...]
 
@@ -36,7 +36,7 @@ class Statistics(Record):
 
     mean: tuple[Number, ...] = ()
     var: tuple[NonNegative, ...] = ()
-    keys: dict[str, Moments] = {}  # noqa: RUF012
+    keys: dict[str, _Moments] = {}  # noqa: RUF012
     clip_obs: Positive = 10.0
     epsilon: NonNegative = 1e-8
 

@@ -9,8 +9,7 @@ from gkjax.core.errors import InvalidInput
 from gkjax.core.files import sha256
 from gkjax.policy import Policy, load_policy
 from gkjax.policy.callback import Callback
-from gkjax.policy.sb3 import is_sb3, load_sb3
-from gkjax.policy.sb3_settings import FAMILIES
+from gkjax.policy.sb3 import FAMILIES, is_sb3, load_sb3
 from gkjax.policy.spaces import Spaces
 from gkjax.policy.vec_normalize import normalised
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import mujoco
 
-from gkjax.contract.sdk import Naming, SceneFacts
+from gkjax.contract.naming import Naming, SceneFacts
 from gkjax.core import names
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.files import MIB, PathLike, existing_file

@@ -5,7 +5,7 @@ import pytest
 
 import gkjax
 from gkjax.contract import override
-from gkjax.contract.sdk import TABLES
+from gkjax.contract.naming import TABLES
 from gkjax.rollout.recording import record
 from gkjax.studies.checks.symmetry import symmetry
 from gkjax.studies.stability import bench, linear_modes, pd_margins

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gkjax import GkjaxError, InvalidInput, Unsupported
 from gkjax.contract import Naming, Source, load_contract
-from gkjax.contract.sdk import TABLES
+from gkjax.contract.naming import TABLES
 from tests.support import edited
 
 

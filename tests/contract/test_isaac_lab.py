@@ -5,8 +5,8 @@ import pytest
 import gkjax
 from gkjax import InvalidInput, Unsupported
 from gkjax.contract import Naming, Source, load_contract
-from gkjax.contract.readers.isaac_lab.joints import breadth_first
-from gkjax.contract.sdk import parents_of
+from gkjax.contract.formats.isaac_lab.joints import breadth_first
+from gkjax.contract.naming import parents_of
 from gkjax.sim.scene import load_scene
 from tests.contract.samples import CART, CONFIGS, NAMED, ORDER
 from tests.support import codes, edited

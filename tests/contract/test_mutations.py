@@ -8,9 +8,9 @@ import yaml
 
 from gkjax import GkjaxError, example
 from gkjax.contract import Naming, dump_contract, load_contract
+from gkjax.contract.formats.own import dump_draft
 from gkjax.contract.load import load_draft
 from gkjax.contract.pipeline import compile_contract
-from gkjax.contract.readers.own import dump_draft
 from gkjax.core.yaml_io import read_yaml
 from gkjax.envs.legged.task_files import load_task
 from gkjax.release.battery import battery_of, read_battery

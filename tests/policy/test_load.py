@@ -124,7 +124,7 @@ def test_products_ask_for_full_precision(tmp_path):
 
 def test_reference_runs_without_jax(tmp_path):
     code = (
-        "import sys; from gkjax.policy.reference import policy_widths;"
+        "import sys; from gkjax.policy.load import policy_widths;"
         "print(policy_widths(sys.argv[1]), 'jax' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code, save(mlp(), tmp_path)], capture_output=True, text=True)

@@ -3,7 +3,7 @@ import pytest
 import gkjax
 from gkjax.contract import load_contract
 from gkjax.contract.build import assign
-from gkjax.contract.readers.gaitkeeper import stated_noise
+from gkjax.contract.formats.gaitkeeper import stated_noise
 from gkjax.core.yaml_io import dump_yaml
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from gkjax.contract.build import assign, lookup
 from gkjax.contract.edit import TERM_ORDER
+from gkjax.contract.formats.gaitkeeper import ACTION, GROUP, PLACES
 from gkjax.contract.model import PER_JOINT, Contract
-from gkjax.contract.readers.gaitkeeper import ACTION, GROUP, PLACES
 from gkjax.contract.writers.own import in_form
 
 

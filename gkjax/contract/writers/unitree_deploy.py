@@ -5,8 +5,8 @@ from typing import Any
 from gkjax.contract.build import assign
 from gkjax.contract.compare import by_joint, field_values
 from gkjax.contract.edit import TERM_ORDER
+from gkjax.contract.formats.unitree_deploy import picked, section_at, term_paths
 from gkjax.contract.model import Contract
-from gkjax.contract.readers.unitree_deploy import picked, section_at, term_paths
 
 _GAINS = {"kp": "stiffness", "kd": "damping"}
 

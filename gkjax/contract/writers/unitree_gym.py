@@ -3,8 +3,8 @@
 from typing import Any
 
 from gkjax.contract.compare import by_joint
+from gkjax.contract.formats.unitree_gym import LISTS, SCALES
 from gkjax.contract.model import Contract
-from gkjax.contract.readers.unitree_gym import LISTS, SCALES
 from gkjax.contract.writers.own import in_form
 
 

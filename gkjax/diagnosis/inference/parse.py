@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkjax.contract.model import MAX_STEPS_BACK, TERM_WIDTHS
+from gkjax.contract.terms import MAX_STEPS_BACK, TERM_WIDTHS
 from gkjax.diagnosis import history
 from gkjax.diagnosis.inference.kinematics import step_scales
 from gkjax.diagnosis.inference.recognise import Reading, recognise

@@ -8,7 +8,7 @@ import numpy as np
 
 from gkjax.contract import Contract, Source, build_contract, contract_data, dump_contract, override
 from gkjax.contract.build import lookup
-from gkjax.contract.readers.own import SCHEMA
+from gkjax.contract.formats.own import SCHEMA
 from gkjax.core.result import Finding, Result, Verdict
 from gkjax.core.yaml_io import dump_yaml
 from gkjax.diagnosis.boundaries import check_boundaries

@@ -9,7 +9,7 @@ from gkjax.contract.pipeline import slots
 from gkjax.diagnosis.repair.conventions import SPREADS
 from gkjax.diagnosis.repair.oddities import Oddity
 from gkjax.policy import Policy
-from gkjax.policy.entrance import entrance
+from gkjax.policy.input_layer import input_layer
 
 _MOST = 10.0  # nats that one term can weigh, since a policy may have been trained unusually
 _WORTH_TELLING = 4.5
@@ -26,7 +26,7 @@ def _columns(contract: Contract) -> dict[str, np.ndarray]:
 
 class Clues:
     def __init__(self, policy: Policy) -> None:
-        self._mean, self._std, weights = entrance(policy)
+        self._mean, self._std, weights = input_layer(policy)
         self._norms = self._likeness = None
         if weights is not None:
             self._norms = np.linalg.norm(weights, axis=1) + 1e-9

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gkjax.contract import Contract, assumptions, load_contract
-from gkjax.contract.fit import check_widths
+from gkjax.contract.load import check_widths
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike
 from gkjax.core.programs import use_disk_cache

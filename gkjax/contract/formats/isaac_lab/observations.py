@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gkjax.contract.build import lookup
+from gkjax.contract.formats.common import check_room, free_name, spread
+from gkjax.contract.formats.isaac_lab.patterns import select
+from gkjax.contract.formats.isaac_lab.sections import Group, Observation, Selection
 from gkjax.contract.model import TERM_WIDTHS, Source
-from gkjax.contract.readers.common import check_room, free_name, spread
-from gkjax.contract.readers.isaac_lab.patterns import select
-from gkjax.contract.readers.isaac_lab.sections import Group, Observation, Selection
 from gkjax.contract.terms import JOINT_KINDS
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import validate

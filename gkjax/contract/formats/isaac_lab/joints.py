@@ -4,10 +4,10 @@ import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 
+from gkjax.contract.formats.isaac_lab.patterns import MAX_PATTERNS, matching
+from gkjax.contract.formats.isaac_lab.sections import Articulation
 from gkjax.contract.model import Source
-from gkjax.contract.readers.isaac_lab.patterns import MAX_PATTERNS, matching
-from gkjax.contract.readers.isaac_lab.sections import Articulation
-from gkjax.contract.sdk import TABLES, Naming, check_robot, parents_of, recognise
+from gkjax.contract.naming import TABLES, Naming, check_robot, parents_of, recognise
 from gkjax.core.errors import InvalidInput
 
 

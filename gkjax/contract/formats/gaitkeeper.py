@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from gkjax.contract.build import build_contract, lookup
-from gkjax.contract.draft import Draft
+from gkjax.contract.draft import ContractDraft
+from gkjax.contract.formats.common import Open
 from gkjax.contract.model import TERM_WIDTHS, Drive, Source
-from gkjax.contract.readers.common import Open
-from gkjax.contract.sdk import Naming
+from gkjax.contract.naming import Naming
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.schema import Count, NonNegative, Number, validate
 
@@ -149,7 +149,7 @@ def _source(data: dict[str, Any], path: str) -> Source:
     return Source(stated) if stated in list(Source) else Source.FILE
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     _check_supported(data, origin)
     group = _group(data, origin)
     plain: dict[str, Any] = {"action": _clip(data, origin) | {"filter": 1.0, "relative": False}}
@@ -164,4 +164,4 @@ def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
             sources[field] = _source(data, path)
     if lookup(plain, "history.layout") == "time_major":
         plain["history"]["layout"] = "frame_major"
-    return Draft(build_contract(plain, origin, _source(data, f"{GROUP}.terms"), sources), origin)
+    return ContractDraft(build_contract(plain, origin, _source(data, f"{GROUP}.terms"), sources), origin)

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from gkjax.contract.build import lookup
-from gkjax.contract.draft import PER_JOINT_GAPS, Draft, draft_of
+from gkjax.contract.draft import PER_JOINT_GAPS, ContractDraft, draft_of
+from gkjax.contract.formats.actions import ActionTerm, joined
+from gkjax.contract.formats.common import distinct
+from gkjax.contract.formats.isaac_lab.actuators import read_actuators
+from gkjax.contract.formats.isaac_lab.joints import articulation_order
+from gkjax.contract.formats.isaac_lab.observations import read_observations
+from gkjax.contract.formats.isaac_lab.patterns import select, values
+from gkjax.contract.formats.isaac_lab.sections import Articulation, JointAction, Timing
+from gkjax.contract.formats.isaac_lab.world import read_commands, read_training
 from gkjax.contract.model import PER_JOINT, Source
-from gkjax.contract.readers.actions import ActionTerm, joined
-from gkjax.contract.readers.common import distinct
-from gkjax.contract.readers.isaac_lab.actuators import read_actuators
-from gkjax.contract.readers.isaac_lab.joints import articulation_order
-from gkjax.contract.readers.isaac_lab.observations import read_observations
-from gkjax.contract.readers.isaac_lab.patterns import select, values
-from gkjax.contract.readers.isaac_lab.sections import Action, Articulation, Timing
-from gkjax.contract.readers.isaac_lab.world import read_commands, read_training
-from gkjax.contract.sdk import Naming
+from gkjax.contract.naming import Naming
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import validate
 
@@ -41,7 +41,7 @@ def _robot(data: dict[str, Any], origin: object) -> tuple[Articulation, str]:
 def _action(entry: Any, joints: Sequence[str], pose: dict[str, float], where: str) -> ActionTerm:
     if (kind := str(lookup(entry, "class_type")).rpartition(":")[2]) not in _ACTIONS:
         raise Unsupported(f"{where}.class_type: gkjax reads {' and '.join(_ACTIONS)}, not {kind:.80}; write a contract")
-    action, velocity = validate(Action, entry, where, "."), kind == "JointVelocityAction"
+    action, velocity = validate(JointAction, entry, where, "."), kind == "JointVelocityAction"
     own = select(action, joints, f"{where}.joint_names")
     offset = values(action.offset, own, 0.0, f"{where}.offset")
     if action.use_default_offset:
@@ -94,7 +94,7 @@ def _direct(data: dict[str, Any], plain: dict[str, Any]) -> tuple[dict[str, Sour
     return {"action.scale": Source.INFERRED}, gaps
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     timing, (robot, where) = validate(Timing, data, origin), _robot(data, origin)
     if (policy_dt := round(timing.sim.dt * timing.decimation, 12)) > 1:
         raise InvalidInput(f"{origin}: decimation: it gives a policy step of over 1 s; correct it")

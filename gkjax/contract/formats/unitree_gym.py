@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from gkjax.contract.draft import Draft, draft_of
+from gkjax.contract.draft import ContractDraft, draft_of
+from gkjax.contract.formats.common import Open, distinct, spread, unread
 from gkjax.contract.model import MAX_JOINTS, Period, Source
-from gkjax.contract.readers.common import Open, distinct, spread, unread
-from gkjax.contract.sdk import Naming, scene_order_names, slot_names
+from gkjax.contract.naming import Naming, scene_order_names, slot_names
 from gkjax.core import names
 from gkjax.core.errors import InvalidInput
 from gkjax.core.schema import Count, NonNegative, Number, validate
@@ -104,7 +104,7 @@ def _per_joint(config: _Config, joints: list[str], naming: Naming, origin: objec
     return {field: [v for i, v in enumerate(values) if i < count or there[i]] for field, values in plain.items()}
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     config: _Config
     if "control_dt" in data and "simulation_dt" not in data:
         plain, source = _on_robot(config := validate(_OnRobot, data, origin), origin, naming)

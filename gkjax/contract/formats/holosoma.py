@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gkjax.contract.draft import Draft, blank_draft
-from gkjax.contract.readers.common import Open, distinct, spread
-from gkjax.contract.readers.onnx_metadata import entry
-from gkjax.contract.sdk import Naming
+from gkjax.contract.draft import ContractDraft, blank_draft
+from gkjax.contract.formats.common import Open, distinct, spread
+from gkjax.contract.formats.onnx_metadata import entry
+from gkjax.contract.naming import Naming
 from gkjax.contract.terms import JointNames
 from gkjax.core.schema import NonNegative, Range, validate
 from gkjax.core.yaml_io import parse_yaml
@@ -28,7 +28,7 @@ def recognises(data: dict[str, Any]) -> bool:
     return {"dof_names", "kp"} <= data.keys()
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     texts = {key: entry(data, key, origin).encode() for key in _Metadata.model_fields if key in data}
     meta = validate(_Metadata, {k: parse_yaml(text, f"{origin}: {k}", "entry") for k, text in texts.items()}, origin)
     joints = distinct(list(meta.dof_names), "joint", f"{origin}: dof_names")

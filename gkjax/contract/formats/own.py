@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract, lookup
-from gkjax.contract.draft import GAP, Draft
+from gkjax.contract.draft import GAP, ContractDraft
 from gkjax.contract.from_scene import borrow
-from gkjax.contract.model import PER_JOINT, Action, Contract, History, Source
-from gkjax.contract.sdk import Naming, name_slots
+from gkjax.contract.model import PER_JOINT, ActionMapping, Contract, History, Source
+from gkjax.contract.naming import Naming, name_slots
 from gkjax.contract.terms import OUTSIDE_KINDS, Term
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.yaml_io import dump_yaml
@@ -25,7 +25,7 @@ def _is_default(contract: Contract, path: str, value: Any) -> bool:
         return bool(value == contract.default_pose)
     if section == "terms" and key == "scale":
         return set(value) == {1.0}
-    record = {"terms": Term, "action": Action, "history": History}.get(section, Contract)
+    record = {"terms": Term, "action": ActionMapping, "history": History}.get(section, Contract)
     return key in record.model_fields and bool(record.model_fields[key].default == value)  # type: ignore[attr-defined]
 
 
@@ -36,8 +36,8 @@ def _gaps(data: Any, path: str = "") -> Iterator[str]:
         yield from _gaps(value, f"{path}.{key}")
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
-    return Draft(parse_contract(data, origin, naming), origin)
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
+    return ContractDraft(parse_contract(data, origin, naming), origin)
 
 
 def parse_contract(data: dict[str, Any], origin: object, naming: Naming) -> Contract:
@@ -86,7 +86,7 @@ def dump_contract(contract: Contract) -> str:
     return dump_yaml(contract_data(contract))
 
 
-def draft_data(draft: Draft) -> dict[str, Any]:
+def draft_data(draft: ContractDraft) -> dict[str, Any]:
     """Only what is known, so that the gaps stand out."""
     whole, data = contract_data(draft.contract), {"schema": SCHEMA}
     sources = {}
@@ -99,7 +99,7 @@ def draft_data(draft: Draft) -> dict[str, Any]:
     return data | {key: whole[key] for key in ("conflicts", "notes") if key in whole} | {"sources": sources}
 
 
-def dump_draft(draft: Draft, hints: list[str]) -> str:
+def dump_draft(draft: ContractDraft, hints: list[str]) -> str:
     lines = [f"A draft. Replace each {GAP}, and give this file as contract=. See docs/your-policy.md.", *hints]
     lines += draft.reasons()
     plain = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)

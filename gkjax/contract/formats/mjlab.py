@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from gkjax.contract.draft import Draft, draft_of
+from gkjax.contract.draft import ContractDraft, draft_of
+from gkjax.contract.formats.common import Open, distinct, free_name, spread, unread
+from gkjax.contract.formats.onnx_metadata import entry
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Source
-from gkjax.contract.readers.common import Open, distinct, free_name, spread, unread
-from gkjax.contract.readers.onnx_metadata import entry
-from gkjax.contract.sdk import Naming
+from gkjax.contract.naming import Naming
 from gkjax.contract.terms import MAX_TERMS
 from gkjax.core import names
 from gkjax.core.errors import Unsupported
@@ -80,7 +80,7 @@ def _imu(naming: Naming) -> str | None:
     return None if (index := names.find(_VELOCIMETER, list(sites))) is None else list(sites.values())[index]
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     lists = {key: _split(entry(data, key, origin)) for key in _Metadata.model_fields if key in data}
     meta = validate(_Metadata, lists, origin)
     joints = distinct(meta.joint_names, "joint", f"{origin}: joint_names")

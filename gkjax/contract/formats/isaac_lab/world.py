@@ -3,8 +3,8 @@
 from typing import Any
 
 from gkjax.contract.build import lookup
+from gkjax.contract.formats.common import Open, VelocityRanges
 from gkjax.contract.model import Source
-from gkjax.contract.readers.common import Open, VelocityRanges
 from gkjax.core.schema import Range, validate
 
 # unitree_rl_lab's curricula, and the axes that each widens from `ranges` to `limit_ranges`.

@@ -16,7 +16,7 @@ _RESHAPING = {"reshape", "squeeze", "broadcast_in_dim", "convert_element_type", 
 _CLIPPING = {"max", "min"}
 
 
-class Entrance(NamedTuple):
+class InputLayer(NamedTuple):
     """Each part is None where the policy has none, or computes something else first."""
 
     mean: np.ndarray | None  # (obs,) of the observations in training
@@ -24,7 +24,7 @@ class Entrance(NamedTuple):
     weights: np.ndarray | None  # (obs, units) applied after the normaliser
 
 
-def entrance(policy: Policy) -> Entrance:
+def input_layer(policy: Policy) -> InputLayer:
     width = policy.obs_width
     with jax.disable_jit():  # so that no operation hides inside a call
         traced = jax.make_jaxpr(policy.apply)(policy.params, policy.carry, np.zeros(width, np.float32))
@@ -66,4 +66,4 @@ def entrance(policy: Policy) -> Entrance:
             gain, shift = gain * factor, shift * factor + {"add": value, "sub": -value}.get(name, 0.0)
         here = eqn.outvars[0]
     measured = np.all(gain > 0) and shift.any() and len(np.unique(gain)) > width / 4  # fixed scales are no statistics
-    return Entrance(-shift / gain, 1 / gain, weights) if measured else Entrance(None, None, weights)
+    return InputLayer(-shift / gain, 1 / gain, weights) if measured else InputLayer(None, None, weights)

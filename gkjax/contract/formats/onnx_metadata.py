@@ -4,9 +4,9 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from gkjax.contract.draft import Draft, blank_draft
+from gkjax.contract.draft import ContractDraft, blank_draft
 from gkjax.contract.model import Source
-from gkjax.contract.sdk import Naming
+from gkjax.contract.naming import Naming
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import MAX_POLICY_BYTES, PathLike, existing_file, read_bytes
 
@@ -45,7 +45,7 @@ def entry(data: dict[str, str], key: str, origin: object) -> str:
     return data[key]
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     joints = list(naming.order or naming.joints)
     source = naming.order_source if naming.order else Source.INFERRED
     why = "the policy holds no metadata that gkjax reads, so they are in its training code"

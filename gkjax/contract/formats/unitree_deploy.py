@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from gkjax.contract.draft import Draft, draft_of
+from gkjax.contract.draft import ContractDraft, draft_of
+from gkjax.contract.formats.actions import ActionTerm, joined
+from gkjax.contract.formats.common import Open, VelocityRanges, check_room, distinct, free_name, spread
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Period
-from gkjax.contract.readers.actions import ActionTerm, joined
-from gkjax.contract.readers.common import Open, VelocityRanges, check_room, distinct, free_name, spread
-from gkjax.contract.sdk import Naming, slot_names
+from gkjax.contract.naming import Naming, slot_names
 from gkjax.contract.terms import JOINT_KINDS
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.schema import Bounds, Count, NonNegative, Number, Record, validate
@@ -180,7 +180,7 @@ def _observations(data: dict[str, Any], joints: list[str], actions: int, origin:
     return {"terms": terms, "history": history, "scale_first": where_it_acts("scale_first", lambda t: t["clip"])}, gaps
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> Draft:
+def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     deploy = validate(_Deploy, data, origin)
     slots = distinct(deploy.joint_ids_map, "slot", f"{origin}: joint_ids_map")
     if isinstance(deploy.stiffness, list):

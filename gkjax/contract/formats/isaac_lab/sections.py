@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from gkjax.contract.formats.common import Open
 from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, Period
-from gkjax.contract.readers.common import Open
 from gkjax.core.schema import Bounds, Count, NonNegative, Number, listed
 
 Patterns = Annotated[list[str], Field(min_length=1, max_length=MAX_JOINTS), BeforeValidator(listed)]
@@ -37,7 +37,7 @@ class Actuator(Open):
     max_delay: Count = 0
 
 
-class Start(Open):
+class InitialState(Open):
     joint_pos: dict[str, Number] | Number
 
 
@@ -47,7 +47,7 @@ class Spawn(Open):
 
 
 class Articulation(Open):
-    init_state: Start
+    init_state: InitialState
     actuators: Annotated[dict[str, Actuator], Field(min_length=1, max_length=MAX_JOINTS)]
     spawn: Spawn | None = None
     joint_sdk_names: Annotated[list[str], Field(max_length=MAX_JOINTS)] | None = None  # unitree_rl_lab's addition
@@ -58,7 +58,7 @@ class Selection(Open):
     preserve_order: bool = False
 
 
-class Action(Selection):
+class JointAction(Selection):
     joint_names: Patterns
     scale: dict[str, Number] | Number
     offset: dict[str, Number] | Number = 0.0

@@ -6,7 +6,7 @@ from typing import Any
 
 import regex
 
-from gkjax.contract.readers.isaac_lab.sections import Selection
+from gkjax.contract.formats.isaac_lab.sections import Selection
 from gkjax.core.errors import InvalidInput
 from gkjax.core.names import bare
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gkjax.contract.formats.isaac_lab.patterns import select, values
+from gkjax.contract.formats.isaac_lab.sections import Actuator, Articulation, Selection
 from gkjax.contract.model import Drive
-from gkjax.contract.readers.isaac_lab.patterns import select, values
-from gkjax.contract.readers.isaac_lab.sections import Actuator, Articulation, Selection
 from gkjax.core.errors import InvalidInput
 from gkjax.core.schema import MAX_MAGNITUDE
 
