@@ -1,7 +1,10 @@
-"""From plain data, as people write it, to a `Contract` with a source for every field."""
+"""From plain data, as people write it, to a `Contract` with a source for every field.
+
+Plain data may use shorthands: one number for all joints, a mapping by joint name with wildcards, or a term with no
+fields at all. They are written out here, so that the model has only one form of each field.
+"""
 
 import copy
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -9,20 +12,22 @@ from typing import Any
 from gkjax.contract.model import PER_JOINT, Contract, Source
 from gkjax.contract.terms import JOINT_KINDS, KINDS, MAX_JOINTS, MAX_TERM_WIDTH, OUTSIDE_KINDS, TERM_WIDTHS
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.names import repeated
 from gkjax.core.schema import listed, validate
 
-# Left out, these are facts that nobody stated. Other fields that are left out take a default.
+# Left out, these are facts that nobody stated. Any other field that is left out takes a default.
 _UNKNOWN_IF_ABSENT = ("sim_dt", "drive", "effort_limit", "velocity_limit", "commands.", "training.")
 
 
 def lookup(data: Any, path: str) -> Any:
-    """The value at a dotted path of nested mappings, or None."""
+    """Return the value at a dotted path of nested mappings, or None if there is none."""
     for key in path.split("."):
         data = data.get(key) if isinstance(data, Mapping) else None
     return data
 
 
 def assign(data: dict[str, Any], path: str, value: Any) -> None:
+    """Set the value at a dotted path of nested dicts, and create the dicts that are missing on the way."""
     *parents, last = path.split(".")
     for key in parents:
         if not isinstance(data.get(key), dict):
@@ -31,28 +36,41 @@ def assign(data: dict[str, Any], path: str, value: Any) -> None:
     data[last] = value
 
 
-def _matching(key: Any, joints: Sequence[str], where: str) -> list[str]:
-    if matched := [key] if key in joints else [name for name in joints if fnmatchcase(name, str(key))]:
-        return matched
-    raise InvalidInput(f"{where}: no joint matches {key!s:.80}; {suggest(str(key)[:80], joints)}")
+def _matching_joints(pattern: Any, joints: Sequence[str], where: str) -> list[str]:
+    """Return the joints that a name with wildcards matches. It must match at least one."""
+    if pattern in joints:
+        return [pattern]
+    matched = [name for name in joints if fnmatchcase(name, str(pattern))]
+    if not matched:
+        raise InvalidInput(f"{where}: no joint matches {pattern!s:.80}; {suggest(str(pattern)[:80], joints)}")
+    return matched
 
 
-def _some_joints(keys: Any, joints: Sequence[str], where: str) -> list[str] | None:
-    """The joints that a list of names picks, in its order. A name may hold `*`."""
-    if keys is None:
+def _selected_joints(patterns: Any, joints: Sequence[str], where: str) -> list[str] | None:
+    """Return the joints that a list of names with wildcards picks, in the order of that list."""
+    if patterns is None:
         return None
-    if not 0 < len(keys := listed(keys)) <= len(joints):
-        raise InvalidInput(f"{where}: {len(keys)} names; list from 1 to {len(joints)} of the contract's joints")
-    picked = [name for key in keys for name in _matching(key, joints, where)]
-    if repeated := [name for name, count in Counter(picked).items() if count > 1]:
-        raise InvalidInput(f"{where}: {repeated[0]} is listed twice; list each joint once")
-    return picked
+    patterns = listed(patterns)
+    if not 0 < len(patterns) <= len(joints):
+        raise InvalidInput(f"{where}: {len(patterns)} names; list from 1 to {len(joints)} of the contract's joints")
+    selected = []
+    for pattern in patterns:
+        selected += _matching_joints(pattern, joints, where)
+    twice = repeated(selected)
+    if twice:
+        raise InvalidInput(f"{where}: {twice[0]} is listed twice; list each joint once")
+    return selected
 
 
 def per_joint(value: Any, joints: Sequence[str], where: str, base: Sequence[Any] | None = None) -> list[Any]:
-    """One value for each joint, from a scalar, a list, or a mapping whose keys may hold `*`.
+    """Write out one value for each joint.
 
-    In a mapping, later keys win, and joints that no key matches keep their value in `base`.
+    Args:
+        value: One value for all joints, a list in the order of `joints`, or a mapping by name. A name may hold the
+            wildcard `*`, and later names win.
+        joints: The joints' names.
+        where: The file and the field, for a refusal.
+        base: The values of the joints that a mapping does not match. Without it, the mapping must match them all.
     """
     if isinstance(value, list | tuple):
         if len(value) != len(joints):
@@ -60,96 +78,130 @@ def per_joint(value: Any, joints: Sequence[str], where: str, base: Sequence[Any]
         return list(value)
     if not isinstance(value, Mapping):
         return [value] * len(joints)
-    values = dict(zip(joints, base or ()))
-    for key, item in value.items():
-        values.update(dict.fromkeys(_matching(key, joints, where), item))
-    if missing := [name for name in joints if name not in values]:
-        raise InvalidInput(f"{where}: no value for {missing[0]}; add it, or '*' first for the rest")
-    return [values[name] for name in joints]
+
+    by_joint = dict(zip(joints, base or ()))
+    for pattern, item in value.items():
+        for joint in _matching_joints(pattern, joints, where):
+            by_joint[joint] = item
+    for joint in joints:
+        if joint not in by_joint:
+            raise InvalidInput(f"{where}: no value for {joint}; add it, or '*' first for the rest")
+    return [by_joint[joint] for joint in joints]
 
 
-def _is_pair(value: Any) -> bool:
-    return isinstance(value, list | tuple) and len(value) == 2 and not isinstance(value[0], list | tuple)
-
-
-def _term_width(term: dict[str, Any], where: str) -> int:
-    """Of a term whose columns are not joints. `width` is a shorthand, and is taken out."""
-    if term["kind"] == "gait_phase":
-        return len(listed(term.get("columns", ("sin", "cos")))) * len(listed(term.get("phases", 0)))
-    if term["kind"] == "constant":
-        return len(listed(term.get("value")))
-    if term["kind"] not in OUTSIDE_KINDS:
-        return TERM_WIDTHS[term["kind"]] or 0
-    width = term.pop("width", len(term["scale"]) if isinstance(term["scale"], list | tuple) else None)
+def _take_stated_width(term: dict[str, Any], where: str) -> int:
+    """Return the width of a sensor or custom term. The key `width` is only a shorthand, so it is taken out."""
+    scale_count = len(term["scale"]) if isinstance(term["scale"], list | tuple) else None
+    width = term.pop("width", scale_count)
     if type(width) is not int or not 0 < width <= MAX_TERM_WIDTH:
-        or_scene = ", or add scene=PATH" * (term["kind"] == "sensor")
+        or_scene = ", or add scene=PATH" if term["kind"] == "sensor" else ""
         raise InvalidInput(f"{where}.width: give the number of its columns, from 1 to {MAX_TERM_WIDTH}{or_scene}")
     return width
 
 
+def _term_width(term: dict[str, Any], where: str) -> int:
+    """Return the width of a term whose columns are not joints."""
+    if term["kind"] == "gait_phase":
+        waves = listed(term.get("columns", ("sin", "cos")))
+        phases = listed(term.get("phases", 0))
+        return len(waves) * len(phases)
+    if term["kind"] == "constant":
+        return len(listed(term.get("value")))
+    if term["kind"] in OUTSIDE_KINDS:
+        return _take_stated_width(term, where)
+    return TERM_WIDTHS[term["kind"]] or 0
+
+
 def _expand_term(name: str, term: Any, data: dict[str, Any], origin: object) -> Any:
-    where, joints = f"{origin}: terms.{name}", data["joints"]
+    """Return a term with its kind, its joints and one scale for each column written out."""
+    where = f"{origin}: terms.{name}"
     if "." in name:
         raise InvalidInput(f"{where}: a term's name cannot hold a dot; rename it")
     if not isinstance(term, dict | None):
-        return term
+        return term  # validation refuses it
     term = {"kind": name, "scale": 1.0, **(term or {})}
-    if (kind := str(term["kind"])) not in KINDS:
+    kind = str(term["kind"])
+    if kind not in KINDS:
         raise Unsupported(f"{where}: gkjax has no term {kind:.80}; {suggest(kind[:80], KINDS)}")
+
+    joints = data["joints"]
     if kind in JOINT_KINDS and "joints" in term:
-        term["joints"] = _some_joints(term["joints"], joints, f"{where}.joints")
+        term["joints"] = _selected_joints(term["joints"], joints, f"{where}.joints")
     if kind in JOINT_KINDS or kind == "last_action":
-        columns = term.get("joints") if kind in JOINT_KINDS else lookup(data, "action.joints")
-        return term | {"scale": per_joint(term["scale"], columns or joints, f"{where}.scale")}
-    if (width := _term_width(term, where)) > MAX_TERM_WIDTH:
+        columns = lookup(data, "action.joints") if kind == "last_action" else term.get("joints")
+        term["scale"] = per_joint(term["scale"], columns or joints, f"{where}.scale")
+        return term
+
+    width = _term_width(term, where)
+    if width > MAX_TERM_WIDTH:
         raise InvalidInput(f"{where}: {width} columns are over the limit of {MAX_TERM_WIDTH}; use fewer")
-    if not isinstance(scale := term["scale"], list | tuple):
+    scale = term["scale"]
+    if not isinstance(scale, list | tuple):
         term["scale"] = [scale] * max(width, 1)
     elif len(scale) != width:
         raise InvalidInput(f"{where}.scale: {len(scale)} values for {width} columns; give one for each")
     return term
 
 
+def _is_one_range(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2 and not isinstance(value[0], list | tuple)
+
+
 def _expand(data: dict[str, Any], origin: object) -> dict[str, Any]:
-    """`data` with every shorthand written out."""
+    """Return a copy of `data` with every shorthand written out."""
     joints = data.get("joints")
     if not (isinstance(joints, list | tuple) and joints and all(isinstance(name, str) for name in joints)):
         raise InvalidInput(f"{origin}: joints: should list the joints' names, in the policy's order")
     if len(joints) > MAX_JOINTS:
         raise InvalidInput(f"{origin}: joints: {len(joints)} are over the limit of {MAX_JOINTS}; list fewer")
+
     data = copy.deepcopy(data)
     for path in ("action.joints", "action.velocity_joints"):
-        if (keys := lookup(data, path)) is not None:
-            assign(data, path, _some_joints(keys, joints, f"{origin}: {path}"))
+        patterns = lookup(data, path)
+        if patterns is not None:
+            assign(data, path, _selected_joints(patterns, joints, f"{origin}: {path}"))
     if isinstance(data.get("action"), dict) and "default_pose" in data:
         data["action"].setdefault("offset", data["default_pose"])
     for path in PER_JOINT:
-        if (value := lookup(data, path)) is not None:
-            shared = path == "action.clip" and _is_pair(value)
-            assign(data, path, [value] * len(joints) if shared else per_joint(value, joints, f"{origin}: {path}"))
-    if isinstance(terms := data.get("terms"), dict):
+        value = lookup(data, path)
+        if path == "action.clip" and _is_one_range(value):
+            assign(data, path, [value] * len(joints))
+        elif value is not None:
+            assign(data, path, per_joint(value, joints, f"{origin}: {path}"))
+    terms = data.get("terms")
+    if isinstance(terms, dict):
         data["terms"] = {str(name): _expand_term(str(name), term, data, origin) for name, term in terms.items()}
     return data
 
 
 def _is_stated(data: Mapping[str, Any], path: str) -> bool:
+    if path.endswith(".kind"):  # a term's name states its kind
+        return True
     parent, _, key = path.rpartition(".")
     section = lookup(data, parent) if parent else data
-    return path.endswith(".kind") or (isinstance(section, Mapping) and key in section)
+    return isinstance(section, Mapping) and key in section
 
 
 def build_contract(
     data: dict[str, Any], origin: object, stated: Source, sources: Mapping[str, Source] | None = None
 ) -> Contract:
-    """The contract that `data` describes. `origin` names its file in refusals.
+    """Check plain data, and return the contract that it describes.
 
-    A field that `data` holds has the source `stated`, unless `sources` gives its dotted path another.
+    Args:
+        data: The contract's fields, laid out as in a gkjax contract file.
+        origin: The file that the data came from, for a refusal.
+        stated: The source of the fields that `data` holds.
+        sources: Other sources for some fields, by their dotted paths.
     """
     contract = validate(Contract, _expand(data, origin), origin)
     found = {}
     for path, value in contract.fields():
         if value is None and path.startswith(_UNKNOWN_IF_ABSENT):
             found[path] = Source.UNKNOWN
+        elif sources and path in sources:
+            found[path] = sources[path]
+        elif _is_stated(data, path):
+            found[path] = stated
         else:
-            found[path] = (sources or {}).get(path, stated if _is_stated(data, path) else Source.DEFAULT)
+            found[path] = Source.DEFAULT
     return contract.model_copy(update={"sources": found})

@@ -1,4 +1,4 @@
-"""Reading any supported config, recognised by its content, and merging it with the other sources."""
+"""Loading a contract: open a config of any known format, merge the other sources in, and apply the user's keys."""
 
 import contextlib
 import dataclasses
@@ -8,16 +8,8 @@ from typing import Any, NamedTuple
 
 from gkjax.contract.draft import ContractDraft
 from gkjax.contract.edit import apply_preset, describe_terms, override
-from gkjax.contract.formats import (
-    gaitkeeper,
-    holosoma,
-    isaac_lab,
-    mjlab,
-    onnx_metadata,
-    own,
-    unitree_deploy,
-    unitree_gym,
-)
+from gkjax.contract.formats import YAML_FORMATS, metadata_format, onnx_metadata, own, yaml_format
+from gkjax.contract.formats.common import ConfigFormat
 from gkjax.contract.merge import merge
 from gkjax.contract.model import Contract, Source
 from gkjax.contract.naming import Naming
@@ -26,88 +18,72 @@ from gkjax.core.files import PathLike
 from gkjax.core.yaml_io import read_yaml
 
 
-def check_widths(contract: Contract, origin: object, obs_width: int, action_width: int, policy: object) -> None:
-    """`origin` and `policy` name the two files."""
-    if obs_width != contract.obs_width:
-        raise InvalidInput(
-            f"{policy}: the policy takes {obs_width} observations, but the terms of {origin} give "
-            f"{contract.obs_width} ({contract.layout()}); use the config that was exported with this policy"
-        )
-    if action_width != (count := len(contract.action_joints)):
-        raise InvalidInput(
-            f"{policy}: the policy gives {action_width} actions, but {origin} has {count} joints; "
-            "use the config that was exported with this policy"
-        )
-
-
-READERS = {
-    "a gkjax contract (schema: gkjax/contract/v1)": own,
-    "a Unitree deploy.yaml": unitree_deploy,
-    "a contract.live.yaml": gaitkeeper,
-    "an Isaac Lab env.yaml": isaac_lab,
-    "a unitree_rl_gym config": unitree_gym,
-}
-METADATA_READERS = (mjlab, holosoma)
-
-
 class _Config(NamedTuple):
+    """A file whose format is known. It can be read again when more is known of its joints."""
+
     path: PathLike
-    reader: Any
+    format: ConfigFormat
     data: dict[str, Any]
 
     def read(self, naming: Naming) -> ContractDraft:
-        draft: ContractDraft = self.reader.read(self.data, self.path, naming)
-        return draft
+        """Return what the file states."""
+        return self.format.read(self.data, self.path, naming)
 
 
-def _of_policy(path: PathLike, entries: dict[str, str]) -> _Config:
-    return _Config(path, next((r for r in METADATA_READERS if r.recognises(entries)), onnx_metadata), entries)
+def _open(path: PathLike, key: str) -> _Config:
+    """Open a YAML config or a policy, and recognise its format by its content. `key` is the key that named it."""
+    entries = onnx_metadata.read_metadata(path, key)
+    if entries is not None:
+        return _Config(path, metadata_format(entries), entries)
+    data = read_yaml(path, key)
+    found = yaml_format(data)
+    if found is None:
+        known = ", ".join(each.description for each in YAML_FORMATS)
+        raise InvalidInput(f"{path}: not a config that gkjax reads; give {known}, or an ONNX policy")
+    return _Config(path, found, data)
 
 
-def _open(path: PathLike, what: str) -> _Config:
-    if (entries := onnx_metadata.read_metadata(path, what)) is not None:
-        return _of_policy(path, entries)
-    data = read_yaml(path, what)
-    reader = next((r for r in READERS.values() if isinstance(data, dict) and r.recognises(data)), None)
-    if reader is None:
-        raise InvalidInput(f"{path}: not a config that gkjax reads; give {', '.join(READERS)}, or an ONNX policy")
-    return _Config(path, reader, data)
+def _open_policy_metadata(policy: PathLike, given: list[_Config]) -> _Config | None:
+    """Return a policy's metadata as one more source, unless it has none or is among the given sources already."""
+    entries = onnx_metadata.read_metadata(policy, "policy") or {}
+    config = _Config(policy, metadata_format(entries), entries)
+    if config.format is onnx_metadata.FORMAT or any(entries == other.data for other in given):
+        return None
+    config.read(Naming())  # so that a fault in it is raised here
+    return config
 
 
-def _embedded(policy: PathLike, given: list[_Config]) -> tuple[list[_Config], list[str]]:
-    """The policy's own metadata as one more source. Nobody asked for it, so a fault in it is only noted."""
-    try:
-        config = _of_policy(policy, onnx_metadata.read_metadata(policy, "policy") or {})
-        if config.reader is onnx_metadata or any(config.data == other.data for other in given):
-            return [], []
-        config.read(Naming())
-    except GkjaxError as error:
-        return [], [f"the policy's metadata was not compared: {error}"]
-    return [config], []
-
-
-def _rank(draft: ContractDraft) -> int:
+def _certainty_of_joints(draft: ContractDraft) -> int:
+    """Rank how well a source knows its joints: 0 for not at all, 1 where they are assumed, and 2 where stated."""
     source = draft.contract.sources["joints"]
-    return 0 if source == Source.UNKNOWN else 1 if source.assumed else 2
+    if source == Source.UNKNOWN:
+        return 0
+    return 1 if source.assumed else 2
 
 
 def _read_together(configs: list[_Config], naming: Naming) -> list[ContractDraft]:
-    """The source that knows the joints' order best lends it to those that know it less well."""
+    """Read each source. The one that knows the joints best lends their names to those that know them less well."""
     drafts = [config.read(naming) for config in configs]
-    for _ in configs[1:]:  # a source that has been lent names may then know their order best
-        best = max(drafts, key=_rank)
+    for _ in configs[1:]:  # a source that has been lent names may then be the one that knows their order best
+        best = max(drafts, key=_certainty_of_joints)
         lent = dataclasses.replace(naming, order=best.contract.joints, order_source=best.contract.sources["joints"])
-        for i, config in enumerate(configs):
-            if _rank(drafts[i]) < _rank(best):
-                with contextlib.suppress(GkjaxError):  # they are of different robots, which merging shows
-                    drafts[i] = config.read(lent)
+        for index, config in enumerate(configs):
+            if _certainty_of_joints(drafts[index]) < _certainty_of_joints(best):
+                with contextlib.suppress(GkjaxError):  # they are of different robots, which merging will show
+                    drafts[index] = config.read(lent)
     return drafts
 
 
-def _settled(config: _Config) -> list[str]:
-    """The fields that a gkjax contract lists as the user's own choice."""
-    listed = config.data.get("sources") if config.reader is own else None
-    return [path for path, source in (listed or {}).items() if source == Source.USER]
+def _fields_settled_by_user(config: _Config) -> list[str]:
+    """Return the fields that a gkjax contract lists as the user's own choice."""
+    if config.format is not own.FORMAT:
+        return []
+    sources = config.data.get("sources") or {}
+    return [path for path, source in sources.items() if source == Source.USER]
+
+
+def _is_list_of_names(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(name, str) for name in value)
 
 
 def load_draft(
@@ -119,24 +95,46 @@ def load_draft(
     also: PathLike | None = None,
     policy: PathLike | None = None,
 ) -> ContractDraft:
-    """What a file states. `also` and the policy's metadata are merged in, a preset fills in, and `changes` win."""
-    naming, changes = naming or Naming(), dict(changes or {})
-    configs = [_open(path, "contract"), *([_open(also, "also")] if also else [])]
-    if also and configs[1].reader is onnx_metadata:
-        raise InvalidInput(f"{also}: also: this policy holds no metadata that gkjax reads; give a config")
-    embedded, notes = _embedded(policy, configs) if policy else ([], [])
-    order = changes.get("joints")
-    if isinstance(order, list | tuple) and order and all(isinstance(name, str) for name in order):
-        naming = dataclasses.replace(naming, order=tuple(order), order_source=Source.USER)
-        if configs[0].reader is isaac_lab:  # there it is the articulation's order, which may not be the policy's
+    """Read what is known of a contract, which may leave gaps.
+
+    Args:
+        path: The config that runs: a YAML file in a known format, or a policy with metadata.
+        naming: What can name the joints, where the config lists them only by number.
+        preset: The name of a preset, which fills the fields that nothing states.
+        changes: The user's `set` keys, as `override` takes them. They win over everything else.
+        also: A second config, which fills gaps in the first and is compared with it.
+        policy: The policy file. If it has metadata, that is treated like `also`.
+    """
+    naming = naming or Naming()
+    changes = dict(changes or {})
+    configs = [_open(path, "contract")]
+    if also:
+        configs.append(_open(also, "also"))
+        if configs[1].format is onnx_metadata.FORMAT:
+            raise InvalidInput(f"{also}: also: this policy holds no metadata that gkjax reads; give a config")
+    notes = []
+    try:
+        metadata = _open_policy_metadata(policy, configs) if policy else None
+        if metadata is not None:
+            configs.append(metadata)
+    except GkjaxError as error:  # the user did not ask for this source, so a fault in it stops nothing
+        notes.append(f"the policy's metadata was not compared: {error}")
+
+    if _is_list_of_names(changes.get("joints")):
+        naming = dataclasses.replace(naming, order=tuple(changes["joints"]), order_source=Source.USER)
+        if configs[0].format.derives_policy_order:
             del changes["joints"]
-    draft, *others = _read_together(configs + embedded, naming)
+
+    draft, *others = _read_together(configs, naming)
     for other in others:
-        draft = merge(draft, other, Path(str(other.origin)).name, _settled(configs[0]))
+        draft = merge(draft, other, Path(str(other.origin)).name, _fields_settled_by_user(configs[0]))
     draft, changes = describe_terms(draft, changes, naming)
     contract = draft.contract.model_copy(update={"notes": (*draft.contract.notes, *notes)})
-    contract = apply_preset(contract, preset) if preset else contract
-    return draft.with_contract(override(contract, changes) if changes else contract)
+    if preset:
+        contract = apply_preset(contract, preset)
+    if changes:
+        contract = override(contract, changes)
+    return draft.with_contract(contract)
 
 
 def load_contract(
@@ -148,5 +146,28 @@ def load_contract(
     also: PathLike | None = None,
     policy: PathLike | None = None,
 ) -> Contract:
-    """As `load_draft`, but a gap is a refusal."""
+    """Read a whole contract, and refuse one with gaps. The arguments are those of `load_draft`."""
     return load_draft(path, naming, preset, changes, also=also, policy=policy).complete()
+
+
+def check_widths(contract: Contract, origin: object, obs_width: int, action_width: int, policy: object) -> None:
+    """Refuse a policy whose observation or action is not as wide as the contract's.
+
+    Args:
+        contract: The contract.
+        origin: The contract's file, for the refusal.
+        obs_width: How many values the policy takes.
+        action_width: How many values it gives.
+        policy: The policy's file, for the refusal.
+    """
+    if obs_width != contract.obs_width:
+        raise InvalidInput(
+            f"{policy}: the policy takes {obs_width} observations, but the terms of {origin} give "
+            f"{contract.obs_width} ({contract.layout()}); use the config that was exported with this policy"
+        )
+    joint_count = len(contract.action_joints)
+    if action_width != joint_count:
+        raise InvalidInput(
+            f"{policy}: the policy gives {action_width} actions, but {origin} has {joint_count} joints; "
+            "use the config that was exported with this policy"
+        )

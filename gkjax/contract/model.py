@@ -1,7 +1,8 @@
-"""The contract: all that stands between a robot's state and a policy, and between the policy and the motors.
+"""The contract: everything that stands between a robot's state and a policy, and between the policy and the motors.
 
-Every per-joint tuple is in the order of `Contract.joints`, which is the policy's order wherever
-`action.joints` or a term's `joints` gives no other.
+A field is named by its dotted path, such as `kp`, `action.scale` or `terms.base_ang_vel.clip`. Every per-joint tuple is
+in the order of `Contract.joints`. That is also the policy's order, unless `action.joints` or a term's `joints` gives
+another.
 """
 
 from collections import Counter
@@ -12,171 +13,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from gkjax.contract.terms import JOINT_KINDS, MAX_TERMS, JointNames, Smoothing, Steps, Term
-from gkjax.contract.terms import MAX_JOINTS as MAX_JOINTS
-from gkjax.contract.terms import MAX_STEPS_BACK as MAX_STEPS_BACK
-from gkjax.contract.terms import TERM_WIDTHS as TERM_WIDTHS
+from gkjax.core.names import repeated
 from gkjax.core.schema import NonNegative, Number, Positive, Range, Record
 
 Drive = Literal["native_implicit", "explicit_zoh", "python_pd", "standin_implicit", "scene"]
 DEFAULT_DRIVE: Drive = "native_implicit"
 
-Period = Annotated[Positive, Field(ge=1e-4, le=1)]
-Name = Annotated[str, Field(min_length=1)]
+MAX_POLICY_DT_S = 1
+Period = Annotated[Positive, Field(ge=1e-4, le=MAX_POLICY_DT_S)]
+_Name = Annotated[str, Field(min_length=1)]
 
-
-class Source(StrEnum):
-    """Where a field's value came from."""
-
-    LIVE = "live"
-    FILE = "file"
-    FILE_TABLE = "file+table"
-    USER = "user"
-    DEFAULT = "default"
-    PRESET = "preset"
-    INFERRED = "inferred"
-    UNKNOWN = "unknown"
-    CONFLICTING = "conflicting"
-
-    @property
-    def assumed(self) -> bool:
-        return self not in (Source.LIVE, Source.FILE, Source.FILE_TABLE, Source.USER)
-
-
-class History(Record):
-    layout: Literal["term_major", "frame_major"] = "term_major"
-    order: Literal["oldest_first", "newest_first"] = "oldest_first"
-    fill: Literal["repeat_first", "zeros"] = "repeat_first"
-
-
-class ActionMapping(Record):
-    """target = clip(offset + scale * filter(delay(raw_clip(action))))."""
-
-    scale: tuple[Number, ...]
-    offset: tuple[Number, ...]
-    clip: tuple[Range, ...] | None = None
-    raw_clip: Range | None = None
-    delay_steps: Steps = 0
-    filter: Smoothing = 1.0
-    relative: bool = False  # the current joint position stands in for the offset
-    joints: JointNames | None = None  # the joint of each action; the other joints are held at their offset
-    velocity_joints: JointNames | None = None  # their target is a velocity: torque = kd * (target - velocity)
-
-
-class Ranges(Record):
-    vx: Range
-    vy: Range
-    wz: Range
-
-    @property
-    def rows(self) -> tuple[Range, Range, Range]:
-        return self.vx, self.vy, self.wz
-
-
-class Commands(Record):
-    limits: Ranges | None = None
-    trained: Ranges | None = None
-    stand_threshold: NonNegative | None = None  # the policy was taught to stand for smaller commands
-
-
-class TrainingWorld(Record):
-    """Facts about the training world. They inform reports and never change the scene."""
-
-    simulator: str | None = None
-    armature: tuple[NonNegative, ...] | None = None
-    joint_damping: tuple[NonNegative, ...] | None = None
-    joint_friction: tuple[NonNegative, ...] | None = None
-    floor_friction: Range | None = None
-    kick_mps: NonNegative | None = None
-
-
-class Contract(Record):
-    joints: JointNames
-    policy_dt: Period
-    sim_dt: Period | None = None
-    drive: Drive | None = None
-    default_pose: tuple[Number, ...]
-    kp: tuple[NonNegative, ...]
-    kd: tuple[NonNegative, ...]
-    effort_limit: tuple[Positive, ...] | None = None
-    velocity_limit: tuple[Positive, ...] | None = None
-    action: ActionMapping
-    terms: Annotated[dict[str, Term], Field(min_length=1, max_length=MAX_TERMS)]
-    history: History = History()
-    scale_first: bool = False
-    imu: Name | None = None  # a site or a body; None is the floating base
-    keyframe: Name | None = None  # of the scene, to start from
-    commands: Commands = Commands()
-    training: TrainingWorld = TrainingWorld()
-    sources: dict[str, Source] = Field(default_factory=dict)
-    conflicts: dict[str, str] = Field(default_factory=dict)  # by field: what another source says
-    notes: tuple[str, ...] = ()  # what a source states that the contract has no field for
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if repeated := [name for name, count in Counter(self.joints).items() if count > 1]:
-            raise ValueError(f"joints: {repeated[0]} is listed twice; list each joint once")
-        if self.sim_dt and abs((ratio := self.policy_dt / self.sim_dt) - round(ratio)) > 1e-3 * ratio:
-            raise ValueError(f"sim_dt: {self.sim_dt} does not divide policy_dt {self.policy_dt}; correct one")
-        groups = {term.group for term in self.terms.values()}
-        if len(groups) > 1 and not all(groups):
-            raise ValueError("terms: some have a group and some have none; give each its policy input")
-        lengths = {(term.group, term.history) for term in self.terms.values()}
-        if self.history.layout == "frame_major" and len(lengths) > len(groups):
-            raise ValueError("history.layout: frame_major needs the same history for every term")
-        for name, term in self.terms.items():
-            term.check(name)
-        for joint in self.action.velocity_joints or ():
-            index = self.joints.index(joint)
-            if self.kp[index] or self.default_pose[index] or self.action.relative:
-                raise ValueError(
-                    f"action.velocity_joints: {joint} takes a velocity; give it a kp and a default_pose of 0, "
-                    "and leave action.relative off"
-                )
-        return self
-
-    @property
-    def action_joints(self) -> tuple[str, ...]:
-        """The joint that each of the policy's outputs moves."""
-        return self.action.joints or self.joints
-
-    def term_joints(self, name: str) -> tuple[str, ...] | None:
-        """The joint in each column of a term, if its columns are joints."""
-        term = self.terms[name]
-        if term.kind in JOINT_KINDS:
-            return term.joints or self.joints
-        return self.action_joints if term.kind == "last_action" else None
-
-    @property
-    def obs_width(self) -> int:
-        return sum(term.width * term.history for term in self.terms.values())
-
-    @property
-    def inputs(self) -> dict[str, int]:
-        """The width of each group. The observation holds them side by side, in the order of their names."""
-        widths = Counter[str]()
-        for term in self.terms.values():
-            widths[term.group or ""] += term.width * term.history
-        return {group: widths[group] for group in sorted(widths) if group}
-
-    def layout(self) -> str:
-        """The terms with their widths, such as `base_ang_vel 3x5 + last_action 12`."""
-        return " + ".join(
-            f"{name} {term.width}" + (f"x{term.history}" if term.history > 1 else "")
-            for name, term in self.terms.items()
-        )
-
-    def fields(self) -> Iterator[tuple[str, Any]]:
-        """Every field that has a source, as (dotted path, value)."""
-        for key, value in self:
-            if key == "terms":
-                for name, term in value.items():
-                    yield from ((f"terms.{name}.{k}", v) for k, v in term.fields())
-            elif isinstance(value, Record):
-                yield from ((f"{key}.{k}", v) for k, v in value)
-            elif key not in ("sources", "conflicts", "notes"):
-                yield key, value
-
-
+# The fields that hold one value for each joint.
 PER_JOINT = (
     "default_pose",
     "kp",
@@ -190,3 +37,249 @@ PER_JOINT = (
     "training.joint_damping",
     "training.joint_friction",
 )
+
+
+class Source(StrEnum):
+    """Where a field's value came from."""
+
+    LIVE = "live"  # read from a running simulator
+    FILE = "file"  # stated by the config, or fixed by its format
+    FILE_TABLE = "file+table"  # stated by the config, and named through a table of SDK slots
+    USER = "user"  # written by hand, or set on the command line
+    DEFAULT = "default"
+    PRESET = "preset"
+    INFERRED = "inferred"
+    UNKNOWN = "unknown"
+    CONFLICTING = "conflicting"  # two sources state different values
+
+    @property
+    def assumed(self) -> bool:
+        """Whether the value rests on a choice that gkjax made, and not on what someone stated."""
+        return self not in (Source.LIVE, Source.FILE, Source.FILE_TABLE, Source.USER)
+
+
+class History(Record):
+    """How the past frames of the terms are laid out in the observation.
+
+    Attributes:
+        layout: With `term_major` all frames of a term lie together. With `frame_major` all terms of a frame do.
+        order: Which frame is on the left.
+        fill: What stands in for the frames from before a reset.
+    """
+
+    layout: Literal["term_major", "frame_major"] = "term_major"
+    order: Literal["oldest_first", "newest_first"] = "oldest_first"
+    fill: Literal["repeat_first", "zeros"] = "repeat_first"
+
+
+class ActionMapping(Record):
+    """How the policy's output becomes joint targets: target = clip(offset + scale * filter(delay(raw_clip(action)))).
+
+    Attributes:
+        scale: For each joint, the radians of target for one unit of action.
+        offset: For each joint, the target at an action of zero.
+        clip: For each joint, the bounds on the target.
+        raw_clip: The bounds on the action itself. The `last_action` term sees the clipped value.
+        delay_steps: How many policy steps pass before an action takes effect.
+        filter: The gain of a low-pass filter, y += filter * (x - y), at each policy step. 1 is no filter.
+        relative: Whether the current joint position stands in for the offset.
+        joints: The joint of each action. The others are held at their offset. None stands for all joints.
+        velocity_joints: The joints whose target is a velocity, such as wheels: torque = kd * (target - velocity).
+    """
+
+    scale: tuple[Number, ...]
+    offset: tuple[Number, ...]
+    clip: tuple[Range, ...] | None = None
+    raw_clip: Range | None = None
+    delay_steps: Steps = 0
+    filter: Smoothing = 1.0
+    relative: bool = False
+    joints: JointNames | None = None
+    velocity_joints: JointNames | None = None
+
+
+class Ranges(Record):
+    """A range for each part of the velocity command: forward and sideways in m/s, and turning in rad/s."""
+
+    vx: Range
+    vy: Range
+    wz: Range
+
+    @property
+    def rows(self) -> tuple[Range, Range, Range]:
+        """The ranges in the order of the command's columns."""
+        return self.vx, self.vy, self.wz
+
+
+class Commands(Record):
+    """What is known of the velocity commands that the policy takes.
+
+    Attributes:
+        limits: The commands that the deployment can send.
+        trained: The commands that the policy met in training.
+        stand_threshold: The policy was taught to stand still for commands with a smaller norm.
+    """
+
+    limits: Ranges | None = None
+    trained: Ranges | None = None
+    stand_threshold: NonNegative | None = None
+
+
+class TrainingWorld(Record):
+    """Facts about the world that the policy was trained in. They inform reports, and never change the scene."""
+
+    simulator: str | None = None
+    armature: tuple[NonNegative, ...] | None = None
+    joint_damping: tuple[NonNegative, ...] | None = None
+    joint_friction: tuple[NonNegative, ...] | None = None
+    floor_friction: Range | None = None
+    kick_mps: NonNegative | None = None
+
+
+class Contract(Record):
+    """All that is needed to run a policy on a robot, with the source of each value.
+
+    Make one with `load_contract` or `build_contract`, and a changed copy with `override`.
+
+    Attributes:
+        joints: The names of the joints that the controller drives.
+        policy_dt: The seconds between two calls of the policy.
+        sim_dt: The physics step of training, in seconds.
+        drive: How a target becomes a torque.
+        default_pose: The joint positions that `joint_pos_rel` counts from, in radians.
+        kp: The stiffness of each joint's PD controller, in N m/rad.
+        kd: Its damping, in N m s/rad.
+        effort_limit: Each joint's largest torque, in N m.
+        velocity_limit: Each joint's largest speed, in rad/s.
+        action: How actions become targets.
+        terms: The observation from left to right, by each term's name.
+        history: How past frames are laid out.
+        scale_first: Whether a term is scaled before it is clipped.
+        imu: The site or body at which the base's motion is observed. None stands for the floating base.
+        keyframe: The scene's keyframe that a trial starts from.
+        commands: The commands that the policy takes.
+        training: Facts about the training world.
+        sources: Where each field's value came from, by the field's dotted path.
+        conflicts: What another source states for a field, where that differs.
+        notes: What a source states that the contract has no field for.
+    """
+
+    joints: JointNames
+    policy_dt: Period
+    sim_dt: Period | None = None
+    drive: Drive | None = None
+    default_pose: tuple[Number, ...]
+    kp: tuple[NonNegative, ...]
+    kd: tuple[NonNegative, ...]
+    effort_limit: tuple[Positive, ...] | None = None
+    velocity_limit: tuple[Positive, ...] | None = None
+    action: ActionMapping
+    terms: Annotated[dict[str, Term], Field(min_length=1, max_length=MAX_TERMS)]
+    history: History = History()
+    scale_first: bool = False
+    imu: _Name | None = None
+    keyframe: _Name | None = None
+    commands: Commands = Commands()
+    training: TrainingWorld = TrainingWorld()
+    sources: dict[str, Source] = Field(default_factory=dict)
+    conflicts: dict[str, str] = Field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_consistent(self) -> Self:
+        twice = repeated(self.joints)
+        if twice:
+            raise ValueError(f"joints: {twice[0]} is listed twice; list each joint once")
+        if self.sim_dt:
+            substeps = self.policy_dt / self.sim_dt
+            if abs(substeps - round(substeps)) > 1e-3 * substeps:
+                raise ValueError(f"sim_dt: {self.sim_dt} does not divide policy_dt {self.policy_dt}; correct one")
+        self._check_terms()
+        self._check_velocity_joints()
+        return self
+
+    def _check_terms(self) -> None:
+        groups = {term.group for term in self.terms.values()}
+        if len(groups) > 1 and not all(groups):
+            raise ValueError("terms: some have a group and some have none; give each its policy input")
+        lengths_by_group = {(term.group, term.history) for term in self.terms.values()}
+        if self.history.layout == "frame_major" and len(lengths_by_group) > len(groups):
+            raise ValueError("history.layout: frame_major needs the same history for every term")
+        for name, term in self.terms.items():
+            term.check(name)
+
+    def _check_velocity_joints(self) -> None:
+        for joint in self.action.velocity_joints or ():
+            index = self.joints.index(joint)
+            if self.kp[index] or self.default_pose[index] or self.action.relative:
+                raise ValueError(
+                    f"action.velocity_joints: {joint} takes a velocity; give it a kp and a default_pose of 0, "
+                    "and leave action.relative off"
+                )
+
+    @property
+    def action_joints(self) -> tuple[str, ...]:
+        """The joint that each of the policy's outputs moves."""
+        return self.action.joints or self.joints
+
+    def term_joints(self, name: str) -> tuple[str, ...] | None:
+        """Return the joint in each column of the named term, or None if its columns are not joints."""
+        term = self.terms[name]
+        if term.kind in JOINT_KINDS:
+            return term.joints or self.joints
+        if term.kind == "last_action":
+            return self.action_joints
+        return None
+
+    @property
+    def obs_width(self) -> int:
+        """The number of values in the observation."""
+        return sum(term.width * term.history for term in self.terms.values())
+
+    @property
+    def inputs(self) -> dict[str, int]:
+        """The width of each group of terms, or nothing where the terms have no groups.
+
+        The observation holds the groups side by side, in the alphabetical order of their names.
+        """
+        widths = Counter[str]()
+        for term in self.terms.values():
+            if term.group:
+                widths[term.group] += term.width * term.history
+        return dict(sorted(widths.items()))
+
+    def layout(self) -> str:
+        """Describe the observation by its terms and their widths, such as `base_ang_vel 3x5 + last_action 12`."""
+        parts = []
+        for name, term in self.terms.items():
+            frames = f"x{term.history}" if term.history > 1 else ""
+            parts.append(f"{name} {term.width}{frames}")
+        return " + ".join(parts)
+
+    def fields(self) -> Iterator[tuple[str, Any]]:
+        """Yield the dotted path and the value of every field that has a source."""
+        for section, content in self:
+            if section == "terms":
+                for name, term in content.items():
+                    for key, value in term.fields():
+                        yield f"terms.{name}.{key}", value
+            elif isinstance(content, Record):
+                for key, value in content:
+                    yield f"{section}.{key}", value
+            elif section not in ("sources", "conflicts", "notes"):
+                yield section, content
+
+    def with_sources(self, sources: dict[str, Source]) -> "Contract":
+        """Return a copy in which the given fields have other sources."""
+        return self.model_copy(update={"sources": self.sources | sources})
+
+
+def split_term_path(path: str) -> tuple[str | None, str]:
+    """Split a field's dotted path into the name of its term and its last key.
+
+    `terms.gyro.scale` gives ("gyro", "scale"), and `action.scale`, which is in no term, gives (None, "scale").
+    """
+    section, _, key = path.rpartition(".")
+    if section.startswith("terms."):
+        return section.removeprefix("terms."), key
+    return None, key

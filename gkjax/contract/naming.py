@@ -1,73 +1,95 @@
-"""Naming the joints of a config that holds only places: the motor slots of Unitree's SDK, or a scene's order."""
+"""Naming the joints of a config that lists them only by number: as motor slots of an SDK, or in a scene's order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 from gkjax.contract.model import Contract, Source
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.names import bare
 
-_LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
+# Until something names them, joints are called `slot_3` after their SDK slot, or `joint_3` after their place.
+_SLOT_PREFIX = "slot_"
+_PLACE_PREFIX = "joint_"
+_MAX_NUMBER_DIGITS = 9
+# A model with other joints beside, such as hands, is still a table's robot if this share of the slots match.
+_LEAST_SHARE_IN_PLACE = 0.8
+
+_SIDES = ("left", "right")
+_G1_LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
+_H1_LEG = ("hip_yaw", "hip_roll", "hip_pitch", "knee", "ankle")
+_GO2_LEGS = ("FR", "FL", "RR", "RL")
+_GO2_LEG = ("hip", "thigh", "calf")
 _ARM = ("shoulder_pitch", "shoulder_roll", "shoulder_yaw", "elbow")
 _WRIST = ("wrist_roll", "wrist_pitch", "wrist_yaw")
 
 
-def _joints(sides: Sequence[str], parts: Sequence[str]) -> list[str | None]:
-    return [f"{side}_{part}_joint" for side in sides for part in parts]
+def _joints(limbs: Sequence[str], parts: Sequence[str]) -> list[str | None]:
+    return [f"{limb}_{part}_joint" for limb in limbs for part in parts]
 
 
-# The joint in each slot; None is an empty slot.
+_G1_WAIST = _joints(["waist"], ("yaw", "roll", "pitch"))
+
+# For each robot, the joint in each motor slot of Unitree's SDK. None is an empty slot.
 TABLES: dict[str, list[str | None]] = {
-    "g1": _joints(("left", "right"), _LEG)
-    + _joints(("waist",), ("yaw", "roll", "pitch"))
-    + _joints(("left", "right"), _ARM + _WRIST),
+    "g1": [*_joints(_SIDES, _G1_LEG), *_G1_WAIST, *_joints(_SIDES, _ARM + _WRIST)],
     "h1": [
         *_joints(("right", "left"), ("hip_roll", "hip_pitch", "knee")),
         "torso_joint",
-        *_joints(("left", "right"), ("hip_yaw",)),
+        *_joints(_SIDES, ["hip_yaw"]),
         None,
-        *_joints(("left", "right"), ("ankle",)),
+        *_joints(_SIDES, ["ankle"]),
         *_joints(("right", "left"), _ARM),
     ],
-    "go2": _joints(("FR", "FL", "RR", "RL"), ("hip", "thigh", "calf")),
+    "go2": _joints(_GO2_LEGS, _GO2_LEG),
 }
-_SLOT, _PLACE = "slot_", "joint_"
 
 
-def _chains(robot: str) -> list[list[str | None]]:
-    """Runs of joints in which each carries the next. A run starts with None at the base."""
-    if robot == "go2":
-        return [[None, *TABLES[robot][first : first + 3]] for first in range(0, 12, 3)]
-    leg = _LEG if robot == "g1" else ("hip_yaw", "hip_roll", "hip_pitch", "knee", "ankle")
-    waist, arm = (TABLES["g1"][12:15], _ARM + _WRIST) if robot == "g1" else (TABLES["h1"][6:7], _ARM)
-    sides = (("left",), ("right",))
-    return [[None, *waist], *([None, *_joints(s, leg)] for s in sides), *([waist[-1], *_joints(s, arm)] for s in sides)]
+def _humanoid_chains(waist: list[str | None], leg: Sequence[str], arm: Sequence[str]) -> list[list[str | None]]:
+    legs = [[None, *_joints([side], leg)] for side in _SIDES]
+    arms = [[waist[-1], *_joints([side], arm)] for side in _SIDES]
+    return [[None, *waist], *legs, *arms]
 
 
-def parents_of(robot: str) -> dict[str, str | None]:
-    """Each joint of a table's robot, with the joint above it."""
-    return {str(joint): above for chain in _chains(robot) for above, joint in pairwise(chain)}
+# Each robot's kinematic tree, as runs of joints in which each one carries the next. None is the base.
+_CHAINS: dict[str, list[list[str | None]]] = {
+    "g1": _humanoid_chains(_G1_WAIST, _G1_LEG, _ARM + _WRIST),
+    "h1": _humanoid_chains(["torso_joint"], _H1_LEG, _ARM),
+    "go2": [[None, *_joints([leg], _GO2_LEG)] for leg in _GO2_LEGS],
+}
 
 
 @dataclass(frozen=True)
 class SceneFacts:
-    """What a scene states that a contract may borrow."""
+    """What a scene states that a reader may need.
 
-    parents: Mapping[str, str | None]  # the robot's joints in the scene's order, each with the joint above it
+    Attributes:
+        parents: The robot's joints in the scene's order, each with the joint that carries it, or None at the base.
+        keyframes: The joint positions of each keyframe.
+        servos: The kp and kd of each joint that has a plain position or velocity actuator.
+        sensors: The width of each sensor.
+        velocimeters: The site of each velocimeter that is fixed to the floating base and has the base's axes.
+    """
+
+    parents: Mapping[str, str | None]
     keyframes: Mapping[str, Mapping[str, float]]
-    servos: Mapping[str, tuple[float, float]]  # the kp and kd of each joint's own position or velocity actuator
-    sensors: Mapping[str, int]  # widths
-    velocimeters: Mapping[str, str]  # the site of each that is fixed on a floating base, with the base's axes
+    servos: Mapping[str, tuple[float, float]]
+    sensors: Mapping[str, int]
+    velocimeters: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Naming:
-    """What can name the slots: the user's `robot=`, else the joints of a scene or a trace.
+    """Everything beside the config itself that can name its joints.
 
-    `joints` is in the order of the scene's actuators, or of the trace's state. `where` names that file.
-    `order` is the policy's joints, where the user or another config gives them.
+    Attributes:
+        robot: The user's `robot=`: a key of `TABLES`, or "scene" for the order of the scene's actuators.
+        joints: The joints of a scene in the order of its actuators, or of a trace in the order of its state.
+        where: What to call that scene or trace in a refusal.
+        scene: What else the scene states, if there is one.
+        order: The policy's joints in its own order, where the user or another config gives them.
+        order_source: Where `order` came from.
     """
 
     robot: str | None = None
@@ -78,17 +100,36 @@ class Naming:
     order_source: Source = Source.USER
 
 
+class NamedJoints(NamedTuple):
+    """The names that were found for a config's joints, and where they came from."""
+
+    names: list[str]
+    source: Source
+
+
+def parents_of(robot: str) -> dict[str, str | None]:
+    """Return each joint of one of the robots in `TABLES`, with the joint that carries it, or None at the base."""
+    parents = {}
+    for chain in _CHAINS[robot]:
+        for parent, joint in pairwise(chain):
+            parents[str(joint)] = parent
+    return parents
+
+
 def recognise(joints: Sequence[str]) -> str | None:
-    """The table that these joint names belong to. A count alone is never evidence."""
+    """Return the robot in `TABLES` that these joint names belong to. Their count alone is never evidence."""
     names = [bare(name) for name in joints]
+    if not names:
+        return None
     for robot, table in TABLES.items():
         in_place = sum(name == slot for name, slot in zip(names, table))
-        if names and (set(names) <= set(table) or in_place >= 0.8 * len(table)):
+        if set(names) <= set(table) or in_place >= _LEAST_SHARE_IN_PLACE * len(table):
             return robot
     return None
 
 
 def check_robot(naming: Naming) -> None:
+    """Refuse a `robot=` that names no table, or that asks for a scene where there is none."""
     choices = [*TABLES, "scene"]
     if naming.robot is not None and naming.robot not in choices:
         raise InvalidInput(f"robot: there is no table for {naming.robot}; {suggest(naming.robot, choices)}")
@@ -96,92 +137,134 @@ def check_robot(naming: Naming) -> None:
         raise InvalidInput("robot: robot=scene takes the names from a scene; add scene=PATH")
 
 
-def _table(naming: Naming, slots: Sequence[int], where: str) -> tuple[Sequence[str | None], str, Source]:
-    """The names by slot, what to call them in a refusal, and their source."""
-    robot = naming.robot or recognise(naming.joints)
-    if robot not in TABLES:
-        source = Source.USER if robot else Source.INFERRED
-        return naming.joints, f"the actuators of {naming.where}", source
-    table, names = TABLES[robot], [bare(name) for name in naming.joints]
-    partial = len(names) < sum(name is not None for name in table)
-    if naming.robot is None and partial and sorted(slots) == list(range(len(names))) and names != table[: len(names)]:
+def _names_from_order(numbers: Sequence[int], prefix: str, naming: Naming) -> NamedJoints:
+    """Take the names that the user or another config lists, if they are as many. Otherwise make placeholders."""
+    if not len(numbers) == len(naming.order) == len(set(naming.order)):
+        return NamedJoints([f"{prefix}{number}" for number in numbers], Source.UNKNOWN)
+    source = Source.USER if naming.order_source == Source.USER else Source.INFERRED
+    return NamedJoints(list(naming.order), source)
+
+
+def _names_from_table_of_order(slots: Sequence[int], naming: Naming) -> NamedJoints | None:
+    """Name the slots by the table of another config's robot, if that gives the same set of joints as it lists."""
+    table = TABLES.get(recognise(naming.order) or "", [])
+    if any(slot >= len(table) for slot in slots):
+        return None
+    names = [str(table[slot]) for slot in slots]
+    if set(names) != {bare(name) for name in naming.order}:
+        return None
+    return NamedJoints(names, Source.FILE_TABLE)
+
+
+def _check_unambiguous(robot: str, slots: Sequence[int], where: str, naming: Naming) -> None:
+    """Refuse slots 0 to N on a scene with only some of a known robot's joints, which could count in either order."""
+    table = TABLES[robot]
+    names = [bare(name) for name in naming.joints]
+    is_partial = len(names) < sum(name is not None for name in table)
+    if is_partial and sorted(slots) == list(range(len(names))) and names != table[: len(names)]:
         raise InvalidInput(
             f"{where} fits both the {robot} SDK and the actuator order of {naming.where}, "
             f"which differ; choose with robot={robot} or robot=scene"
         )
-    return (
-        table,
-        f"the {robot} SDK table" + ("" if naming.robot else f" that {naming.where} matches"),
-        Source.FILE_TABLE,
-    )
 
 
-def _lent(places: Sequence[int], prefix: str, naming: Naming) -> tuple[list[str], Source]:
-    """The names that the user or another config gives, place by place. With none, placeholders."""
-    if len(set(naming.order)) != len(places) or len(naming.order) != len(places):
-        return [f"{prefix}{place}" for place in places], Source.UNKNOWN
-    return list(naming.order), Source.USER if naming.order_source == Source.USER else Source.INFERRED
+def slot_names(slots: Sequence[int], where: str, naming: Naming) -> NamedJoints:
+    """Name the joint in each of a config's SDK slots.
 
+    The user's own list comes first. Then come the table of `robot=`, the table that the scene's joints belong to, the
+    order of the scene's actuators, and last another config.
 
-def slot_names(slots: Sequence[int], where: str, naming: Naming) -> tuple[list[str], Source]:
-    """The joint in each SDK slot, and the names' source. `where` is the field that lists the slots."""
+    Args:
+        slots: The slot of each of the policy's joints.
+        where: The file and the field that lists the slots, for a refusal.
+        naming: What can name them.
+    """
     check_robot(naming)
-    lent = _lent(slots, _SLOT, naming)
-    if lent[1] == Source.USER:
-        return lent
+    listed = _names_from_order(slots, _SLOT_PREFIX, naming)
+    if listed.source == Source.USER:
+        return listed
     if naming.robot is None and not naming.joints:
-        table = TABLES.get(recognise(naming.order) or "", [])
-        found = [str(table[slot]) for slot in slots if slot < len(table)]
-        same = len(found) == len(slots) and set(found) == {bare(name) for name in naming.order}
-        return (found, Source.FILE_TABLE) if same else lent
-    names, label, source = _table(naming, slots, where)
-    if absent := [slot for slot in slots if slot >= len(names) or names[slot] is None]:
-        raise InvalidInput(
-            f"{where} drives {len(slots)} joints, and there is no joint in slot {absent[0]} of "
-            f"{label}; use this robot's own files, or name its table with robot={'|'.join(TABLES)}"
-        )
-    return [str(names[slot]) for slot in slots], source
+        return _names_from_table_of_order(slots, naming) or listed
+
+    robot = naming.robot or recognise(naming.joints)
+    table: Sequence[str | None]
+    if robot in TABLES:
+        table = TABLES[robot]
+        label = f"the {robot} SDK table"
+        source = Source.FILE_TABLE
+        if naming.robot is None:
+            _check_unambiguous(robot, slots, where, naming)
+            label += f" that {naming.where} matches"
+    else:
+        table = naming.joints
+        label = f"the actuators of {naming.where}"
+        source = Source.USER if robot == "scene" else Source.INFERRED
+
+    for slot in slots:
+        if slot >= len(table) or table[slot] is None:
+            raise InvalidInput(
+                f"{where} drives {len(slots)} joints, and there is no joint in slot {slot} of "
+                f"{label}; use this robot's own files, or name its table with robot={'|'.join(TABLES)}"
+            )
+    return NamedJoints([str(table[slot]) for slot in slots], source)
 
 
-def scene_order_names(count: int, where: str, naming: Naming) -> tuple[list[str], Source]:
-    """The joints of a config whose lists are in its scene's joint order."""
+def scene_order_names(count: int, where: str, naming: Naming) -> NamedJoints:
+    """Name the `count` joints of a config whose lists are in the order of its scene's joints."""
     check_robot(naming)
     if naming.robot in TABLES:
         raise InvalidInput(f"{where}: this config follows its scene's joint order; give scene=PATH and not robot=")
-    lent = _lent(range(count), _PLACE, naming)
-    if lent[1] == Source.USER or not naming.joints:
-        return lent
-    joints = [name for name in naming.scene.parents if name in naming.joints] if naming.scene else list(naming.joints)
-    if len(joints) != count:
+    listed = _names_from_order(range(count), _PLACE_PREFIX, naming)
+    if listed.source == Source.USER or not naming.joints:
+        return listed
+
+    if naming.scene:
+        found = NamedJoints([name for name in naming.scene.parents if name in naming.joints], Source.FILE)
+    else:
+        found = NamedJoints(list(naming.joints), Source.INFERRED)
+    if len(found.names) != count:
         raise InvalidInput(
-            f"{where}: {count} joints, and {naming.where} drives {len(joints)}; "
+            f"{where}: {count} joints, and {naming.where} drives {len(found.names)}; "
             "give the scene that the config was written for, or name its joints with set.joints=[...]"
         )
-    return joints, Source.FILE if naming.scene else Source.INFERRED
+    return found
 
 
-def name_slots(contract: Contract, origin: object, naming: Naming) -> Contract:
-    """`contract` with joint names in place of `slot_N` or `joint_N`. It is unchanged when nothing can name them."""
-    for prefix in (_SLOT, _PLACE) if contract.sources["joints"] == Source.UNKNOWN else ():
-        numbers = [name.removeprefix(prefix) for name in contract.joints]
-        if all(number.isdecimal() and len(number) < 10 for number in numbers):
-            if prefix == _PLACE:
-                return renamed(contract, *scene_order_names(len(numbers), f"{origin}: joints", naming))
-            return renamed(contract, *slot_names(list(map(int, numbers)), f"{origin}: joints", naming))
+def _placeholder_numbers(joints: Sequence[str], prefix: str) -> list[int] | None:
+    """Return the numbers in names such as `slot_3`, or None if any joint has another kind of name."""
+    texts = [name.removeprefix(prefix) for name in joints]
+    if all(text.isdecimal() and len(text) <= _MAX_NUMBER_DIGITS for text in texts):
+        return [int(text) for text in texts]
+    return None
+
+
+def name_placeholders(contract: Contract, origin: object, naming: Naming) -> Contract:
+    """Give real names to a saved contract's joints `slot_N` or `joint_N`, if `naming` can name them."""
+    if contract.sources["joints"] != Source.UNKNOWN:
+        return contract
+    where = f"{origin}: joints"
+    slots = _placeholder_numbers(contract.joints, _SLOT_PREFIX)
+    if slots:
+        return _renamed(contract, slot_names(slots, where, naming))
+    if _placeholder_numbers(contract.joints, _PLACE_PREFIX):
+        return _renamed(contract, scene_order_names(len(contract.joints), where, naming))
     return contract
 
 
-def renamed(contract: Contract, joints: Sequence[str], source: Source) -> Contract:
-    """`contract` with other names for its joints, place by place."""
-    names = dict(zip(contract.joints, joints))
+def _renamed(contract: Contract, joints: NamedJoints) -> Contract:
+    """Return the contract with other names for its joints, place by place."""
+    new_name = dict(zip(contract.joints, joints.names))
 
-    def among(record: Any, *keys: str) -> Any:
-        given = {key: getattr(record, key) for key in keys}
-        return record.model_copy(update={key: own and tuple(names[n] for n in own) for key, own in given.items()})
+    def rename(subset: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return tuple(new_name[joint] for joint in subset) if subset else None
 
-    update = {
-        "action": among(contract.action, "joints", "velocity_joints"),
-        "terms": {name: among(term, "joints") if term.joints else term for name, term in contract.terms.items()},
-        "sources": contract.sources | {"joints": source},
-    }
-    return among(contract, "joints").model_copy(update=update)
+    action = contract.action
+    action = action.model_copy(
+        update={"joints": rename(action.joints), "velocity_joints": rename(action.velocity_joints)}
+    )
+    terms = dict(contract.terms)
+    for name, term in terms.items():
+        if term.joints:
+            terms[name] = term.model_copy(update={"joints": rename(term.joints)})
+    renamed = contract.model_copy(update={"joints": rename(contract.joints), "action": action, "terms": terms})
+    return renamed.with_sources({"joints": joints.source})

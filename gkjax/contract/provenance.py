@@ -1,49 +1,62 @@
-"""Saying what a contract leaves to assumption."""
+"""Telling the user what a contract leaves to assumption, and what its sources state that it does not follow."""
 
-from gkjax.contract.model import DEFAULT_DRIVE, Contract, Source
+from gkjax.contract.model import DEFAULT_DRIVE, Contract, Source, split_term_path
+from gkjax.core.findings.contract import CONTROLLER_ASSUMED, JOINTS_UNNAMED, NOT_APPLIED, SOURCES_CONFLICT
 from gkjax.core.result import Finding
 
-_STAND_INS = {"drive": f"{DEFAULT_DRIVE} is used", "effort_limit": "the scene's are used"}
-# Defaults that nobody needs telling of: a file that is silent on these has no use for them.
-_PLAIN = (".joints", ".velocity_joints", "keyframe", ".columns", ".phases", ".interleaved")
-_PHRASES = {
-    Source.UNKNOWN: "no file states",
-    Source.DEFAULT: "left at their defaults:",
-    Source.PRESET: "taken from the preset:",
-    Source.INFERRED: "inferred:",
-    Source.CONFLICTING: "sources disagree on",
-}
+# What gkjax runs with where a field is unknown.
+_FALLBACKS = {"drive": f"{DEFAULT_DRIVE} is used", "effort_limit": "the scene's are used"}
+# The endings of fields whose defaults are not worth reporting: a file that is silent on these has no use for them.
+_UNREMARKABLE_DEFAULTS = (".joints", ".velocity_joints", "keyframe", ".columns", ".phases", ".interleaved")
 
 
 def _label(contract: Contract, path: str) -> str:
-    source, parts = contract.sources[path], path.split(".")
-    if parts[0] == "terms" and all(contract.sources.get(f"terms.{t}.{parts[2]}") == source for t in contract.terms):
-        return f"terms.*.{parts[2]}"
-    if parts[0] == "training":
+    """Return how an assumed field is listed. Fields that are assumed together share one label."""
+    source = contract.sources[path]
+    term, key = split_term_path(path)
+    if term is not None and all(contract.sources.get(f"terms.{name}.{key}") == source for name in contract.terms):
+        return f"terms.*.{key}"
+    if path.startswith("training."):
         return "the training world"
     if path == "imu" and source == Source.DEFAULT:
         return "imu (the floating base)"
-    return f"{path} ({_STAND_INS[path]})" if source == Source.UNKNOWN and path in _STAND_INS else path
+    if source == Source.UNKNOWN and path in _FALLBACKS:
+        return f"{path} ({_FALLBACKS[path]})"
+    return path
+
+
+def _assumed_fields(contract: Contract) -> dict[str, list[str]]:
+    """Return the labels of the assumed fields, by their source."""
+    labels_by_source: dict[str, list[str]] = {}
+    for path, source in contract.sources.items():
+        is_unremarkable = source == Source.DEFAULT and path.endswith(_UNREMARKABLE_DEFAULTS)
+        if not source.assumed or is_unremarkable:
+            continue
+        labels = labels_by_source.setdefault(source, [])
+        label = _label(contract, path)
+        if label not in labels:
+            labels.append(label)
+    return labels_by_source
 
 
 def remarks(contract: Contract) -> list[Finding]:
-    """What a source states that the contract does not follow."""
-    findings = [Finding("SOURCES_CONFLICT", f"{field}: {text}") for field, text in contract.conflicts.items()]
-    return findings + [Finding("NOT_APPLIED", note) for note in contract.notes]
+    """Return a finding for each thing that a source states and that the contract does not follow."""
+    findings = [SOURCES_CONFLICT(field=field, difference=text) for field, text in contract.conflicts.items()]
+    findings += [NOT_APPLIED(note=note) for note in contract.notes]
+    return findings
 
 
 def assumptions(contract: Contract) -> list[Finding]:
-    """One `CONTROLLER_ASSUMED` finding that lists every field which no file or user states."""
-    sentences = []
-    for source, phrase in _PHRASES.items():
-        paths = [path for path, stated in contract.sources.items() if stated == source]
-        labels = dict.fromkeys(_label(contract, p) for p in paths if source != Source.DEFAULT or not p.endswith(_PLAIN))
-        if labels:
-            sentences.append(f"{phrase} {', '.join(labels)}")
-    findings = [Finding("CONTROLLER_ASSUMED", "; ".join(sentences))] if sentences else []
+    """Return every finding about a contract.
+
+    The first lists the fields that no file and no user states. Those of `remarks` follow, and last comes one for
+    joints that have no names.
+    """
+    findings = []
+    assumed = _assumed_fields(contract)
+    if assumed:
+        findings.append(CONTROLLER_ASSUMED(fields=assumed))
     findings += remarks(contract)
     if contract.sources["joints"] == Source.UNKNOWN:
-        findings.append(
-            Finding("JOINTS_UNNAMED", "the config holds no joint names; add scene=PATH, or robot= for SDK slots")
-        )
+        findings.append(JOINTS_UNNAMED())
     return findings

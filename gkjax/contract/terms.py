@@ -1,4 +1,8 @@
-"""An observation term, and the kinds that there are."""
+"""The observation term, and the kinds of term that there are.
+
+A term is one named part of the policy's observation, such as the gyro or the joint velocities. Its kind says which
+signal it holds. `pipeline.TERMS` computes each kind.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -9,10 +13,10 @@ from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Recor
 
 MAX_JOINTS = 512
 MAX_TERMS = 64
-MAX_STEPS_BACK = 256
+MAX_STEPS_BACK = 256  # of history or of delay
 MAX_TERM_WIDTH = 4096
 
-# The usual width of each kind that needs nothing but a trace to be recognised; None is one column for each joint.
+# The common kinds, which can be recognised in a trace, with their usual widths. None is one column for each joint.
 TERM_WIDTHS: dict[str, int | None] = {
     "base_lin_vel": 3,
     "base_ang_vel": 3,
@@ -25,70 +29,101 @@ TERM_WIDTHS: dict[str, int | None] = {
 }
 JOINT_KINDS = ("joint_pos_rel", "joint_pos", "joint_vel_rel")
 IMU_KINDS = ("base_lin_vel", "base_ang_vel", "projected_gravity")
-OUTSIDE_KINDS = ("custom", "sensor")  # the pipeline is handed their values, and only the contract knows their width
+# The pipeline does not compute these. It is handed their values, and the contract states their width.
+OUTSIDE_KINDS = ("custom", "sensor")
 KINDS = (*TERM_WIDTHS, "joint_pos", "constant", *OUTSIDE_KINDS)
 
-# The fields that only some kinds take, and the one that a kind cannot do without.
-OWN_FIELDS: dict[str, tuple[str, ...]] = {
+# The fields that only some kinds take.
+FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
     "gait_phase": ("period", "zero_below", "columns", "phases", "interleaved", "read_first"),
     "constant": ("value",),
     "sensor": ("sensor",),
     **dict.fromkeys(JOINT_KINDS, ("joints",)),
 }
-_NEEDED = {
+_KIND_SPECIFIC_FIELDS = {field for fields in FIELDS_BY_KIND.values() for field in fields}
+# The field that a kind cannot do without, and what to give for it.
+_REQUIRED_FIELD = {
     "gait_phase": ("period", "the clock's period in seconds"),
     "constant": ("value", "a number or a list"),
     "sensor": ("sensor", "the name of one of the scene's sensors"),
 }
-_SPECIFIC = {field for fields in OWN_FIELDS.values() for field in fields}
 
 Steps = Annotated[Count, Field(le=MAX_STEPS_BACK)]
 Smoothing = Annotated[Positive, Field(le=1)]
 JointNames = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_JOINTS)]
-Row = Annotated[tuple[Number, ...], Field(min_length=1, max_length=MAX_TERM_WIDTH), BeforeValidator(listed)]
-Waves = Annotated[tuple[Literal["sin", "cos"], ...], Field(min_length=1, max_length=2), BeforeValidator(listed)]
+_Numbers = Annotated[tuple[Number, ...], Field(min_length=1, max_length=MAX_TERM_WIDTH), BeforeValidator(listed)]
+_Waves = Annotated[tuple[Literal["sin", "cos"], ...], Field(min_length=1, max_length=2), BeforeValidator(listed)]
 
 
 class Term(Record):
-    """One observation term. Its stages run in the order clip, scale, filter, delay, history."""
+    """One observation term. Its signal is clipped, scaled, filtered, delayed and stacked into a history, in that order.
+
+    Attributes:
+        kind: Which signal it holds. It is one of `KINDS`.
+        scale: One factor for each column.
+        clip: The bounds on the signal.
+        filter: The gain of a low-pass filter, y += filter * (x - y), at each policy step. 1 is no filter.
+        delay_steps: How many policy steps old the newest value is.
+        history: How many frames the observation holds.
+        period: A clock's period in seconds.
+        zero_below: A clock is all zero while the norm of the command is smaller than this.
+        columns: A clock's waves, from left to right.
+        phases: A clock's starting phases in cycles. Each gives one more set of waves, such as one for each leg.
+        interleaved: Whether the waves of each phase lie together. Otherwise the phases of each wave do.
+        read_first: Whether a clock is read before it advances, so that it is at 0 in the first observation.
+        joints: The joint in each column of a joint term. None stands for all of the contract's joints.
+        value: A constant's columns.
+        sensor: The name of the scene's sensor that a sensor term reads.
+        group: The input of the policy that the term goes to, where the policy has several.
+    """
 
     kind: str
-    scale: Row
+    scale: _Numbers
     clip: Range | None = None
-    filter: Smoothing = 1.0  # y += filter * (x - y) at each policy step; 1 is no filter
+    filter: Smoothing = 1.0
     delay_steps: Steps = 0
     history: Annotated[Steps, Field(ge=1)] = 1
-    period: Positive | None = None  # s
-    zero_below: NonNegative | None = None  # the clock is zero while the command's norm is smaller
-    columns: Waves = ("sin", "cos")
-    phases: Row = (0.0,)  # in cycles: one clock for each
-    interleaved: bool = False  # each phase's columns lie together; otherwise each column's phases do
-    read_first: bool = False  # the clock is read before it advances
-    joints: JointNames | None = None  # None is the contract's joints
-    value: Row | None = None
+    period: Positive | None = None
+    zero_below: NonNegative | None = None
+    columns: _Waves = ("sin", "cos")
+    phases: _Numbers = (0.0,)
+    interleaved: bool = False
+    read_first: bool = False
+    joints: JointNames | None = None
+    value: _Numbers | None = None
     sensor: str | None = None
-    group: str | None = None  # the policy's input that it goes to, where there are several
+    group: str | None = None
 
     @property
     def width(self) -> int:
+        """The number of columns in one frame."""
         return len(self.scale)
 
     @property
     def waves(self) -> list[tuple[str, float]]:
-        """A clock's columns from left to right, as (sin or cos, phase)."""
+        """A clock's columns from left to right, each as "sin" or "cos" with its phase."""
         if self.interleaved:
             return [(wave, phase) for phase in self.phases for wave in self.columns]
         return [(wave, phase) for wave in self.columns for phase in self.phases]
 
     def fields(self) -> Iterator[tuple[str, Any]]:
-        """Those that its kind takes."""
-        own = (*OWN_FIELDS.get(self.kind, ()), self.group and "group")
-        return ((key, value) for key, value in self if key in own or key not in (*_SPECIFIC, "group"))
+        """Yield the name and value of each field that applies to this term."""
+        foreign = self._foreign_fields()
+        for key, value in self:
+            if key not in foreign and (key != "group" or value):
+                yield key, value
 
     def check(self, name: str) -> None:
-        if self.kind in _NEEDED and getattr(self, (needed := _NEEDED[self.kind])[0]) is None:
-            raise ValueError(f"terms.{name}.{needed[0]}: missing; give {needed[1]}")
-        for key in sorted(self.model_fields_set & _SPECIFIC - set(OWN_FIELDS.get(self.kind, ()))):
+        """Raise a ValueError if a field that this kind needs is missing, or if one of another kind is given."""
+        if self.kind in _REQUIRED_FIELD:
+            key, advice = _REQUIRED_FIELD[self.kind]
+            if getattr(self, key) is None:
+                raise ValueError(f"terms.{name}.{key}: missing; give {advice}")
+        for key in sorted(self.model_fields_set & self._foreign_fields()):
             if getattr(self, key) != Term.model_fields[key].default:
-                takers = " and ".join(kind for kind, fields in OWN_FIELDS.items() if key in fields)
-                raise ValueError(f"terms.{name}: only {takers} can take {key}; remove it")
+                kinds = " and ".join(kind for kind, fields in FIELDS_BY_KIND.items() if key in fields)
+                raise ValueError(f"terms.{name}: only {kinds} can take {key}; remove it")
+
+    def _foreign_fields(self) -> set[str]:
+        """Return the fields that only other kinds take."""
+        return _KIND_SPECIFIC_FIELDS - set(FIELDS_BY_KIND.get(self.kind, ()))

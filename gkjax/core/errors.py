@@ -4,14 +4,21 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_MAX_CHOICES_SHOWN = 30
+
 
 class GkjaxError(Exception):
-    """A refusal. Its message is one line that names the file, the field and the fix."""
+    """A refusal of the user's input. Its message is one line that names the file, the field and the fix.
+
+    Attributes:
+        verdict: The verdict that a command reports for this kind of refusal.
+    """
 
     verdict: str
 
     def __init__(self, message: str) -> None:
-        super().__init__(" ".join(part.strip() for part in message.strip().splitlines()))
+        lines = message.strip().splitlines()
+        super().__init__(" ".join(line.strip() for line in lines))
 
 
 class InvalidInput(GkjaxError):
@@ -26,18 +33,30 @@ class Unsupported(GkjaxError):
     verdict = "UNSUPPORTED"
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: its nearest neighbour, or the choices."""
-    names = list(known)
-    if near := difflib.get_close_matches(word, names, n=1):
-        return f"did you mean {near[0]}?"
-    return "choose from " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-
-
 @contextmanager
 def errors_about(subject: object) -> Iterator[None]:
-    """Put `subject` in front of any refusal raised in the block."""
+    """Put `subject`, such as a file's path, in front of the message of any refusal raised in the block."""
     try:
         yield
     except GkjaxError as error:
         raise type(error)(f"{subject}: {error}") from None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Word the fix for an unknown name.
+
+    Args:
+        word: The name that the user gave.
+        known: The names that would have been accepted.
+
+    Returns:
+        "did you mean X?" if one of the known names is close, and otherwise "choose from" with the names.
+    """
+    names = list(known)
+    closest = difflib.get_close_matches(word, names, n=1)
+    if closest:
+        return f"did you mean {closest[0]}?"
+    choices = ", ".join(names[:_MAX_CHOICES_SHOWN])
+    if len(names) > _MAX_CHOICES_SHOWN:
+        choices += ", ..."
+    return f"choose from {choices}"

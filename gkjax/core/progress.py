@@ -1,11 +1,20 @@
-"""How long work tells of its progress. The base class tells nobody."""
+"""How long work reports its progress."""
 
 
 class Progress:
-    """Subclass it to show progress. `advance` may be called from several threads."""
+    """Receives the progress of a command. This base class shows nothing, so subclass it to show a bar or a log.
+
+    A command runs in stages. It calls `start` once for each stage, and then `advance` as the work gets done.
+    `advance` may be called from several threads.
+    """
 
     def start(self, label: str, total: float) -> None:
-        """A stage of `total` units begins, and the one before it is over."""
+        """Begin a stage, and end the one before it.
+
+        Args:
+            label: What the stage does, in words for the user.
+            total: How many units of work the stage has.
+        """
 
     def advance(self, amount: float) -> None:
-        """So many more units of the stage are done."""
+        """Note that `amount` more units of the current stage are done."""

@@ -1,7 +1,10 @@
-"""The entry point for policy files."""
+"""The entry points for policy files.
+
+The imports inside the functions are deliberate. A process that needs only a policy's widths does not pay for JAX, and
+one that loads no policy does not pay for ONNX either.
+"""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from gkjax.core.errors import errors_about
 from gkjax.core.files import PathLike
@@ -9,29 +12,37 @@ from gkjax.policy.policy import Policy
 
 
 def load_policy(path: PathLike, inputs: Mapping[str, int] | None = None) -> Policy:
-    """The ONNX or TorchScript policy at `path` as a JAX function, checked against onnxruntime. Runs none of its code.
+    """Load an ONNX or TorchScript policy as a JAX function, and check it against onnxruntime.
 
-    For a policy with several observation inputs, `inputs` gives the name and width of each, in the order in which
-    the one observation holds them.
+    No code from the file is run.
 
-    Raises `InvalidInput` for a damaged or oversized file and `Unsupported` for one it cannot represent.
+    Args:
+        path: The policy's file. Its format is recognised by its content.
+        inputs: For a policy with several observation inputs, the name and the width of each. The loaded policy takes
+            one observation, which holds them side by side in this order.
+
+    Raises:
+        InvalidInput: The file is damaged, or over a limit of size.
+        Unsupported: The file is sound, but uses something that gkjax cannot convert.
     """
-    # Imported here so that a process that needs only onnxruntime does not pay for JAX.
     from gkjax.policy.convert import convert_onnx
 
     return convert_onnx(path, inputs)
 
 
 def policy_widths(path: PathLike, inputs: Mapping[str, int] | None = None) -> tuple[int, int]:
-    """Of the observation and the action. Only a file whose output shape cannot be inferred is converted, with JAX."""
-    from gkjax.policy.interface import prepare, stated_width, with_shapes
-    from gkjax.policy.onnx_file import read_model
-    from gkjax.policy.supported import check_supported
+    """Return the widths of a policy's observation and action, and check that its operators are supported.
 
-    model, _ = read_model(path)
-    with errors_about(Path(path).expanduser()):
+    This is much quicker than `load_policy`, whose arguments it takes. Only a file whose output shape cannot be inferred
+    is converted.
+    """
+    from gkjax.policy.interface import action_width, prepare
+    from gkjax.policy.limits import check_supported
+    from gkjax.policy.onnx_file import read_model
+
+    model, files = read_model(path)
+    with errors_about(files[0]):
         interface = prepare(model, inputs)
         check_supported(model)
-        if width := stated_width(model, interface) or stated_width(with_shapes(model), interface):
-            return interface.obs_width, width
-    return interface.obs_width, load_policy(path, inputs).action_width
+        width = action_width(model, interface)
+    return interface.obs_width, width or load_policy(path, inputs).action_width

@@ -1,6 +1,7 @@
-"""Reading an ONNX file and its external weights, or a TorchScript archive, into one checked, self-contained model."""
+"""Reading an ONNX file with its external weights, or a TorchScript archive, into one checked, self-contained model."""
 
 import io
+import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,15 +16,16 @@ from gkjax.core.files import MIB, PathLike, existing_file, read_bytes
 from gkjax.policy.limits import MAX_FILE_BYTES, MAX_NODES, bounded
 from gkjax.policy.torchscript import translate
 
+_NUMPY_TYPES = ("f2", "f4", "f8", "bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+# The element types that load, by ONNX's code for each.
 DTYPES: dict[int, np.dtype] = {
-    onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
-    for dtype in map(np.dtype, ("f2", "f4", "f8", "bool", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _NUMPY_TYPES
 }
-DAMAGED = "copy or export the policy again"
+_GET_IT_AGAIN = "copy or export the policy again"
 
 
 def dtype_of(code: int) -> np.dtype:
-    """The NumPy type of an ONNX element type."""
+    """Return the NumPy type for an ONNX element type, or refuse one that has none."""
     if code not in DTYPES:
         name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
         raise Unsupported(f"element type {name} is not supported; export the policy in float32")
@@ -31,28 +33,33 @@ def dtype_of(code: int) -> np.dtype:
 
 
 def read_model(path: PathLike) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
-    """The model with its external weights inlined, and the files read, the model's own first."""
+    """Read a policy file, and check the size and the values of its tensors.
+
+    Returns:
+        The model with its external weights copied in, and the files that were read, with the model's own first.
+    """
     content = read_bytes(path, "policy", MAX_FILE_BYTES)
     file = Path(path).expanduser()
+    files = [file]
+    total_bytes = len(content)
     with errors_about(file):
         model = _parse(content)
-        files, total = [file], len(content)
         for label, tensor in _tensors(model.graph):
-            size = int(np.prod(bounded(tensor.dims, f"tensor {label}"))) * dtype_of(tensor.data_type).itemsize
+            size = math.prod(bounded(tensor.dims, f"tensor {label}")) * dtype_of(tensor.data_type).itemsize
             if tensor.data_location == TensorProto.EXTERNAL:
-                total += size
-                if total > MAX_FILE_BYTES:
+                total_bytes += size
+                if total_bytes > MAX_FILE_BYTES:
                     raise InvalidInput(
                         f"its weights are over the {MAX_FILE_BYTES // MIB} MiB limit; export a smaller policy"
                     )
-                files.append(_inline(tensor, size, file.parent))
+                files.append(_copy_external_data(tensor, size, file.parent))
             _check_values(label, tensor)
     return model, tuple(dict.fromkeys(files))
 
 
 def _parse(content: bytes) -> onnx.ModelProto:
     if not content:
-        raise InvalidInput(f"the file is empty; {DAMAGED}")
+        raise InvalidInput(f"the file is empty; {_GET_IT_AGAIN}")
     if content.startswith(b"PK\x03\x04"):
         return _from_archive(content)
     if content.startswith(b"version https://git-lfs"):
@@ -60,9 +67,9 @@ def _parse(content: bytes) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(content)
     except (DecodeError, UnicodeDecodeError):
-        raise InvalidInput(f"not an ONNX model, or a truncated one; {DAMAGED}") from None
+        raise InvalidInput(f"not an ONNX model, or a truncated one; {_GET_IT_AGAIN}") from None
     if not (model.graph.output and model.opset_import):
-        raise InvalidInput(f"not an ONNX model, or a truncated one (no outputs or no opset); {DAMAGED}")
+        raise InvalidInput(f"not an ONNX model, or a truncated one (no outputs or no opset); {_GET_IT_AGAIN}")
     if len(model.graph.node) > MAX_NODES:
         raise InvalidInput(
             f"{len(model.graph.node):,} nodes are over the limit of {MAX_NODES:,}; export a smaller policy"
@@ -70,25 +77,28 @@ def _parse(content: bytes) -> onnx.ModelProto:
     if model.graph.sparse_initializer:
         raise Unsupported("sparse weights are not supported; export them as dense tensors")
     if not all(isinstance(text, str) for text in _texts(model)):
-        raise InvalidInput(f"a name in the model is not UTF-8 text; {DAMAGED}")
+        raise InvalidInput(f"a name in the model is not UTF-8 text; {_GET_IT_AGAIN}")
     return model
 
 
 def _texts(model: onnx.ModelProto) -> Iterator[str | bytes]:
-    """Protobuf hands back bytes for a string field that is not valid UTF-8."""
-    yield from (value.name for value in (*model.graph.input, *model.graph.output))
+    """Yield the model's names and metadata. Protobuf hands back bytes for a string that is not valid UTF-8."""
+    for value in (*model.graph.input, *model.graph.output):
+        yield value.name
     for node in model.graph.node:
-        yield from (node.op_type, node.domain, *node.input, *node.output, *(a.name for a in node.attribute))
+        yield from (node.op_type, node.domain, *node.input, *node.output)
+        yield from (attribute.name for attribute in node.attribute)
     for entry in model.metadata_props:
         yield from (entry.key, entry.value)
 
 
 def _from_archive(content: bytes) -> onnx.ModelProto:
-    """Tells PyTorch's archives apart by their member names. Of them, TorchScript is translated."""
+    """Tell PyTorch's archives apart by the names of their members, and translate one that is TorchScript."""
     try:
-        names = {name.rpartition("/")[2] for name in zipfile.ZipFile(io.BytesIO(content)).namelist()}
+        members = zipfile.ZipFile(io.BytesIO(content)).namelist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
-        raise InvalidInput(f"a damaged zip archive, not an ONNX model; {DAMAGED}") from None
+        raise InvalidInput(f"a damaged zip archive, not an ONNX model; {_GET_IT_AGAIN}") from None
+    names = {member.rpartition("/")[2] for member in members}
     if "policy.pth" in names:
         raise Unsupported(
             "a Stable-Baselines3 archive, and gkjax reads ONNX; wrap model.policy in a module that returns "
@@ -105,29 +115,34 @@ def _from_archive(content: bytes) -> onnx.ModelProto:
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, TensorProto]]:
-    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    """Yield each stored tensor with a name for it. Some are initializers, and some are attributes of nodes."""
+    for tensor in graph.initializer:
+        yield tensor.name, tensor
     for node in graph.node:
-        yield from (("/".join(node.output), a.t) for a in node.attribute if a.HasField("t"))
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield "/".join(node.output), attribute.t
 
 
-def _inline(tensor: TensorProto, size: int, folder: Path) -> Path:
-    """Move `size` bytes of external data into `tensor`, and return the file that held them."""
+def _copy_external_data(tensor: TensorProto, size: int, folder: Path) -> Path:
+    """Copy a tensor's `size` bytes of external data into it, and return the file that held them."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     try:
         file = folder / entries["location"]
-        offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
-        inside = file.resolve().is_relative_to(folder.resolve())
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", size))
+        is_inside = file.resolve().is_relative_to(folder.resolve())
     except (KeyError, TypeError, ValueError, OSError, RuntimeError):
-        raise InvalidInput(f"tensor {tensor.name} has a malformed external-data entry; {DAMAGED}") from None
-    if not inside:
+        raise InvalidInput(f"tensor {tensor.name} has a malformed external-data entry; {_GET_IT_AGAIN}") from None
+    if not is_inside:
         raise InvalidInput(
             f"external weights {entries['location']} lie outside the model's folder; "
             "keep them beside the model as a plain file"
         )
     if offset < 0 or length != size:
-        raise InvalidInput(f"the external data of tensor {tensor.name} does not fit its shape; {DAMAGED}")
+        raise InvalidInput(f"the external data of tensor {tensor.name} does not fit its shape; {_GET_IT_AGAIN}")
     if offset + size > existing_file(file, "weights", MAX_FILE_BYTES).stat().st_size:
-        raise InvalidInput(f"external weights {file} are truncated; {DAMAGED}")
+        raise InvalidInput(f"external weights {file} are truncated; {_GET_IT_AGAIN}")
     try:
         with file.open("rb") as stream:
             stream.seek(offset)
@@ -140,10 +155,10 @@ def _inline(tensor: TensorProto, size: int, folder: Path) -> Path:
 
 
 def _check_values(label: str, tensor: TensorProto) -> None:
-    """Infinities pass: exporters use them for open clip bounds and for masks."""
+    """Refuse NaN. Infinities pass, since exporters use them for the open ends of clips and for masks."""
     try:
         values = numpy_helper.to_array(tensor)
     except (ValueError, TypeError):
-        raise InvalidInput(f"the data of tensor {label} does not fit its shape; {DAMAGED}") from None
+        raise InvalidInput(f"the data of tensor {label} does not fit its shape; {_GET_IT_AGAIN}") from None
     if values.dtype.kind == "f" and np.isnan(values).any():
         raise InvalidInput(f"tensor {label} holds NaN; export a checkpoint from before training diverged")

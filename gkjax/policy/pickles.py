@@ -1,4 +1,8 @@
-"""Reading a pickle as data. Python's own unpickler is never used, so a file can import and call nothing."""
+"""Reading a pickle as data. Python's own unpickler is never used, so a file can import nothing and call nothing.
+
+A pickle is a program for a small stack machine. The machine here builds plain values as usual. Where the pickle would
+call a class or a function, it calls a stand-in from an allow-list, which only notes the call or builds an array.
+"""
 
 import pickletools
 from collections.abc import Callable, Mapping
@@ -10,17 +14,36 @@ from gkjax.core.errors import InvalidInput
 
 MAX_OPCODES = 2_000_000
 
-StandIn = Callable[[str, tuple[Any, ...]], Any]  # (the dotted name, the call's arguments) -> a plain value
+# It is given the dotted name that the pickle calls and the call's arguments, and returns a plain value.
+StandIn = Callable[[str, tuple[Any, ...]], Any]
 
-_LITERALS = {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINUNICODE"}
-_LITERALS |= {"BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8", "SHORT_BINSTRING", "BINSTRING", "NONE"}
-_MAKERS = {"EMPTY_DICT": dict, "EMPTY_LIST": list, "EMPTY_TUPLE": tuple, "NEWFALSE": bool, "NEWTRUE": lambda: True}
-_COUNTS = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "APPEND": 1, "SETITEM": 2}
+# Opcodes that push their own argument.
+_LITERALS = {
+    *("NONE", "BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINUNICODE"),
+    *("BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8", "SHORT_BINSTRING", "BINSTRING"),
+}
+# Opcodes that push a fixed value, each with a function that makes it.
+_MAKERS: dict[str, Callable[[], Any]] = {
+    "EMPTY_DICT": dict,
+    "EMPTY_LIST": list,
+    "EMPTY_TUPLE": tuple,
+    "NEWFALSE": lambda: False,
+    "NEWTRUE": lambda: True,
+}
+# How many items these opcodes take from the stack. TUPLE, APPENDS and SETITEMS take all since the last mark.
+_ITEM_COUNTS = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "APPEND": 1, "SETITEM": 2}
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, MemoryError)
 
 
 @dataclass(eq=False, repr=False)
-class Instance:
-    """The stand-in that only takes notes: an object's class, its arguments and the state that it was given."""
+class PickledObject:
+    """The record of an object that a pickle would have made. The class itself serves as a stand-in.
+
+    Attributes:
+        name: The dotted name of the object's class.
+        args: The arguments that it would have been made with.
+        state: What it would then have been given, which is usually its attributes by name.
+    """
 
     name: str
     args: tuple[Any, ...]
@@ -28,87 +51,102 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Name:
-    """A class or function that the pickle names."""
+class _Global:
+    """A class or function that the pickle names, and that is on the allow-list."""
 
     name: str
     stand_in: StandIn
 
 
-class _Machine:
-    def __init__(self, allowed: Mapping[str, StandIn], persistent: Callable[[Any], Any] | None) -> None:
-        self.allowed, self.persistent = allowed, persistent
-        self.stack: list[Any] = []
-        self.marks: list[int] = []
-        self.memo: dict[int, Any] = {}
+class _StackMachine:
+    """Carries out the opcodes of the binary pickle protocols that hold data."""
 
-    def take(self, count: int | None) -> list[Any]:
-        """The top `count` items, or all since the last mark."""
-        first = self.marks.pop() if count is None else len(self.stack) - count
+    def __init__(self, allowed: Mapping[str, StandIn], persistent: Callable[[Any], Any] | None) -> None:
+        self.stack: list[Any] = []
+        self._marks: list[int] = []
+        self._memo: dict[int, Any] = {}
+        self._allowed = allowed
+        self._persistent = persistent
+
+    def step(self, opcode: str, argument: Any) -> None:
+        """Carry out one opcode."""
+        if opcode == "MARK":
+            self._marks.append(len(self.stack))
+        elif opcode == "MEMOIZE":
+            self._memo[len(self._memo)] = self.stack[-1]
+        elif opcode in ("BINPUT", "LONG_BINPUT"):
+            self._memo[argument] = self.stack[-1]
+        elif opcode.startswith("APPEND"):
+            items = self._take(_ITEM_COUNTS.get(opcode))
+            list.extend(self.stack[-1], items)  # this raises a TypeError on anything but a list
+        elif opcode.startswith("SETITEM"):
+            self._set_items(self._take(_ITEM_COUNTS.get(opcode)))
+        elif opcode == "BUILD":
+            state = self.stack.pop()
+            if isinstance(self.stack[-1], PickledObject):  # on anything else it sets attributes, which nobody reads
+                self.stack[-1].state = state
+        elif opcode not in ("PROTO", "FRAME", "STOP"):
+            self.stack.append(self._value(opcode, argument))
+
+    def _take(self, count: int | None) -> list[Any]:
+        """Pop the top `count` items, or with None all since the last mark."""
+        first = self._marks.pop() if count is None else len(self.stack) - count
         if first < 0:
             raise ValueError("its stack runs empty")
-        items, self.stack[first:] = self.stack[first:], []
+        items = self.stack[first:]
+        del self.stack[first:]
         return items
 
-    def find(self, *parts: str) -> Name:
+    def _set_items(self, items: list[Any]) -> None:
+        keys = items[::2]
+        if not all(isinstance(key, str | int | float) for key in keys):  # hashing a nested tuple can take for ever
+            raise ValueError("a key is neither text nor a number")
+        dict.update(self.stack[-1], zip(keys, items[1::2], strict=True))
+
+    def _find(self, parts: list[str]) -> _Global:
         name = ".".join(parts)
-        for pattern, stand_in in self.allowed.items():
+        for pattern, stand_in in self._allowed.items():
             if fnmatchcase(name, pattern):
-                return Name(name, stand_in)
+                return _Global(name, stand_in)
         raise InvalidInput(f"its pickle names {name!r:.80}, which is not on the allow-list; nothing in it was run")
 
-    def fill(self, code: str) -> None:
-        items = self.take(_COUNTS.get(code))
-        if code.startswith("APPEND"):
-            list.extend(self.stack[-1], items)
-        elif all(isinstance(key, str | int | float) for key in items[::2]):  # hashing a nested tuple can take for ever
-            dict.update(self.stack[-1], zip(items[::2], items[1::2], strict=True))
-        else:
-            raise ValueError("a key is neither text nor a number")
-
-    def value(self, code: str, argument: Any) -> Any:
-        """What an opcode that pushes a value pushes."""
-        if code in _LITERALS:
+    def _value(self, opcode: str, argument: Any) -> Any:
+        """Return the value that an opcode pushes."""
+        if opcode in _LITERALS:
             return argument
-        if code in _MAKERS:
-            return _MAKERS[code]()  # type: ignore[operator]
-        if code.startswith("TUPLE"):
-            return tuple(self.take(_COUNTS.get(code)))
-        if code in ("BINGET", "LONG_BINGET"):
-            return self.memo[argument]
-        if code in ("GLOBAL", "INST", "STACK_GLOBAL"):
-            found = self.find(*(self.take(2) if code == "STACK_GLOBAL" else argument.split(" ")))
-            return found.stand_in(found.name, tuple(self.take(None))) if code == "INST" else found
-        if code in ("REDUCE", "NEWOBJ"):
-            called, args = self.take(2)
+        if opcode in _MAKERS:
+            return _MAKERS[opcode]()
+        if opcode.startswith("TUPLE"):
+            return tuple(self._take(_ITEM_COUNTS.get(opcode)))
+        if opcode in ("BINGET", "LONG_BINGET"):
+            return self._memo[argument]
+        if opcode == "GLOBAL":
+            return self._find(argument.split(" "))
+        if opcode == "STACK_GLOBAL":
+            return self._find(self._take(2))
+        if opcode == "INST":
+            called = self._find(argument.split(" "))
+            return called.stand_in(called.name, tuple(self._take(None)))
+        if opcode in ("REDUCE", "NEWOBJ"):
+            called, args = self._take(2)
             return called.stand_in(called.name, tuple(args))
-        if code == "BINPERSID" and self.persistent:
-            return self.persistent(self.stack.pop())
-        raise ValueError(f"it uses the opcode {code}")
-
-    def step(self, code: str, argument: Any) -> None:
-        if code == "MARK":
-            self.marks.append(len(self.stack))
-        elif code in ("BINPUT", "LONG_BINPUT", "MEMOIZE"):
-            self.memo[len(self.memo) if argument is None else argument] = self.stack[-1]
-        elif code.startswith(("APPEND", "SETITEM")):
-            self.fill(code)
-        elif code == "BUILD":
-            state = self.stack.pop()
-            if isinstance(self.stack[-1], Instance):  # on anything else it sets attributes, which nobody reads
-                self.stack[-1].state = state
-        elif code not in ("PROTO", "FRAME", "STOP"):
-            self.stack.append(self.value(code, argument))
+        if opcode == "BINPERSID" and self._persistent:
+            return self._persistent(self.stack.pop())
+        raise ValueError(f"it uses the opcode {opcode}")
 
 
 def unpickle(
     data: bytes, origin: object, allowed: Mapping[str, StandIn], persistent: Callable[[Any], Any] | None = None
 ) -> Any:
-    """The plain values in a pickle. `allowed` maps the names that it may use, or globs of them, to stand-ins.
+    """Return the plain values in a pickle. They can hold cycles and deep nesting, so bound any walk over them.
 
-    The result can hold cycles and deep nesting, so whoever walks it bounds the walk.
+    Args:
+        data: The pickle.
+        origin: Its file, for a refusal.
+        allowed: The stand-in for each dotted name that the pickle may use. A name may hold the wildcard `*`.
+        persistent: Returns the value for a persistent id, which is how PyTorch refers to a tensor's data.
     """
-    machine = _Machine(allowed, persistent)
+    machine = _StackMachine(allowed, persistent)
     try:
         for count, (opcode, argument, _) in enumerate(pickletools.genops(data)):
             if count > MAX_OPCODES:
@@ -117,5 +155,5 @@ def unpickle(
         return machine.stack[-1]
     except InvalidInput as error:
         raise InvalidInput(f"{origin}: {error}") from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, MemoryError) as error:
+    except _MALFORMED as error:
         raise InvalidInput(f"{origin}: its pickle cannot be read ({error!s:.100}); save the file again") from None

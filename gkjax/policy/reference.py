@@ -1,6 +1,7 @@
-"""A policy run by onnxruntime: the reference for the JAX conversion. Importing it does not import JAX."""
+"""Running a policy with onnxruntime, which is the reference for the JAX conversion. This does not import JAX."""
 
 import os
+from typing import Any
 
 import numpy as np
 import onnx
@@ -8,36 +9,57 @@ import onnx
 from gkjax.core.errors import InvalidInput
 from gkjax.policy.interface import Interface
 
-# onnx stamps files with its own newest IR version, which onnxruntime may not know yet.
-# No supported opset needs a later one than this.
-IR_VERSION = 10
-FATAL_ONLY = 4
+# onnx stamps a file with its own newest IR version, which onnxruntime may not know yet. No supported opset needs a
+# later version than this one.
+_IR_VERSION = 10
+_LOG_ONLY_FATAL = 4
 
 
-def run_sequence(model: onnx.ModelProto, interface: Interface, obs: np.ndarray, reset: np.ndarray) -> list[np.ndarray]:
-    """One `(T, size)` array for each of `interface.outputs`."""
-    # onnxruntime reads this once, when it is imported.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+def _open_session(model: onnx.ModelProto) -> Any:
+    """Return a silent session on one thread, which runs the graph as it is written."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this once, when it is imported
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    onnxruntime.set_default_logger_severity(FATAL_ONLY)
+    onnxruntime.set_default_logger_severity(_LOG_ONLY_FATAL)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = FATAL_ONLY
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    options.log_severity_level = _LOG_ONLY_FATAL
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    model.ir_version = min(model.ir_version, IR_VERSION)
-    zeros = {port.name: np.zeros(port.shape, port.dtype) for port in interface.states}
-    port, state, rows = interface.obs, zeros, []
+    model.ir_version = min(model.ir_version, _IR_VERSION)
+    # Without enable_fallback=0, a model that fails is reported on standard output and tried again.
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
+    )
+
+
+def run_sequence(model: onnx.ModelProto, interface: Interface, obs: np.ndarray, reset: np.ndarray) -> list[np.ndarray]:
+    """Run a policy on observations one after another, and carry its recurrent state from each to the next.
+
+    Args:
+        model: The model, after `prepare`.
+        interface: What `prepare` returned.
+        obs: The observations, of shape `(steps, width)`.
+        reset: For each step, whether the recurrent state is reset before it.
+
+    Returns:
+        One array of shape `(steps, size)` for each of `interface.outputs`: the action, and then each state.
+    """
+    initial_state = {port.name: np.zeros(port.shape, port.dtype) for port in interface.states}
+    state = initial_state
+    steps = []
     try:
-        # Without enable_fallback=0, a model that fails is reported on standard output and tried again.
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
-        )
-        for row, fresh in zip(obs, reset):
-            feed = {port.name: row.reshape(port.shape).astype(port.dtype), **(zeros if fresh else state)}
-            rows.append(session.run(interface.outputs, feed))
-            state = dict(zip(zeros, rows[-1][1:]))
+        session = _open_session(model)
+        for row, is_reset in zip(obs, reset):
+            if is_reset:
+                state = initial_state
+            observation = row.reshape(interface.obs.shape).astype(interface.obs.dtype)
+            outputs = session.run(interface.outputs, {interface.obs.name: observation, **state})
+            state = dict(zip(initial_state, outputs[1:]))
+            steps.append(outputs)
+    except ImportError:  # a broken installation is no fault of the file
+        raise
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise InvalidInput(f"onnxruntime cannot run it ({error}); export the policy again") from None
-    return [np.stack(column).reshape(len(rows), -1) for column in zip(*rows)]
+    return [np.stack(output).reshape(len(steps), -1) for output in zip(*steps)]

@@ -1,4 +1,4 @@
-"""What a policy observes and does, in the terms of Gymnasium's spaces and without importing it."""
+"""What a policy observes and does, described as Gymnasium's spaces are, but without importing Gymnasium."""
 
 import math
 from dataclasses import dataclass
@@ -6,16 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+_BOUNDS_TOLERANCE = 1e-5  # relative
+
 
 class Part(NamedTuple):
-    """A Box, or a Discrete of `shape[0]` choices, which is one-hot when observed and one score each when chosen."""
+    """A Box or a Discrete space, on its own or as one entry of a Dict.
+
+    Attributes:
+        shape: A Box's shape, or the number of a Discrete's choices.
+        discrete: Whether it is a Discrete. One that is observed is one-hot, and an action has a score for each choice.
+        key: Its key in a Dict.
+    """
 
     shape: tuple[int, ...]
     discrete: bool = False
-    key: str | None = None  # in a Dict
+    key: str | None = None
 
     @property
     def width(self) -> int:
+        """The number of values when it is flattened."""
         return math.prod(self.shape)
 
     def __str__(self) -> str:
@@ -25,36 +34,57 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spaces:
-    """The parts of the observation are flattened and joined in their order."""
+    """The observation space and the action space of a policy or an environment.
+
+    Attributes:
+        observation: The parts of the observation. A policy gets them flattened and joined in this order.
+        action: The action.
+        low: The lower bound on each value of the action.
+        high: The upper bound on each.
+    """
 
     observation: tuple[Part, ...]
     action: Part
-    low: np.ndarray  # (action.width,)
+    low: np.ndarray
     high: np.ndarray
 
     @classmethod
     def unbounded(cls, observation: tuple[Part, ...], action: Part) -> "Spaces":
+        """Return spaces whose action has no bounds."""
         return cls(observation, action, np.full(action.width, -np.inf), np.full(action.width, np.inf))
 
     @property
     def obs_width(self) -> int:
+        """The number of values in the flattened observation."""
         return sum(part.width for part in self.observation)
 
     @property
     def slices(self) -> dict[str | None, slice]:
-        ends = np.cumsum([part.width for part in self.observation]).tolist()
-        return {part.key: slice(end - part.width, end) for part, end in zip(self.observation, ends)}
+        """The columns of each part in the flattened observation, by the part's key."""
+        slices = {}
+        start = 0
+        for part in self.observation:
+            slices[part.key] = slice(start, start + part.width)
+            start += part.width
+        return slices
+
+    def describe_observation(self) -> str:
+        """Return the observation's parts in Gymnasium's words, such as `goal: Box(3,), state: Box(10,)`."""
+        return ", ".join(str(part) for part in self.observation)
 
     def difference(self, other: "Spaces") -> str | None:
-        """How these spaces differ from `other`, as `field: ...`."""
+        """Say how these spaces differ from `other`, as `field: difference`, or return None if they are the same."""
         if self.observation != other.observation:
-            own, theirs = (", ".join(map(str, spaces.observation)) for spaces in (self, other))
-            return f"observation_space: {own:.200} is not {theirs:.200}"
+            return f"observation_space: {self.describe_observation():.200} is not {other.describe_observation():.200}"
         if self.action != other.action:
             return f"action_space: {self.action} is not {other.action}"
-        same = np.isclose(self.low, other.low, rtol=1e-5) & np.isclose(self.high, other.high, rtol=1e-5)
-        if np.isfinite(other.low).any() and not same.all():
-            at = int(np.argmin(same))
-            own, theirs = (f"{spaces.low[at]:g} to {spaces.high[at]:g}" for spaces in (self, other))
-            return f"action_space: action {at} from {own} is not from {theirs}"
+        same_low = np.isclose(self.low, other.low, rtol=_BOUNDS_TOLERANCE)
+        same_high = np.isclose(self.high, other.high, rtol=_BOUNDS_TOLERANCE)
+        differing = np.flatnonzero(~(same_low & same_high))
+        if len(differing) and np.isfinite(other.low).any():
+            index = int(differing[0])
+            return f"action_space: action {index} from {self._bounds(index)} is not from {other._bounds(index)}"
         return None
+
+    def _bounds(self, index: int) -> str:
+        return f"{self.low[index]:g} to {self.high[index]:g}"

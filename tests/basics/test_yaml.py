@@ -9,7 +9,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(
 
 
 def read(tmp_path, content):
-    (path := tmp_path / "é config.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    path = tmp_path / "é config.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return read_yaml(path, "contract")
 
 

@@ -31,7 +31,8 @@ def deploy(slots, gains):
 
 
 def load(folder, data, naming=None):
-    (path := folder / "deploy.yaml").write_text(yaml.safe_dump(data, sort_keys=False))
+    path = folder / "deploy.yaml"
+    path.write_text(yaml.safe_dump(data, sort_keys=False))
     return load_contract(path, naming)
 
 

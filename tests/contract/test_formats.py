@@ -118,6 +118,7 @@ def test_an_archive_that_is_no_policy_gives_no_draft():
         gkjax.inspect(policy=SAMPLES / "sb3/ppo.zip")
 
 
+@pytest.mark.slow
 def test_the_anymal_from_its_metadata_alone_and_without_jax(data, tmp_path):
     policies = [str(data / name) for name in ("onnx_exports/anymal_c_mjlab/policy.onnx", "h1_rl_gym/motion.pt")]
     result = gkjax.inspect(policy=policies[0])
@@ -146,9 +147,11 @@ def test_the_anymal_from_its_metadata_alone_and_without_jax(data, tmp_path):
 def test_an_edit_is_written_in_the_files_own_format(tmp_path, name, changes):
     naming = Naming("h1") if "robot" in name else SCENE
     before = load_contract(CONFIGS / name, naming)
-    file = Rewriter(CONFIGS / name, naming)(before, wanted := override(before, changes))
+    wanted = override(before, changes)
+    file = Rewriter(CONFIGS / name, naming)(before, wanted)
     assert file.in_kind and file.after.splitlines()[0] == file.before.splitlines()[0] and file.after != file.before
-    (path := tmp_path / name).write_text(file.after)
+    path = tmp_path / name
+    path.write_text(file.after)
     assert differing(load_contract(path, naming), wanted) == []
 
 
@@ -156,8 +159,10 @@ def test_an_edit_is_written_in_the_files_own_format(tmp_path, name, changes):
 def test_an_edit_that_a_format_cannot_hold_gives_a_gkjax_contract(tmp_path, name):
     source = exported(tmp_path, MJLAB) if name.endswith("onnx") else CONFIGS / name
     before = load_contract(source, SCENE)
-    file = Rewriter(source, SCENE)(before, wanted := override(before, {"terms.base_ang_vel.delay_steps": 1}))
-    (path := tmp_path / "repaired.yaml").write_text(file.after)
+    wanted = override(before, {"terms.base_ang_vel.delay_steps": 1})
+    file = Rewriter(source, SCENE)(before, wanted)
+    path = tmp_path / "repaired.yaml"
+    path.write_text(file.after)
     assert not file.in_kind and load_contract(path, SCENE) == wanted
 
 
@@ -167,7 +172,8 @@ def test_a_policys_metadata_is_compared_with_the_config(tmp_path):
     fields |= {"default_pose": [0.3, 0, 0.3, 0, 0], "kp": [40, 5, 40, 0, 0], "kd": [1.5, 1.5, 1.7, 0.5, 0.5]}
     fields["terms"] = {"gyro": {"kind": "base_ang_vel"}, "joint_pos_rel": None, "velocity_commands": None}
     config.write_text(yaml.safe_dump(fields, sort_keys=False))
-    result = gkjax.inspect(config, policy=(policy := exported(tmp_path, MJLAB)))
+    policy = exported(tmp_path, MJLAB)
+    result = gkjax.inspect(config, policy=policy)
     contract = result.summary["contract"]
     assert contract["conflicts"] == {"kd": "right_hip is 1.7 here, and 1.537 in policy.onnx"}
     assert (contract["kd"]["right_hip"], contract["sources"]["kd"]) == (1.7, "conflicting")

@@ -5,7 +5,7 @@ import pytest
 import gkjax
 from gkjax import InvalidInput, Unsupported
 from gkjax.contract import Naming, Source, load_contract
-from gkjax.contract.formats.isaac_lab.joints import breadth_first
+from gkjax.contract.formats.isaac_lab_robot import breadth_first
 from gkjax.contract.naming import parents_of
 from gkjax.sim.scene import load_scene
 from tests.contract.samples import CART, CONFIGS, NAMED, ORDER
@@ -95,7 +95,8 @@ def test_the_g1_with_23_joints(data):
 
 
 def test_a_direct_workflow_file_gives_a_draft_that_can_be_finished(data, tmp_path):
-    result = gkjax.inspect(source := data / "isaac_lab/go2_direct_env.yaml", out=tmp_path)
+    source = data / "isaac_lab/go2_direct_env.yaml"
+    result = gkjax.inspect(source, out=tmp_path)
     assert (result.exit_code, list(result.summary["gaps"])) == (5, ["terms"])
     assert "holds no observation terms" in result.headline and "CONTRACT_INCOMPLETE" in codes(result)
     with pytest.raises(InvalidInput, match=r"holds no observation terms.*gkjax inspect writes a draft"):

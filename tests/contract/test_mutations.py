@@ -115,7 +115,8 @@ def test_mutated_metadata(metadata, tmp_path, seed=0):
 def test_a_file_as_people_save_it_reads_the_same(source, tmp_path):
     text = re.sub(r"\b0\.05\b", "5.e-2", re.sub(r"\b0\.25\b", "25e-2", source.read_text()))
     text = "\ufeff# réglages\n" + re.sub(r"(?m)(?<=[\d\]}])$", "\t# so\t", text)
-    (path := tmp_path / "ma config é.yaml").write_bytes(text.replace("\n", "\r\n").encode())
+    path = tmp_path / "ma config é.yaml"
+    path.write_bytes(text.replace("\n", "\r\n").encode())
     contract = load_contract(source, NAMED)
     assert load_contract(path, NAMED) == contract
     path.write_text(dump_contract(contract))

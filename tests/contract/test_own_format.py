@@ -23,12 +23,14 @@ terms:
 
 @pytest.fixture
 def short(tmp_path):
-    (path := tmp_path / "short.yaml").write_text(SHORT)
+    path = tmp_path / "short.yaml"
+    path.write_text(SHORT)
     return path
 
 
 def saved(contract, folder):
-    (path := folder / "saved.yaml").write_text(dump_contract(contract))
+    path = folder / "saved.yaml"
+    path.write_text(dump_contract(contract))
     return path
 
 

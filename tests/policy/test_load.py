@@ -69,9 +69,12 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 def test_real_exports_agree_with_onnxruntime(data):
-    gaps = {path: disagreement(load_policy(path)) for path in sorted(data.rglob("*.onnx"))}
-    assert gaps
+    exports = [path for path in sorted(data.rglob("*.onnx")) if path.parent.name != "cases"]
+    without_clips = [path for path in exports if b"time_step" not in path.read_bytes()]  # the input that plays a clip
+    gaps = {path: disagreement(load_policy(path)) for path in without_clips}
+    assert len(gaps) >= 9
     assert {path: gap for path, gap in gaps.items() if not gap < TOLERANCE} == {}
 
 
@@ -104,6 +107,7 @@ def test_lstm_remembers_until_reset(tmp_path):
     assert np.abs(actions[0] - actions[1]).max() > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [mlp, lstm])
 def test_gradient_matches_finite_differences(tmp_path, build):
     path = save(build(), tmp_path)
@@ -122,6 +126,7 @@ def test_products_ask_for_full_precision(tmp_path):
     assert all("HIGHEST" in line for line in products)
 
 
+@pytest.mark.slow
 def test_reference_runs_without_jax(tmp_path):
     code = (
         "import sys; from gkjax.policy.load import policy_widths;"

@@ -154,6 +154,7 @@ def test_a_wrong_conversion_is_refused(tmp_path, monkeypatch):
     assert "disagrees with onnxruntime on output actions" in refusal(save(mlp(), tmp_path), Unsupported)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(build=st.sampled_from([mlp, lstm]), seed=st.integers(0, 2**32))
 def test_a_mutated_file_loads_or_is_refused(tmp_path_factory, build, seed):

@@ -39,7 +39,8 @@ def test_actions_are_the_librarys(name):
 
 def test_statistics_as_yaml(tmp_path):
     policy, settings = load_sb3(FOLDER / "ppo.zip")
-    (path := tmp_path / "statistics.yaml").write_text("mean: [1, 0, 0]\nvar: [4, 1, 1e-2]\nclip_obs: 3\n")
+    path = tmp_path / "statistics.yaml"
+    path.write_text("mean: [1, 0, 0]\nvar: [4, 1, 1e-2]\nclip_obs: 3\n")
     ours = normalised(policy, path, settings.spaces).apply(policy.params, (), np.float32([2, 1, 1]))[1]
     np.testing.assert_allclose(ours, policy.apply(policy.params, (), np.float32([0.5, 1, 3]))[1], atol=1e-6)
     with pytest.raises(InvalidInput, match="does not fit the observation"):
@@ -70,6 +71,7 @@ def test_a_pickle_that_names_anything_else_is_refused_and_not_run(member, tmp_pa
     ],
 )
 def test_what_is_not_understood_is_refused(old, new, refusal, message, tmp_path):
-    (path := tmp_path / "p.zip").write_bytes(changed(FOLDER / "ppo_dict.zip", "data", lambda d: d.replace(old, new)))
+    path = tmp_path / "p.zip"
+    path.write_bytes(changed(FOLDER / "ppo_dict.zip", "data", lambda d: d.replace(old, new)))
     with pytest.raises(refusal, match=message):
         load_sb3(path)

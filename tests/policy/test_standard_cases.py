@@ -10,9 +10,9 @@ import pytest
 from onnx import numpy_helper
 
 from gkjax.policy.graph import build_graph
+from gkjax.policy.limits import OPERATORS, OPSETS
 from gkjax.policy.onnx_file import DTYPES
 from gkjax.policy.ops import OPS
-from gkjax.policy.supported import OPERATORS, OPSETS
 
 
 def arrays(values):
@@ -75,10 +75,12 @@ def check(case, actual, expected):
             np.testing.assert_array_equal(ours, theirs, err_msg=case.name)
 
 
+@pytest.mark.slow
 def test_every_operator_has_a_case(cases):
     assert [name for name in OPS if not cases[name]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(OPS))
 def test_operator_passes_its_cases(cases, name):
     graphs, inputs, expected = zip(*map(prepared, cases[name]))

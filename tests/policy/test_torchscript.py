@@ -59,6 +59,7 @@ def test_the_text_decides_and_not_the_class_name(tmp_path):
     assert np.abs(run_onnxruntime(path, VALUES["obs"]) - VALUES["mlp"]).max() > 1e-2
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.sampled_from(["lstm", "gru", "mixed"]), st.integers(0, 2**32))
 def test_a_mutated_archive_gives_a_model_or_a_refusal(tmp_path_factory, name, seed):

@@ -44,6 +44,7 @@ def test_a_field_with_no_place_in_a_deploy_file_gives_a_gkjax_contract(g1):
     assert yaml.safe_load(file.after)["history"]["order"] == "newest_first"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("robot", ["biped", "go2"])
 def test_an_edit_of_each_kind_reads_back(robot, request, tmp_path):
     files = BIPED if robot == "biped" else request.getfixturevalue(robot)
@@ -54,5 +55,6 @@ def test_an_edit_of_each_kind_reads_back(robot, request, tmp_path):
     assert len(kinds) > 15
     for child in kinds.values():
         wanted = override(original, child.overrides(original))
-        (path := tmp_path / "repaired.yaml").write_text(rewrite(original, wanted).after)
+        path = tmp_path / "repaired.yaml"
+        path.write_text(rewrite(original, wanted).after)
         assert differing(load_setup(files[0], path, files[2]).contract, wanted) == [], child.text

@@ -1,34 +1,82 @@
-"""What the readers of outside formats share."""
+"""What a config format consists of, and the helpers that the readers and writers share."""
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
+from gkjax.contract.draft import ContractDraft
+from gkjax.contract.model import Contract, Source
+from gkjax.contract.naming import Naming
 from gkjax.contract.terms import MAX_TERMS
 from gkjax.core.errors import InvalidInput
-from gkjax.core.schema import Range, Record
+from gkjax.core.names import repeated
+from gkjax.core.schema import WIDE, Count, NonNegative, Number, Range, Record
+
+ConfigReader = Callable[[dict[str, Any], object, Naming], ContractDraft]
+FieldWriter = Callable[[dict[str, Any], str, Contract, Contract], None]
+
+# Most formats take one number where every joint or column has the same.
+Numbers = list[Number] | Number
+Gains = list[NonNegative] | NonNegative
+Decimation = Annotated[Count, Field(ge=1, le=10_000)]  # physics steps in a policy step
 
 
-class Open(Record):
-    """A part of a file that holds much else."""
+@dataclass(frozen=True)
+class ConfigFormat:
+    """A kind of config that gkjax reads.
+
+    Attributes:
+        description: What to call a file of this format, in the list that a refusal gives.
+        recognises: `recognises(data)` says whether a file's plain data is in this format. It should look at few keys,
+            so that a file with a mistake in it still reaches the reader, which can name the mistake.
+        read: `read(data, origin, naming)` returns the draft that the data states. `origin` is the file's path.
+        write: `write(data, field, current, wanted)` changes the data in place. The data states the contract `current`,
+            and `field` should get its value in `wanted`. It leaves alone a field that the format has no place for.
+        derives_policy_order: Whether the reader takes the user's `set.joints` as the robot's order, and works out the
+            policy's order from it. Otherwise that key gives the policy's order itself.
+    """
+
+    description: str
+    recognises: Callable[[dict[str, Any]], bool]
+    read: ConfigReader
+    write: FieldWriter | None = None
+    derives_policy_order: bool = False
+
+
+@dataclass
+class DraftParts:
+    """What a reader has found so far. The attributes are the arguments of `draft_of`."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)
+
+
+class OpenRecord(Record):
+    """A record for a part of a file that also holds keys of no concern to gkjax."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class VelocityRanges(Open):
+class VelocityRanges(OpenRecord):
+    """The ranges of a velocity command, as Isaac Lab and Unitree's controller spell them."""
+
     lin_vel_x: Range
     lin_vel_y: Range
     ang_vel_z: Range
 
-    def plain(self) -> dict[str, Range]:
+    def as_field(self) -> dict[str, Range]:
+        """Return the ranges as a contract spells them."""
         return {"vx": self.lin_vel_x, "vy": self.lin_vel_y, "wz": self.ang_vel_z}
 
 
 def spread(value: Any, width: int, where: str) -> list[Any]:
-    """One value for each column, from a list of that length or from a lone value."""
+    """Return one value for each of `width` columns, from a list of that length or from one value for all."""
     if not isinstance(value, list):
         return [value] * width
     if len(value) != width:
@@ -37,25 +85,118 @@ def spread(value: Any, width: int, where: str) -> list[Any]:
 
 
 def distinct(items: list[Any], what: str, where: str) -> list[Any]:
-    if repeated := [item for item, count in Counter(items).items() if count > 1]:
-        raise InvalidInput(f"{where}: {what} {repeated[0]!s:.80} appears twice; list each {what} once")
+    """Return a list as it is, or refuse it if it holds an item twice. `what` says what an item is, such as "joint"."""
+    twice = repeated(items)
+    if twice:
+        raise InvalidInput(f"{where}: {what} {twice[0]!s:.80} appears twice; list each {what} once")
     return items
 
 
 def free_name(taken: Collection[str], *choices: str) -> str:
-    """A term's name in the contract: the first choice that is free, else the last with a number."""
+    """Return a name for a term: the first of the choices that is not taken, or else the last with a number added."""
     names = [choice.replace(".", "_") for choice in choices]
     numbered = (f"{names[-1]}_{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain(names, numbered) if name not in taken)
 
 
 def check_room(terms: Collection[str], where: str) -> None:
-    """Before one more term is added."""
+    """Refuse a file if one more term would take it over the limit."""
     if len(terms) >= MAX_TERMS:
         raise InvalidInput(f"{where}: over the limit of {MAX_TERMS} terms; use fewer")
 
 
-def unread(keys: Iterable[Any], known: Collection[str]) -> list[str]:
-    """A note of the keys that a fork has added, since only its code says what they do."""
-    others = ", ".join(str(key) for key in keys if key not in known)
-    return [f"gkjax does not know, and has not applied: {others:.300}"] if others else []
+def unknown_key_notes(keys: Iterable[Any], known: Collection[str]) -> list[str]:
+    """Return a note that lists the keys which a fork has added, or no note. Only the fork's code says what they do."""
+    unknown = ", ".join(str(key) for key in keys if key not in known)
+    return [f"gkjax does not know, and has not applied: {unknown:.300}"] if unknown else []
+
+
+class ActionTerm(NamedTuple):
+    """One of the actions that Isaac Lab and Unitree's controller lay side by side. Each list is by its own joints."""
+
+    where: str  # the file and the key, for a refusal
+    joints: Sequence[str]
+    scale: Sequence[float]
+    offset: Sequence[float]
+    clip: Sequence[Sequence[float] | None] | None
+    is_velocity: bool
+
+
+def join_actions(terms: Sequence[ActionTerm], joints: Sequence[str], pose: Sequence[float]) -> dict[str, Any]:
+    """Return the contract's `action` for action terms side by side. A joint that none moves is held at its `pose`."""
+    scale = dict.fromkeys(joints, terms[0].scale[0])
+    offset = dict(zip(joints, pose))
+    clip: dict[str, Sequence[float]] = dict.fromkeys(joints, (-WIDE, WIDE))
+    is_clipped = False
+    moved: list[str] = []
+    velocity_joints: list[str] = []
+    for term in terms:
+        for joint in term.joints:
+            if joint in moved:
+                raise InvalidInput(f"{term.where}: {joint} gets two actions; give each joint one")
+            moved.append(joint)
+        scale.update(zip(term.joints, term.scale))
+        offset.update(zip(term.joints, term.offset))
+        for joint, bounds in zip(term.joints, term.clip or ()):
+            if bounds:
+                clip[joint] = bounds
+                is_clipped = True
+        if term.is_velocity:
+            velocity_joints += term.joints
+    return {
+        "scale": list(scale.values()),
+        "offset": list(offset.values()),
+        "clip": list(clip.values()) if is_clipped else None,
+        "relative": False,
+        "joints": None if moved == list(joints) else moved,
+        "velocity_joints": velocity_joints or None,
+    }
+
+
+def _most_common(values: Sequence[Any]) -> Any:
+    """Return the value that occurs most often. A value may be a list, so they are counted by their text."""
+    counts = Counter(map(repr, values))
+    return max(values, key=lambda value: counts[repr(value)])
+
+
+def _by_pattern(written: dict[Any, Any], values: dict[str, Any]) -> dict[Any, Any]:
+    """Change a mapping by wildcard patterns so that it gives each joint its value in `values`.
+
+    A pattern keeps its value while any of its joints has it, and otherwise takes the one that most of them have. The
+    joints that are left over are added by name.
+    """
+    pattern_of_joint = {}
+    for pattern in written:  # later patterns win
+        for joint in values:
+            if pattern == joint or fnmatchcase(joint, str(pattern)):
+                pattern_of_joint[joint] = pattern
+
+    mapping = dict(written)
+    for pattern, old_value in written.items():
+        governed = [value for joint, value in values.items() if pattern_of_joint.get(joint) == pattern]
+        if governed and old_value not in governed:
+            mapping[pattern] = _most_common(governed)
+    for joint, value in values.items():
+        if joint not in pattern_of_joint or mapping[pattern_of_joint[joint]] != value:
+            mapping.pop(joint, None)  # so that it comes last, and wins
+            mapping[joint] = value
+    return mapping
+
+
+def in_written_form(written: Any, values: Any, joints: tuple[str, ...] | None = None) -> Any:
+    """Return new values for a field in the form that its author chose: one number, a list, or a mapping by pattern.
+
+    Args:
+        written: What the file holds for the field now.
+        values: The new value for each column.
+        joints: The joint of each column. Give it only if the format takes a mapping by joint name here.
+    """
+    if values is None or (isinstance(written, list) and len(written) == len(values)):
+        return values
+    if isinstance(written, dict) and joints:
+        return _by_pattern(written, dict(zip(joints, values)))
+    if len(set(map(repr, values))) == 1:
+        return values[0]
+    if joints:
+        return _by_pattern({"*": _most_common(values)}, dict(zip(joints, values)))
+    return values

@@ -1,29 +1,44 @@
-"""The text entries of a policy file, and what to make of one whose entries are in no known format."""
+"""The text entries that an ONNX file can carry, and the draft of a policy whose entries are in no known format."""
 
 import zipfile
 from pathlib import Path
 from typing import Any
 
 from gkjax.contract.draft import ContractDraft, blank_draft
+from gkjax.contract.formats.common import ConfigFormat
 from gkjax.contract.model import Source
 from gkjax.contract.naming import Naming
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import MAX_POLICY_BYTES, PathLike, existing_file, read_bytes
 
-MAX_ENTRY = 2**16  # characters
-_ONNX, _ZIP = b"\x08", b"PK\x03\x04"  # an ONNX file opens with its IR version; neither is allowed in YAML
+MAX_ENTRY_CHARACTERS = 2**16
+
+# How each kind of policy file begins. YAML allows neither.
+_ONNX_START = b"\x08"  # the tag of the IR version
+_ZIP_START = b"PK\x03\x04"
 
 
 def read_metadata(path: PathLike, what: str) -> dict[str, str] | None:
-    """None for a file that is no policy. A TorchScript archive has no entries."""
+    """Return the metadata of a policy file, or None if the file is not a policy. TorchScript has no entries.
+
+    Args:
+        path: The file.
+        what: The key that named it, for a refusal.
+    """
     try:
         with existing_file(path, what, MAX_POLICY_BYTES).open("rb") as stream:
-            start = stream.read(len(_ZIP))
-            members = zipfile.ZipFile(stream).namelist() if start == _ZIP else []
+            start = stream.read(len(_ZIP_START))
+            members = zipfile.ZipFile(stream).namelist() if start == _ZIP_START else []
     except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError):
-        return None  # whoever reads it next says why
-    if not start.startswith(_ONNX):
-        return {} if any(name.endswith("/constants.pkl") for name in members) else None
+        return None  # whoever reads the file next says what is wrong with it
+    if start.startswith(_ONNX_START):
+        return _onnx_entries(path, what)
+    is_torchscript = any(name.endswith("/constants.pkl") for name in members)
+    return {} if is_torchscript else None
+
+
+def _onnx_entries(path: PathLike, what: str) -> dict[str, str]:
+    # Imported here so that reading a YAML config does not pay for ONNX.
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
@@ -33,20 +48,30 @@ def read_metadata(path: PathLike, what: str) -> dict[str, str] | None:
         raise InvalidInput(f"{Path(path)}: not an ONNX model, or a truncated one; copy or export it again") from None
     entries: dict[str, str] = {}
     for entry in model.metadata_props:
-        is_text = isinstance(entry.key, str) and isinstance(entry.value, str)  # bytes, where they are not UTF-8
-        if is_text and entries.setdefault(entry.key, entry.value) != entry.value:
+        if not isinstance(entry.key, str) or not isinstance(entry.value, str):  # it is bytes where it is not UTF-8
+            continue
+        if entries.get(entry.key, entry.value) != entry.value:
             raise InvalidInput(f"{path}: metadata {entry.key:.80}: given twice; export the policy again")
+        entries[entry.key] = entry.value
     return entries
 
 
-def entry(data: dict[str, str], key: str, origin: object) -> str:
-    if len(data[key]) > MAX_ENTRY:
-        raise InvalidInput(f"{origin}: {key}: over the limit of {MAX_ENTRY} characters; export the policy again")
-    return data[key]
+def entry_text(entries: dict[str, str], key: str, origin: object) -> str:
+    """Return the text of one entry, or refuse it if it is too long to parse."""
+    if len(entries[key]) > MAX_ENTRY_CHARACTERS:
+        raise InvalidInput(
+            f"{origin}: {key}: over the limit of {MAX_ENTRY_CHARACTERS} characters; export the policy again"
+        )
+    return entries[key]
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
+def _read(entries: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
+    """Everything is a gap, except for the joints where the user or a scene names them."""
     joints = list(naming.order or naming.joints)
+    fields = {"joints": joints} if joints else {}
     source = naming.order_source if naming.order else Source.INFERRED
     why = "the policy holds no metadata that gkjax reads, so they are in its training code"
-    return blank_draft(origin, why, {"joints": joints} if joints else {}, {"joints": source})
+    return blank_draft(origin, why, fields, {"joints": source})
+
+
+FORMAT = ConfigFormat("a policy with no metadata", lambda _: True, _read)

@@ -1,46 +1,70 @@
-"""Unitree's deploy.yaml. Gains are listed by SDK slot, and everything else in the policy's order."""
+"""Unitree's deploy.yaml, which unitree_rl_lab and unitree_rl_mjlab export for Unitree's C++ controller.
 
-from collections.abc import Iterator
+The file holds no joint names. `joint_ids_map` gives the SDK slot of each of the policy's joints. The gains are listed
+by SDK slot, and everything else is in the policy's order. `observations` holds either terms, or named groups of terms
+with one group for each input of the policy. Two switches may sit among the terms.
+"""
+
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from gkjax.contract.build import assign
+from gkjax.contract.compare import by_joint, field_values
 from gkjax.contract.draft import ContractDraft, draft_of
-from gkjax.contract.formats.actions import ActionTerm, joined
-from gkjax.contract.formats.common import Open, VelocityRanges, check_room, distinct, free_name, spread
-from gkjax.contract.model import MAX_JOINTS, MAX_STEPS_BACK, TERM_WIDTHS, Period
+from gkjax.contract.edit import TERM_ORDER
+from gkjax.contract.formats.common import (
+    ActionTerm,
+    ConfigFormat,
+    DraftParts,
+    Gains,
+    Numbers,
+    OpenRecord,
+    VelocityRanges,
+    check_room,
+    distinct,
+    free_name,
+    join_actions,
+    spread,
+)
+from gkjax.contract.model import Contract, Period, split_term_path
 from gkjax.contract.naming import Naming, slot_names
-from gkjax.contract.terms import JOINT_KINDS
+from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, TERM_WIDTHS, Steps
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
-from gkjax.core.schema import Bounds, Count, NonNegative, Number, Record, validate
+from gkjax.core.schema import Bounds, Count, Record, validate
 
-_KINDS = {kind: kind for kind in (*TERM_WIDTHS, "joint_pos")}
-_KINDS |= {"keyboard_velocity_commands": "velocity_commands", "joint_vel": "joint_vel_rel"}
+_KIND_BY_KEY = {
+    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos")},
+    "keyboard_velocity_commands": "velocity_commands",
+    "joint_vel": "joint_vel_rel",
+}
 _SWITCHES = ("use_gym_history", "scale_first")
-_TERM_KEYS = {"scale", "history_length", "clip", "params"}
-_ACTIONS = ("JointPositionAction", "JointVelocityAction")
+_ACTION_KEYS = ("JointPositionAction", "JointVelocityAction")
+_GAIN_KEYS = {"kp": "stiffness", "kd": "damping"}
+
+_Keys = tuple[str, ...]  # the keys that lead from the top of the file to a place in it
 
 
-class _Command(Open):
+class _Command(OpenRecord):
     ranges: VelocityRanges
 
 
 class _Action(Record):
-    scale: list[Number] | Number | None
-    offset: list[Number] | Number | None
+    scale: Numbers | None
+    offset: Numbers | None
     clip: list[Bounds] | Bounds | None = None
-    joint_names: Any = None
+    joint_names: Any = None  # the controller does not read it
     joint_ids: Any = None
 
 
 class _Term(Record):
-    scale: list[Number] | Number | None
-    history_length: Annotated[Count, Field(le=MAX_STEPS_BACK)]
+    scale: Numbers | None
+    history_length: Steps
     clip: Bounds | None = None
     params: dict[str, Any] | None = None
 
 
-class _Switches(Open):
+class _Switches(OpenRecord):
     use_gym_history: bool | None = None
     scale_first: bool | None = None
 
@@ -48,9 +72,9 @@ class _Switches(Open):
 class _Deploy(Record):
     joint_ids_map: Annotated[list[Count], Field(min_length=1, max_length=MAX_JOINTS)]
     step_dt: Period
-    stiffness: list[NonNegative] | NonNegative
-    damping: list[NonNegative] | NonNegative
-    default_joint_pos: list[Number] | Number
+    stiffness: Gains
+    damping: Gains
+    default_joint_pos: Numbers
     commands: dict[str, _Command] | None = None
     actions: Annotated[dict[str, _Action], Field(min_length=1)]
     observations: Annotated[dict[str, Any], Field(min_length=1)]
@@ -58,40 +82,50 @@ class _Deploy(Record):
     scale_first: bool = False
 
 
-def recognises(data: dict[str, Any]) -> bool:
+def _recognises(data: dict[str, Any]) -> bool:
     return "joint_ids_map" in data or {"stiffness", "step_dt"} <= data.keys()
 
 
-def _entries(section: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
-    return ((key, value) for key, value in section.items() if key not in _SWITCHES)
-
-
-def _is_group(entry: Any) -> bool:
-    return isinstance(entry, dict) and not entry.keys() & _TERM_KEYS and any(_entries(entry))
-
-
-def term_paths(data: dict[str, Any], origin: object = "contract") -> dict[str, tuple[str, ...]]:
-    """For each of the contract's terms, the keys that lead to it in the document."""
-    paths: dict[str, tuple[str, ...]] = {}
-    for key, entry in _entries(data["observations"]):
-        for *group, name in [(key, name) for name, _ in _entries(entry)] if _is_group(entry) else [(key,)]:
-            check_room(paths, f"{origin}: observations")
-            own = free_name(paths, _KINDS.get(name, str(name)), "_".join(map(str, (*group, name))))
-            paths[own] = ("observations", *group, name)
-    return paths
-
-
-def section_at(data: Any, keys: tuple[str, ...]) -> Any:
+def _section_at(data: Any, keys: _Keys) -> Any:
     for key in keys:
         data = data[key]
     return data
 
 
-def _where(origin: object, path: tuple[str, ...]) -> str:
-    return f"{origin}: {'.'.join(map(str, path))}"
+def _dotted(keys: _Keys) -> str:
+    return ".".join(map(str, keys))
 
 
-def _by_slot(gains: list[float] | float, slots: list[int], where: str) -> list[float] | float:
+def _keys_without_switches(section: dict[Any, Any]) -> list[Any]:
+    return [key for key in section if key not in _SWITCHES]
+
+
+def _is_group(entry: Any) -> bool:
+    """A group holds terms, and none of the keys of a term itself."""
+    if not isinstance(entry, dict) or entry.keys() & _Term.model_fields.keys():
+        return False
+    return len(_keys_without_switches(entry)) > 0
+
+
+def _term_places(data: dict[str, Any], origin: object = "contract") -> dict[str, _Keys]:
+    """Return the keys that lead to each term in the file, by the term's name in the contract."""
+    observations = data["observations"]
+    found: list[_Keys] = []
+    for key in _keys_without_switches(observations):
+        if _is_group(observations[key]):
+            found += [(key, inner) for inner in _keys_without_switches(observations[key])]
+        else:
+            found.append((key,))
+
+    places: dict[str, _Keys] = {}
+    for keys in found:
+        check_room(places, f"{origin}: observations")
+        name = free_name(places, _KIND_BY_KEY.get(keys[-1], str(keys[-1])), "_".join(map(str, keys)))
+        places[name] = ("observations", *keys)
+    return places
+
+
+def _gains_in_policy_order(gains: list[float] | float, slots: list[int], where: str) -> list[float] | float:
     if not isinstance(gains, list):
         return gains
     if max(slots) >= len(gains):
@@ -101,96 +135,235 @@ def _by_slot(gains: list[float] | float, slots: list[int], where: str) -> list[f
     return [gains[slot] for slot in slots]
 
 
-def picked(ids: Any, joints: list[str], where: str) -> list[str]:
-    """The joints that `joint_ids` picks. It counts in the policy's order, and not in SDK slots."""
+def _picked_joints(ids: Any, joints: list[str], where: str) -> list[str]:
+    """Return the joints that a `joint_ids` picks. It counts in the policy's order, and not in SDK slots."""
     if ids is None or ids == slice(None):
         return joints
-    if not (isinstance(ids, list) and ids and all(type(i) is int and 0 <= i < len(joints) for i in ids)):
+    is_list = isinstance(ids, list) and len(ids) > 0
+    if not is_list or not all(type(index) is int and 0 <= index < len(joints) for index in ids):
         raise InvalidInput(f"{where}: should be null, or list places from 0 to {len(joints) - 1} in joint_ids_map")
-    return [joints[i] for i in distinct(ids, "place", where)]
+    return [joints[index] for index in distinct(ids, "place", where)]
 
 
-def _action(name: str, action: _Action, joints: list[str], origin: object) -> ActionTerm:
-    where = f"{origin}: actions.{name}"
-    if name not in _ACTIONS:
-        raise Unsupported(f"{where}: gkjax has no such action; {suggest(name, _ACTIONS)}")
-    count = len(own := picked(action.joint_ids, joints, f"{where}.joint_ids"))
-    scale = spread(1.0 if action.scale is None else action.scale, count, f"{where}.scale")
-    offset = spread(0.0 if action.offset is None else action.offset, count, f"{where}.offset")
-    clip = spread(action.clip, count, f"{where}.clip") if action.clip else None
-    return ActionTerm(where, own, scale, offset, clip, name == "JointVelocityAction")
+def _action_term(key: str, action: _Action, joints: list[str], origin: object) -> ActionTerm:
+    where = f"{origin}: actions.{key}"
+    if key not in _ACTION_KEYS:
+        raise Unsupported(f"{where}: gkjax has no such action; {suggest(key, _ACTION_KEYS)}")
+    moved = _picked_joints(action.joint_ids, joints, f"{where}.joint_ids")
+    return ActionTerm(
+        where=where,
+        joints=moved,
+        scale=spread(1.0 if action.scale is None else action.scale, len(moved), f"{where}.scale"),
+        offset=spread(0.0 if action.offset is None else action.offset, len(moved), f"{where}.offset"),
+        clip=spread(action.clip, len(moved), f"{where}.clip") if action.clip else None,
+        is_velocity=key == "JointVelocityAction",
+    )
 
 
-def _parameters(kind: str, params: dict[str, Any], joints: list[str], where: str) -> dict[str, Any]:
-    own = "period" if kind == "gait_phase" else "asset_cfg" if kind in JOINT_KINDS else ""
-    if others := params.keys() - {"command_name", own}:
-        raise Unsupported(f"{where}.{min(others)}: this parameter is not supported; write a gkjax contract")
-    if own != "asset_cfg" or (asset := params.get(own)) is None:
-        return {"period": params["period"]} if "period" in params else {}
+def _fields_from_params(kind: str, params: dict[str, Any], joints: list[str], where: str) -> dict[str, Any]:
+    """Return the fields of a term that its `params` state: a clock's period, or the joints of a joint term."""
+    known = {"command_name"}
+    if kind == "gait_phase":
+        known.add("period")
+    if kind in JOINT_KINDS:
+        known.add("asset_cfg")
+    unknown = params.keys() - known
+    if unknown:
+        raise Unsupported(f"{where}.{min(unknown)}: this parameter is not supported; write a gkjax contract")
+
+    if "period" in params:
+        return {"period": params["period"]}
+    asset = params.get("asset_cfg")
+    if asset is None:
+        return {}
     if not isinstance(asset, dict):
         raise InvalidInput(f"{where}.asset_cfg: should be a mapping that holds joint_ids")
-    subset = picked(asset.get("joint_ids"), joints, f"{where}.asset_cfg.joint_ids")
+    subset = _picked_joints(asset.get("joint_ids"), joints, f"{where}.asset_cfg.joint_ids")
     return {"joints": None if subset == joints else subset}
 
 
-def _term(entry: Any, name: str, joints: list[str], actions: int, where: str) -> dict[str, Any]:
+def _term(entry: Any, kind: str | None, joints: list[str], action_width: int, where: str) -> dict[str, Any]:
+    """Return the fields of one term. Of a term of unknown kind, only the scale, the clip and the history are read."""
     term = validate(_Term, entry, where, ".")
-    plain: dict[str, Any] = {"scale": 1.0 if term.scale is None else term.scale, "clip": term.clip}
-    plain["history"] = max(term.history_length, 1)  # Isaac Lab writes 0 for no history
-    if kind := _KINDS.get(name):
-        plain |= {"kind": kind, **_parameters(kind, term.params or {}, joints, f"{where}.params")}
-        width = actions if kind == "last_action" else TERM_WIDTHS.get(kind) or len(plain.get("joints") or joints)
-        spread(plain["scale"], width, f"{where}.scale")
-    return plain
+    fields: dict[str, Any] = {
+        "scale": 1.0 if term.scale is None else term.scale,
+        "clip": term.clip,
+        "history": max(term.history_length, 1),  # Isaac Lab writes 0 for no history
+    }
+    if kind is None:
+        return fields
+    fields["kind"] = kind
+    fields |= _fields_from_params(kind, term.params or {}, joints, f"{where}.params")
+    width = action_width if kind == "last_action" else TERM_WIDTHS.get(kind) or len(fields.get("joints") or joints)
+    spread(fields["scale"], width, f"{where}.scale")  # so that a refusal names the file's own key
+    return fields
 
 
-def _switch(data: dict[str, Any], key: str, paths: list[tuple[str, ...]], origin: object) -> bool:
-    """Its value for these terms: from their group, else from the section above."""
+def _switch_for_term(data: dict[str, Any], switch: str, place: _Keys, origin: object) -> bool:
+    """Return a switch's value for one term: from the term's group, or else from the nearest section above that."""
+    stated = []
+    for depth in reversed(range(len(place))):
+        section = place[:depth]
+        switches = validate(_Switches, _section_at(data, section), f"{origin}: {_dotted(section)}", ".")
+        stated.append(getattr(switches, switch))
+    return next((value for value in stated if value is not None), False)
 
-    def nearest(path: tuple[str, ...]) -> bool:
-        above = [path[:depth] for depth in reversed(range(len(path)))]
-        given = [getattr(validate(_Switches, section_at(data, keys), _where(origin, keys), "."), key) for keys in above]
-        return next((value for value in given if value is not None), False)
 
-    if len(values := set(map(nearest, paths))) > 1:
+def _switch(data: dict[str, Any], switch: str, places: list[_Keys], origin: object) -> bool:
+    """Return a switch's value for the terms at these places, which must all have the same."""
+    values = {_switch_for_term(data, switch, place, origin) for place in places}
+    if len(values) > 1:
         raise Unsupported(
-            f"{origin}: observations: the groups differ in {key}, and a contract has one; make them agree"
+            f"{origin}: observations: the groups differ in {switch}, and a contract has one; make them agree"
         )
     return values.pop()
 
 
-def _observations(data: dict[str, Any], joints: list[str], actions: int, origin: object) -> tuple[Any, dict[str, str]]:
-    """The contract's fields, and the terms that gkjax does not know."""
-    paths, terms, gaps = term_paths(data, origin), {}, {}
-    if len({len(path) for path in paths.values()}) != 1:
+def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -> None:
+    joints = parts.fields["joints"]
+    action_width = len(parts.fields["action"]["joints"] or joints)
+    places = _term_places(data, origin)
+    if len({len(place) for place in places.values()}) != 1:
         raise InvalidInput(f"{origin}: observations: should hold either terms or groups of terms")
-    grouped = len({path[:-1] for path in paths.values()}) > 1
-    for name, path in paths.items():
-        terms[name] = _term(section_at(data, path), path[-1], joints, actions, _where(origin, path))
-        terms[name] |= {"group": path[1]} if grouped else {}
-        if path[-1] not in _KINDS:
-            hint = suggest(str(path[-1]), _KINDS)
-            gaps[f"terms.{name}"] = f"{'.'.join(map(str, path))}: gkjax has no such term ({hint})"
+    has_several_groups = len({place[:-1] for place in places.values()}) > 1
 
-    def where_it_acts(key: str, acts: Any) -> bool:
-        return _switch(data, key, [paths[name] for name in terms if acts(terms[name])] or [*paths.values()][:1], origin)
+    terms = {}
+    for name, place in places.items():
+        kind = _KIND_BY_KEY.get(place[-1])
+        terms[name] = _term(_section_at(data, place), kind, joints, action_width, f"{origin}: {_dotted(place)}")
+        if has_several_groups:
+            terms[name]["group"] = place[1]
+        if kind is None:
+            hint = suggest(str(place[-1]), _KIND_BY_KEY)
+            parts.gaps[f"terms.{name}"] = f"{_dotted(place)}: gkjax has no such term ({hint})"
 
-    layout = "frame_major" if where_it_acts("use_gym_history", lambda term: term["history"] > 1) else "term_major"
-    history = {"layout": layout, "order": "oldest_first", "fill": "repeat_first"}
-    return {"terms": terms, "history": history, "scale_first": where_it_acts("scale_first", lambda t: t["clip"])}, gaps
+    # A switch counts at the terms on which it has an effect, or at the first term if it has none.
+    first = list(places.values())[:1]
+    with_history = [places[name] for name, term in terms.items() if term["history"] > 1]
+    with_clip = [places[name] for name, term in terms.items() if term["clip"]]
+    is_frame_major = _switch(data, "use_gym_history", with_history or first, origin)
+    parts.fields["terms"] = terms
+    parts.fields["history"] = {
+        "layout": "frame_major" if is_frame_major else "term_major",
+        "order": "oldest_first",
+        "fill": "repeat_first",
+    }
+    parts.fields["scale_first"] = _switch(data, "scale_first", with_clip or first, origin)
 
 
-def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
+def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     deploy = validate(_Deploy, data, origin)
     slots = distinct(deploy.joint_ids_map, "slot", f"{origin}: joint_ids_map")
     if isinstance(deploy.stiffness, list):
         spread(deploy.damping, len(deploy.stiffness), f"{origin}: damping (against stiffness)")
-    kp, kd = (_by_slot(getattr(deploy, key), slots, f"{origin}: {key}") for key in ("stiffness", "damping"))
+    kp = _gains_in_policy_order(deploy.stiffness, slots, f"{origin}: stiffness")
+    kd = _gains_in_policy_order(deploy.damping, slots, f"{origin}: damping")
     pose = spread(deploy.default_joint_pos, len(slots), f"{origin}: default_joint_pos")
     joints, source = slot_names(slots, f"{origin}: joint_ids_map", naming)
-    action = joined([_action(name, term, joints, origin) for name, term in deploy.actions.items()], joints, pose)
-    plain, gaps = _observations(data, joints, len(action["joints"] or joints), origin)
-    plain |= {"joints": joints, "policy_dt": deploy.step_dt, "default_pose": pose, "kp": kp, "kd": kd, "action": action}
-    if command := (deploy.commands or {}).get("base_velocity"):
-        plain["commands"] = {"limits": command.ranges.plain()}
-    return draft_of(plain, origin, {"joints": source}, gaps)
+    actions = [_action_term(key, action, joints, origin) for key, action in deploy.actions.items()]
+
+    parts = DraftParts(sources={"joints": source})
+    parts.fields = {
+        "joints": joints,
+        "policy_dt": deploy.step_dt,
+        "default_pose": pose,
+        "kp": kp,
+        "kd": kd,
+        "action": join_actions(actions, joints, pose),
+    }
+    _add_observations(parts, data, origin)
+    command = (deploy.commands or {}).get("base_velocity")
+    if command:
+        parts.fields["commands"] = {"limits": command.ranges.as_field()}
+    return draft_of(parts.fields, origin, parts.sources, parts.gaps)
+
+
+def _write_gains(data: dict[str, Any], field: str, current: Contract, wanted: Contract) -> None:
+    """Write gains by SDK slot. A slot that the policy does not drive keeps its value."""
+    key = _GAIN_KEYS[field]
+    if isinstance(data[key], list):
+        gains = list(data[key])
+    else:
+        lengths = [len(data[other]) for other in _GAIN_KEYS.values() if isinstance(data[other], list)]
+        gains = [data[key]] * (lengths[0] if lengths else max(data["joint_ids_map"]) + 1)
+    slot_of_joint = dict(zip(current.joints, data["joint_ids_map"]))
+    for joint, value in by_joint(wanted, field).items():
+        gains[slot_of_joint[joint]] = value
+    data[key] = gains
+
+
+def _write_actions(data: dict[str, Any], key: str, wanted: Contract) -> None:
+    """Write one of the action's fields into each action term, which keeps its share of the policy's outputs."""
+    values = field_values(wanted)[f"action.{key}"]
+    start = 0
+    for action in data["actions"].values():
+        width = len(_picked_joints(action.get("joint_ids"), list(wanted.joints), "joint_ids"))
+        moved = wanted.action_joints[start : start + width]
+        start += width
+        if key == "joints":
+            action["joint_ids"] = None if moved == wanted.joints else [wanted.joints.index(joint) for joint in moved]
+        elif key == "clip":
+            action["clip"] = [list(values[joint]) for joint in moved] if values else None
+        else:
+            action[key] = [values[joint] for joint in moved]
+
+
+def _write_term(data: dict[str, Any], name: str, key: str, wanted: Contract) -> None:
+    entry = _section_at(data, _term_places(data)[name])
+    term = wanted.terms[name]
+    columns = wanted.term_joints(name)
+    if key in ("scale", "clip"):
+        entry[key] = term.model_dump(mode="json")[key]
+    elif key == "history":
+        entry["history_length"] = term.history
+    elif key == "joints" and columns:
+        assign(entry, "params.asset_cfg.joint_ids", [wanted.joints.index(joint) for joint in columns])
+    elif key == "period":
+        assign(entry, "params.period", term.period)
+
+
+def _write_term_order(data: dict[str, Any], wanted: Contract) -> None:
+    """Reorder the terms within each group. A switch among them keeps its place."""
+    places = _term_places(data)
+    for group in {place[:-1] for place in places.values()}:
+        section = _section_at(data, group)
+        term_keys = [places[name][-1] for name in wanted.terms if places[name][:-1] == group]
+        in_new_order = iter(term_keys)
+        keys = [next(in_new_order) if key in term_keys else key for key in section]
+        _section_at(data, group[:-1])[group[-1]] = {key: section[key] for key in keys}
+
+
+def _write_switch(data: dict[str, Any], switch: str, value: bool) -> None:
+    """Set a switch for every group, in the place where the file states it, or else in the group itself."""
+    for group in {place[:-1] for place in _term_places(data).values()}:
+        section = _section_at(data, group)
+        stating = [candidate for candidate in (section, data["observations"], data) if switch in candidate]
+        target = stating[0] if stating else section
+        target[switch] = value
+
+
+def _write(data: dict[str, Any], field: str, current: Contract, wanted: Contract) -> None:
+    """Only keys that Unitree's controller reads are written."""
+    term, key = split_term_path(field)
+    if field == "joints":
+        slot_of_joint = dict(zip(current.joints, data["joint_ids_map"]))
+        data["joint_ids_map"] = [slot_of_joint[joint] for joint in wanted.joints]
+    elif field in _GAIN_KEYS:
+        _write_gains(data, field, current, wanted)
+    elif field == "default_pose":
+        data["default_joint_pos"] = list(wanted.default_pose)
+    elif field == "policy_dt":
+        data["step_dt"] = wanted.policy_dt
+    elif field in ("action.scale", "action.offset", "action.clip", "action.joints"):
+        _write_actions(data, key, wanted)
+    elif term is not None:
+        _write_term(data, term, key, wanted)
+    elif field == TERM_ORDER:
+        _write_term_order(data, wanted)
+    elif field == "history.layout":
+        _write_switch(data, "use_gym_history", wanted.history.layout == "frame_major")
+    elif field == "scale_first":
+        _write_switch(data, "scale_first", wanted.scale_first)
+
+
+FORMAT = ConfigFormat("a Unitree deploy.yaml", _recognises, _read, _write)

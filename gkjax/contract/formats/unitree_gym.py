@@ -1,22 +1,39 @@
-"""unitree_rl_gym's configs: one for MuJoCo, in the scene's joint order, and one for the robot, with SDK slots.
+"""unitree_rl_gym's two kinds of config.
 
-The observation's layout and its clock are in that project's scripts, and the file gives only their scales.
+The one for MuJoCo lists the joints in the order of its scene. The one for the robot lists SDK slots, and also holds the
+arms and the waist at fixed targets. The observation's layout and its clock are in that project's scripts, so the file
+gives only their scales, and only numbers can be written back.
 """
 
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from gkjax.contract.compare import by_joint
 from gkjax.contract.draft import ContractDraft, draft_of
-from gkjax.contract.formats.common import Open, distinct, spread, unread
-from gkjax.contract.model import MAX_JOINTS, Period, Source
+from gkjax.contract.formats.common import (
+    ConfigFormat,
+    Decimation,
+    DraftParts,
+    Gains,
+    Numbers,
+    OpenRecord,
+    distinct,
+    in_written_form,
+    spread,
+    unknown_key_notes,
+)
+from gkjax.contract.model import MAX_POLICY_DT_S, Contract, Period, Source, split_term_path
 from gkjax.contract.naming import Naming, scene_order_names, slot_names
+from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, TERM_WIDTHS
 from gkjax.core import names
 from gkjax.core.errors import InvalidInput
-from gkjax.core.schema import Count, NonNegative, Number, validate
+from gkjax.core.schema import Count, validate
 
-CLOCK_PERIOD = 0.8
-# The observation from left to right, with the key that holds each term's scale.
+CLOCK_PERIOD_S = 0.8
+_CLOCK_WIDTH = 2
+
+# The terms from left to right, each with the key that holds its scale. The clock follows them.
 SCALES = {
     "base_ang_vel": "ang_vel_scale",
     "projected_gravity": None,
@@ -25,108 +42,172 @@ SCALES = {
     "joint_vel_rel": "dof_vel_scale",
     "last_action": None,
 }
-LISTS = {"kp": ("kps", "arm_waist_kps"), "kd": ("kds", "arm_waist_kds")}
-LISTS |= {"default_pose": ("default_angles", "arm_waist_target")}
-_OF_THE_SCRIPT = ("policy_path", "xml_path", "simulation_duration", "cmd_init", "weak_motor")
-_OF_THE_ROBOT = ("msg_type", "imu_type", "lowcmd_topic", "lowstate_topic")  # a torso's IMU is turned into the pelvis's
+# For each per-joint field, the key of its list for the legs, and that of its list for the arms and the waist.
+LISTS = {
+    "kp": ("kps", "arm_waist_kps"),
+    "kd": ("kds", "arm_waist_kds"),
+    "default_pose": ("default_angles", "arm_waist_target"),
+}
+# These keys have no bearing on the contract. Where the IMU is in the torso, the script converts it to the pelvis.
+_HARMLESS_KEYS = (
+    *("policy_path", "xml_path", "simulation_duration", "cmd_init", "weak_motor"),
+    *("msg_type", "imu_type", "lowcmd_topic", "lowstate_topic"),
+)
 
-_Gains = list[NonNegative] | NonNegative
-_Numbers = list[Number] | Number
 _Slots = Annotated[list[Count], Field(max_length=MAX_JOINTS)]
 
 
-class _Config(Open):
+class _Config(OpenRecord):
     num_actions: Annotated[Count, Field(ge=1, le=MAX_JOINTS)]
     num_obs: Count
-    kps: _Gains
-    kds: _Gains
-    default_angles: _Numbers
-    action_scale: _Numbers
-    ang_vel_scale: _Numbers
-    cmd_scale: _Numbers
-    dof_pos_scale: _Numbers
-    dof_vel_scale: _Numbers
+    kps: Gains
+    kds: Gains
+    default_angles: Numbers
+    action_scale: Numbers
+    ang_vel_scale: Numbers
+    cmd_scale: Numbers
+    dof_pos_scale: Numbers
+    dof_vel_scale: Numbers
 
 
-class _InMujoco(_Config):
+class _MujocoConfig(_Config):
     simulation_dt: Period
-    control_decimation: Annotated[Count, Field(ge=1, le=10_000)]
+    control_decimation: Decimation
 
 
-class _OnRobot(_Config):
+class _RobotConfig(_Config):
     control_dt: Period
     leg_joint2motor_idx: _Slots
     arm_waist_joint2motor_idx: _Slots = Field(default_factory=list)
-    arm_waist_kps: _Gains = Field(default_factory=list)
-    arm_waist_kds: _Gains = Field(default_factory=list)
-    arm_waist_target: _Numbers = Field(default_factory=list)
-    max_cmd: _Gains | None = None
+    arm_waist_kps: Gains = Field(default_factory=list)
+    arm_waist_kds: Gains = Field(default_factory=list)
+    arm_waist_target: Numbers = Field(default_factory=list)
+    max_cmd: Gains | None = None
 
 
-def recognises(data: dict[str, Any]) -> bool:
+def _recognises(data: dict[str, Any]) -> bool:
     return len(data.keys() & {"kps", "kds", "default_angles"}) > 1
 
 
-def _in_mujoco(config: _InMujoco, origin: object, naming: Naming) -> tuple[dict[str, Any], Source]:
+def _mujoco_joints_and_timing(config: _MujocoConfig, origin: object, naming: Naming) -> DraftParts:
     joints, source = scene_order_names(config.num_actions, f"{origin}: num_actions", naming)
     policy_dt = round(config.simulation_dt * config.control_decimation, 12)
-    return {"joints": joints, "policy_dt": policy_dt, "sim_dt": config.simulation_dt, "drive": "explicit_zoh"}, source
+    if policy_dt > MAX_POLICY_DT_S:
+        raise InvalidInput(f"{origin}: control_decimation: it gives a policy step of over 1 s; correct it")
+    fields = {"joints": joints, "policy_dt": policy_dt, "sim_dt": config.simulation_dt, "drive": "explicit_zoh"}
+    return DraftParts(fields, {"joints": source})
 
 
-def _on_robot(config: _OnRobot, origin: object, naming: Naming) -> tuple[dict[str, Any], Source]:
+def _robot_joints_and_timing(config: _RobotConfig, origin: object, naming: Naming) -> DraftParts:
     where = f"{origin}: leg_joint2motor_idx"
     slots = spread(config.leg_joint2motor_idx, config.num_actions, where) + config.arm_waist_joint2motor_idx
-    joints, source = slot_names(distinct(slots, "slot", f"{where} and arm_waist_joint2motor_idx"), where, naming)
-    plain: dict[str, Any] = {"joints": joints, "policy_dt": config.control_dt}
+    distinct(slots, "slot", f"{where} and arm_waist_joint2motor_idx")
+    joints, source = slot_names(slots, where, naming)
+    fields: dict[str, Any] = {"joints": joints, "policy_dt": config.control_dt}
     if config.max_cmd is not None:
-        tops = spread(config.max_cmd, 3, f"{origin}: max_cmd")
-        plain["commands"] = {"limits": {axis: (-top, top) for axis, top in zip(("vx", "vy", "wz"), tops)}}
-    return plain, source
+        largest = spread(config.max_cmd, 3, f"{origin}: max_cmd")
+        fields["commands"] = {"limits": {axis: (-top, top) for axis, top in zip(("vx", "vy", "wz"), largest)}}
+    return DraftParts(fields, {"joints": source})
 
 
-def _terms(config: _Config, legs: list[str] | None, origin: object) -> dict[str, Any]:
+def _per_joint_fields(config: _Config, joints: list[str], naming: Naming, origin: object) -> dict[str, list[Any]]:
+    """Return the joints and their lists, the legs first. An arm or waist joint that the scene lacks is left out."""
+    leg_count = config.num_actions
+    fields: dict[str, list[Any]] = {"joints": joints}
+    for field, (legs_key, arms_key) in LISTS.items():
+        of_legs = spread(getattr(config, legs_key), leg_count, f"{origin}: {legs_key}")
+        of_arms = spread(getattr(config, arms_key, []), len(joints) - leg_count, f"{origin}: {arms_key}")
+        fields[field] = of_legs + of_arms
+
+    kept = []
+    for index, joint in enumerate(joints):
+        if index < leg_count or not naming.joints or names.find(joint, naming.joints) is not None:
+            kept.append(index)
+    return {field: [values[index] for index in kept] for field, values in fields.items()}
+
+
+def _add_terms(parts: DraftParts, config: _Config, legs: list[str] | None, origin: object) -> None:
+    """Add the script's own terms. `num_obs` tells whether a fork has dropped the clock, or has changed more."""
     terms: dict[str, Any] = {}
+    width_without_clock = 0
     for kind, key in SCALES.items():
-        width = config.num_actions if kind.startswith(("joint", "last")) else 3
+        width = TERM_WIDTHS[kind] or config.num_actions
+        width_without_clock += width
         scale = spread(getattr(config, key), width, f"{origin}: {key}") if key else 1.0
         terms[kind] = {"scale": scale, "clip": None, "history": 1}
-        terms[kind] |= {"joints": legs} if kind.startswith("joint") else {}
-    return terms
+        if kind in JOINT_KINDS:
+            terms[kind]["joints"] = legs
+    parts.fields["terms"] = terms
 
-
-def _per_joint(config: _Config, joints: list[str], naming: Naming, origin: object) -> dict[str, list[Any]]:
-    """The legs' lists and then the arms'. A scene of the legs alone has no arms to hold."""
-    count, plain = config.num_actions, {"joints": joints}
-    for field, (legs, arms) in LISTS.items():
-        plain[field] = spread(getattr(config, legs), count, f"{origin}: {legs}")
-        plain[field] = plain[field] + spread(getattr(config, arms, []), len(joints) - count, f"{origin}: {arms}")
-    there = [not naming.joints or names.find(joint, naming.joints) is not None for joint in joints]
-    return {field: [v for i, v in enumerate(values) if i < count or there[i]] for field, values in plain.items()}
-
-
-def read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
-    config: _Config
-    if "control_dt" in data and "simulation_dt" not in data:
-        plain, source = _on_robot(config := validate(_OnRobot, data, origin), origin, naming)
+    usual_width = width_without_clock + _CLOCK_WIDTH
+    if config.num_obs == usual_width:
+        terms["gait_phase"] = {"period": CLOCK_PERIOD_S, "clip": None, "history": 1}
+        parts.sources["terms.gait_phase.period"] = Source.INFERRED
+    elif config.num_obs == width_without_clock:
+        parts.sources |= {f"terms.{kind}.kind": Source.INFERRED for kind in SCALES}
     else:
-        plain, source = _in_mujoco(config := validate(_InMujoco, data, origin), origin, naming)
-    if plain["policy_dt"] > 1:
-        raise InvalidInput(f"{origin}: control_decimation: it gives a policy step of over 1 s; correct it")
-    plain |= _per_joint(config, plain["joints"], naming, origin)
-    count, held = config.num_actions, len(plain["joints"]) - config.num_actions
-    legs = plain["joints"][:count] if held else None
-    scale = spread(config.action_scale, count, f"{origin}: action_scale")
-    plain["action"] = {"scale": scale + scale[:1] * held, "joints": legs, "clip": None, "relative": False}
-    plain["notes"] = unread(data, (*type(config).model_fields, *_OF_THE_SCRIPT, *_OF_THE_ROBOT))
-    plain["terms"], sources, gaps = _terms(config, legs, origin), {"joints": source}, {}
-    if config.num_obs == 11 + 3 * count:
-        plain["terms"]["gait_phase"] = {"period": CLOCK_PERIOD, "clip": None, "history": 1}
-        sources["terms.gait_phase.period"] = Source.INFERRED
-    elif config.num_obs == 9 + 3 * count:  # a fork's, without the clock
-        sources |= {f"terms.{kind}.kind": Source.INFERRED for kind in SCALES}
-    else:
-        gaps["terms"] = (
-            f"num_obs is {config.num_obs} where unitree_rl_gym's layout gives {11 + 3 * count}, "
+        parts.gaps["terms"] = (
+            f"num_obs is {config.num_obs} where unitree_rl_gym's layout gives {usual_width}, "
             "so the terms are in your own script"
         )
-    return draft_of(plain, origin, sources, gaps)
+
+
+def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
+    config: _Config
+    if "control_dt" in data and "simulation_dt" not in data:
+        config = validate(_RobotConfig, data, origin)
+        parts = _robot_joints_and_timing(config, origin, naming)
+    else:
+        config = validate(_MujocoConfig, data, origin)
+        parts = _mujoco_joints_and_timing(config, origin, naming)
+    parts.fields |= _per_joint_fields(config, parts.fields["joints"], naming, origin)
+
+    joints = parts.fields["joints"]
+    held_count = len(joints) - config.num_actions
+    legs = joints[: config.num_actions] if held_count else None
+    scale = spread(config.action_scale, config.num_actions, f"{origin}: action_scale")
+    parts.fields["action"] = {"scale": scale + [scale[0]] * held_count, "joints": legs, "clip": None, "relative": False}
+    parts.fields["notes"] = unknown_key_notes(data, (*type(config).model_fields, *_HARMLESS_KEYS))
+    _add_terms(parts, config, legs, origin)
+    return draft_of(parts.fields, origin, parts.sources, parts.gaps)
+
+
+def _write_list(data: dict[str, Any], field: str, current: Contract, wanted: Contract) -> None:
+    values = by_joint(wanted, field)
+    legs_key, arms_key = LISTS[field]
+    legs = current.action_joints
+    arms = current.joints[len(legs) :]
+    data[legs_key] = [values[joint] for joint in legs]
+    if arms and len(arms) == len(data.get("arm_waist_joint2motor_idx", ())):  # the scene has every one of them
+        data[arms_key] = [values[joint] for joint in arms]
+
+
+def _write_leg_order(data: dict[str, Any], current: Contract, wanted: Contract) -> None:
+    """Only the config for the robot states an order, and a leg cannot change places with an arm."""
+    legs = current.action_joints
+    reordered = wanted.joints[: len(legs)]
+    if "simulation_dt" not in data and set(reordered) == set(legs):
+        slot_of_joint = dict(zip(legs, data["leg_joint2motor_idx"]))
+        data["leg_joint2motor_idx"] = [slot_of_joint[joint] for joint in reordered]
+
+
+def _write(data: dict[str, Any], field: str, current: Contract, wanted: Contract) -> None:
+    term, key = split_term_path(field)
+    if field in LISTS:
+        _write_list(data, field, current, wanted)
+    elif field == "joints":
+        _write_leg_order(data, current, wanted)
+    elif field == "policy_dt" and "simulation_dt" in data:
+        data["control_decimation"] = round(wanted.policy_dt / float(data["simulation_dt"]))
+    elif field == "policy_dt":
+        data["control_dt"] = wanted.policy_dt
+    elif field == "action.scale":
+        scales = by_joint(wanted, field)
+        data["action_scale"] = in_written_form(data["action_scale"], [scales[joint] for joint in current.action_joints])
+    elif term is not None and key == "scale":
+        scale_key = SCALES.get(term)
+        if scale_key:
+            data[scale_key] = in_written_form(data[scale_key], list(wanted.terms[term].scale))
+
+
+FORMAT = ConfigFormat("a unitree_rl_gym config", _recognises, _read, _write)
