@@ -19,8 +19,8 @@ from gkjax.core.files import data_dir
 from gkjax.core.threads import usable_cores
 from gkjax.envs.legged.setup import load_setup
 from gkjax.envs.trial import Trial, steady
-from gkjax.rollout.evaluator import Evaluator
-from gkjax.sim.plant import EngineOptions
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
+from gkjax.sim.engines import EngineOptions
 from gkjax.studies.margins.brackets import CLEAN_RUN, RATE, Criterion
 
 _FIRST_STEP = """
@@ -43,7 +43,7 @@ def margins() -> None:
     cost, result = gkjax("margins", "setup=g1")
     summary = result["summary"]
     print_row("margins, wall s", cost.wall_s, "trials", summary["trials"], "brackets", len(summary["margins"]))
-    evaluator = Evaluator(load_setup(*G1.values()), "native", EngineOptions(usable_cores()))
+    evaluator = Evaluator.of_setup(load_setup(*G1.values()), EngineChoice("native", EngineOptions(usable_cores())))
     fresh = Criterion(Trial(seconds=summary["run_seconds"], schedule=steady((0.5, 0, 0))), seed=1, followed=(0,))
     ends = [(row, end) for row in summary["margins"] for end in ("inner", "outer") if row[end]]
     trials = [trial for row, end in ends for trial in fresh.trials({row["axis"]: row[end]["value"]}, CLEAN_RUN)]
@@ -73,7 +73,7 @@ def growth() -> None:
 def cores() -> None:
     """The second core's gain, without start-up, beside that of bare MuJoCo, which is all that this machine offers."""
     subject, trial = load_setup(*G1.values()), Trial(seconds=1, schedule=steady((0.5, 0, 0)), noiseless=True)
-    labs = [Evaluator(subject, "native", EngineOptions(threads)) for threads in (1, 2)]
+    labs = [Evaluator.of_setup(subject, EngineChoice("native", EngineOptions(threads))) for threads in (1, 2)]
     rates = [engine_rate(evaluator, trial, 256) for evaluator in labs] + [
         limit_rate(labs[0], trial, 256, n) for n in (1, 2)
     ]

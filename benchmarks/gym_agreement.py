@@ -25,24 +25,23 @@ def steps() -> None:
 
 def ant() -> None:
     """Each engine by itself, with none of MJX's episodes confirmed natively."""
-    from gkjax.core.progress import Progress
     from gkjax.envs.scored import draw
     from gkjax.release.battery import battery_of, read_battery
-    from gkjax.release.bench import means, tally
-    from gkjax.release.opening import open_arena
-    from gkjax.release.player import Entrant, Player
-    from gkjax.sim.plant import EngineOptions
+    from gkjax.release.gate_run import SuccessCount, means
+    from gkjax.release.opening import open_battery
+    from gkjax.rollout.evaluator import EngineChoice, Evaluator
+    from gkjax.sim.engines import EngineOptions
 
     with tempfile.TemporaryDirectory() as folder:
         path = written(BATTERIES["ant"], folder)
-        arena, victim, _ = open_arena(battery_of(read_battery(path), path), path, POLICIES["ant"])
-    player, entrant = Player(arena, "mjx", EngineOptions(2), Progress()), Entrant(arena.task, victim.policy, victim)
+        arena, victim, _ = open_battery(battery_of(read_battery(path), path), path, POLICIES["ant"])
     print_row("Engine", "episodes", "success", "95% interval", "", "mean distance, m")
     for engine, count in EPISODES.items():
-        episodes = player.on(engine, entrant, draw(0, "performance", "", count), "")
-        counts = tally(episodes)
-        figures = counts["success_rate"], *counts["success_rate_ci95"], means(episodes)["x_position"]
-        print_row(engine, counts["episodes"], *figures)
+        evaluator = Evaluator(arena, victim.agent, EngineChoice(engine, EngineOptions(2), usual_chunk=32))
+        episodes = evaluator.run(draw(0, "performance", "", count), "")
+        counts = SuccessCount.of(episodes)
+        figures = counts.success_rate, *counts.success_rate_ci95, means(episodes)["x_position"]
+        print_row(engine, counts.episodes, *figures)
 
 
 if __name__ == "__main__":

@@ -19,9 +19,10 @@ from benchmarks.measure import G1, gaitkeeper, print_machine, print_row
 from gkjax.core.threads import usable_cores
 from gkjax.envs.legged.setup import load_setup
 from gkjax.envs.trial import Trial, steady
-from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
 from gkjax.rollout.recording import record
-from gkjax.sim.plant import EngineOptions
+from gkjax.rollout.runner import Agent
+from gkjax.sim.engines import EngineOptions
 from gkjax.studies.stability import bench
 
 Rate = tuple[float, float]  # simulated s per CPU s, and per wall s
@@ -34,13 +35,14 @@ def timed(simulated_s: float, work: Callable[[], object]) -> Rate:
 
 
 def engine_rate(evaluator: Evaluator, trial: Trial, count: int) -> Callable[[], Rate]:
-    evaluator.run([trial.model_copy(update={"seconds": 0.02})], "")
-    return partial(timed, count * trial.seconds, partial(evaluator.run, [trial] * count, ""))
+    uncached = Agent(evaluator.agent.policy, key=None)
+    evaluator.run([trial.but(seconds=0.02)], "", agent=uncached)
+    return partial(timed, count * trial.seconds, partial(evaluator.run, [trial] * count, "", agent=uncached))
 
 
 def limit_rate(evaluator: Evaluator, trial: Trial, count: int, threads: int) -> Callable[[], Rate]:
     """The same tuned model through the same motion, with recorded targets and nothing else to do."""
-    (outcome, path), on = record(evaluator.native, trial), bench(evaluator, trial)
+    (outcome, path), on = record(evaluator, trial), bench(evaluator, trial)
     batch = Batch(on.model, count, threads)
 
     def work() -> None:
@@ -72,7 +74,7 @@ def main() -> None:
     subject, options = load_setup(*G1.values()), EngineOptions(usable_cores())
     trial, native = (
         Trial(seconds=args.seconds, schedule=steady((0.5, 0, 0)), noiseless=True),
-        Evaluator(subject, "native", options),
+        Evaluator.of_setup(subject, EngineChoice("native", options)),
     )
     contenders = {
         "bare mujoco.batch (the limit)": limit_rate(native, trial, args.trials, options.threads),
@@ -80,7 +82,7 @@ def main() -> None:
         "gaitkeeper run": peer_rate,
     }
     if args.mjx_trials:
-        lowered = Evaluator(subject, "mjx", options)
+        lowered = Evaluator.of_setup(subject, EngineChoice("mjx", options))
         rate = engine_rate(lowered, trial, args.mjx_trials)
         contenders[f"gkjax, {lowered.manifest()['engine']} on {lowered.manifest()['device']}"] = rate
     turns = [[rate() for rate in contenders.values()] for _ in range(args.turns)]

@@ -15,11 +15,10 @@ if TYPE_CHECKING:
     from gkjax.api.demo import demo
     from gkjax.api.diagnosis import deviation, infer, residual, verify
     from gkjax.api.merge import merge
-    from gkjax.api.release import attack, compare, gate
+    from gkjax.api.release import attack, compare, gate, zoo
     from gkjax.api.repair import doctor, repair
     from gkjax.api.replay import replay
     from gkjax.api.setup import fetch, inspect
-    from gkjax.api.zoo import zoo
     from gkjax.policy import Policy, load_policy
 
 _HOMES = {
@@ -30,8 +29,7 @@ _HOMES = {
     "api.replay": ("replay",),
     "api.repair": ("repair", "doctor"),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
-    "api.release": ("gate", "compare", "attack"),
-    "api.zoo": ("zoo",),
+    "api.release": ("gate", "compare", "attack", "zoo"),
     "policy": ("Policy", "load_policy"),
 }
 

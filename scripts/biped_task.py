@@ -9,9 +9,9 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.contract.pipeline import Signals
-from gkjax.envs.legged.table import Row
-from gkjax.envs.legged.task import Legged, LeggedTask
-from gkjax.envs.task import Info
+from gkjax.envs.env import Info
+from gkjax.envs.legged.table import LeggedRow
+from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
 KNEE_LIFT = 0.6  # rad of extra bend at the top of a swing
@@ -19,7 +19,7 @@ SMOOTHING = 0.08  # of the velocity that is compared with the command, so that s
 
 
 class Walk(NamedTuple):
-    legged: Legged
+    legged: LeggedState
     goal: jax.Array  # (segments, 3)
     kick: jax.Array  # (pushes, 3)
     velocity: jax.Array  # (3,) smoothed
@@ -35,22 +35,22 @@ class WalkTask:
     def plant(self) -> Plant:
         return self.inner.plant
 
-    def _row(self, row: Row, walk: Walk) -> Row:
-        return row._replace(plan=row.plan._replace(goal=walk.goal), pushes=row.pushes._replace(kick=walk.kick))
+    def _row(self, row: LeggedRow, walk: Walk) -> LeggedRow:
+        return row._replace(targets=walk.goal, pushes=row.pushes._replace(kick=walk.kick))
 
     def _joints(self, part: str) -> np.ndarray:
         """The left joint's index, then the right's."""
         return np.array([self.contract.joints.index(f"{side}_{part}_joint") for side in ("left", "right")])
 
-    def _signals(self, row: Row, state: Legged) -> Signals:
+    def _signals(self, row: LeggedRow, state: LeggedState) -> Signals:
         return self.inner.signals(row, state.qpos, state.qvel, state.command)
 
-    def start(self, row: Row, key: jax.Array) -> tuple[Walk, State]:
+    def start(self, row: LeggedRow, key: jax.Array) -> tuple[Walk, State]:
         """Each axis is commanded 60% of the time, so single-axis commands and standing are common."""
         key, use = jax.random.split(key)
-        segments, joints = len(row.plan.goal), self.inner.rig.robot.qpos_index
+        segments, joints = len(row.targets), self.inner.actuated.robot.qpos_index
         draws = jax.random.uniform(use, (4, max(segments, len(joints)), 3))
-        low, high = row.plan.limits
+        low, high = np.array(self.contract.commands.limits.rows).T
         goal = (low + (high - low) * draws[0, :segments]) * (draws[1, :segments] < 0.6)
         goal *= jnp.linalg.norm(goal, axis=1, keepdims=True) >= self.contract.commands.stand_threshold
         kick = self.contract.training.kick_mps * (2 * draws[2, : len(row.pushes.kick)] - 1) * np.array([1, 1, 0])
@@ -58,15 +58,15 @@ class WalkTask:
         legged, physics = self.inner.start(row._replace(qpos=qpos), key)
         return Walk(legged, goal, kick, jnp.zeros(3), jnp.zeros(())), physics
 
-    def observe(self, row: Row, walk: Walk) -> tuple[Walk, jax.Array]:
+    def observe(self, row: LeggedRow, walk: Walk) -> tuple[Walk, jax.Array]:
         legged, obs = self.inner.observe(self._row(row, walk), walk.legged)
         return walk._replace(legged=legged), obs
 
-    def act(self, row: Row, walk: Walk, action: jax.Array) -> tuple[Walk, Inputs]:
+    def act(self, row: LeggedRow, walk: Walk, action: jax.Array) -> tuple[Walk, Inputs]:
         legged, inputs = self.inner.act(self._row(row, walk), walk.legged, action)
         return walk._replace(legged=legged, jerk=jnp.sum((action - walk.legged.memory.actions[0]) ** 2)), inputs
 
-    def advance(self, row: Row, walk: Walk, reading: StepOutput) -> tuple[Walk, Info]:
+    def advance(self, row: LeggedRow, walk: Walk, reading: StepOutput) -> tuple[Walk, Info]:
         legged, info = self.inner.advance(self._row(row, walk), walk.legged, reading)
         now = self._signals(row, legged)
         velocity = jnp.append(now.lin_vel[:2], now.ang_vel[2])
@@ -74,21 +74,21 @@ class WalkTask:
         reward = self._tracking(now, velocity, walk) + self._gait(row, now, legged) - self._cost(row, now, walk)
         return walk, info._replace(reward=jnp.where(info.terminated, 0, 0.03 * jnp.maximum(reward, 0)))
 
-    def view(self, row: Row, walk: Walk, obs: jax.Array) -> jax.Array:
+    def view(self, row: LeggedRow, walk: Walk, obs: jax.Array) -> jax.Array:
         """The critic sees the newest frame and the true velocities, height and contacts."""
         state = walk.legged
         extra = (self._signals(row, state).lin_vel, walk.velocity, state.qpos[2:3], self._feet(state))
         return jnp.concatenate([state.memory.frames[0], *extra])
 
-    def _feet(self, state: Legged) -> jax.Array:
-        return state.tally.touching.reshape(2, -1).any(axis=1)
+    def _feet(self, state: LeggedState) -> jax.Array:
+        return state.metrics.touching.reshape(2, -1).any(axis=1)
 
     def _tracking(self, now: Signals, velocity: jax.Array, walk: Walk) -> jax.Array:
         rough, fine = (velocity - now.command) ** 2, (walk.velocity - now.command) ** 2
         planar = jnp.exp(-rough[:2].sum() / 0.25) + 1.2 * jnp.exp(-jnp.sqrt(fine[:2].sum()) / 0.15)
         return planar + 0.5 * jnp.exp(-rough[2] / 0.4) + 0.7 * jnp.exp(-jnp.sqrt(fine[2]) / 0.2)
 
-    def _gait(self, row: Row, now: Signals, state: Legged) -> jax.Array:
+    def _gait(self, row: LeggedRow, now: Signals, state: LeggedState) -> jax.Array:
         """Each foot swings in its half of the clock. With no command, both stay down."""
         angle = 2 * jnp.pi * state.step * self.contract.policy_dt / self.contract.terms["gait_phase"].period
         swing = jnp.maximum(jnp.sin(angle) * np.array([1, -1]), 0) * now.command.any()
@@ -98,7 +98,7 @@ class WalkTask:
             0.8 * on_time.all() + 0.3 * on_time.mean() + 0.7 * jnp.exp(-jnp.sum((knees - KNEE_LIFT * swing) ** 2) / 0.1)
         )
 
-    def _cost(self, row: Row, now: Signals, walk: Walk) -> jax.Array:
+    def _cost(self, row: LeggedRow, now: Signals, walk: Walk) -> jax.Array:
         away = (now.joint_pos - row.pipeline.default_pose) ** 2
         posture = 3 * away[self._joints("hip_yaw")].sum() + 2 * away[self._joints("hip_roll")].sum()
         wobble = 8 * jnp.sum(now.gravity[:2] ** 2) + 0.04 * jnp.sum(now.ang_vel[:2] ** 2) + now.lin_vel[2] ** 2

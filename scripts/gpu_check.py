@@ -14,9 +14,9 @@ from gkjax.core.files import data_dir
 from gkjax.core.threads import usable_cores
 from gkjax.envs.legged.setup import load_setup
 from gkjax.envs.trial import Trial, steady
-from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
+from gkjax.sim.engines import EngineOptions
 from gkjax.sim.engines.native import LANES
-from gkjax.sim.plant import EngineOptions
 
 
 def passes(engine: str, platform: str) -> bool:
@@ -45,7 +45,7 @@ def main() -> int:
     print_row("Engine", "Device", "Chunk", "Simulated s per wall s", "Parity tests")
     print_row(*["---"] * 5)
     for engine, chunk in [("native", LANES), *((engine, chunk) for engine in args.engines for chunk in args.chunks)]:
-        evaluator = Evaluator(subject, engine, EngineOptions(usable_cores(), chunk))
+        evaluator = Evaluator.of_setup(subject, EngineChoice(engine, EngineOptions(usable_cores(), chunk)))
         _, rate = engine_rate(
             evaluator, trial, chunk * (usable_cores() if engine == "native" else jax.local_device_count())
         )()

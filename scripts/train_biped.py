@@ -16,19 +16,17 @@ from biped_task import WalkTask
 from gkjax import example
 from gkjax.contract import Contract, load_contract
 from gkjax.core.files import replacing
-from gkjax.core.progress import Progress
 from gkjax.core.threads import usable_cores
+from gkjax.envs.legged.env import LeggedEnv
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.trial import Push, Trial
 from gkjax.policy import Policy
-from gkjax.release.ppo.export import to_onnx
-from gkjax.release.ppo.ppo import PpoConfig
 from gkjax.release.ppo.train import Trained, train
-from gkjax.rollout.runner import BatchRunner
-from gkjax.sim.engines.registry import resolve_engine
-from gkjax.sim.plant import EngineOptions
+from gkjax.release.ppo.update import PpoConfig
+from gkjax.sim.engines import EngineOptions, choices, resolve_engine
 from gkjax.sim.robot import find_robot
 from gkjax.sim.scene import load_scene
+from scripts.onnx_export import to_onnx
 
 CHUNKS = 2
 SAVE_EVERY = 25
@@ -61,30 +59,28 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("outputs/biped"))
     parser.add_argument("--updates", type=int, default=600)
     parser.add_argument("--envs", type=int, default=512)
-    parser.add_argument("--engine", default="auto", choices=("auto", "native", "mjx"))
+    parser.add_argument("--engine", default="auto", choices=choices())
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
-    contract, lanes, began = load_contract(example.CONTRACT), args.envs // CHUNKS, time.monotonic()
+    contract = load_contract(example.CONTRACT)
+    lanes = args.envs // CHUNKS
+    began = time.monotonic()
     robot = find_robot(load_scene(example.SCENE), contract.joints, contract.default_pose)
     untrained = Policy(
         lambda _, carry, obs: (carry, obs[: len(contract.joints)] * 0), (), (), contract.obs_width, len(contract.joints)
     )
-    runner = BatchRunner(
-        PolicySetup(untrained, contract, robot),
-        resolve_engine(args.engine),
-        EngineOptions(usable_cores(), lanes),
-        Progress(),
-    )
+    env = LeggedEnv(PolicySetup(untrained, contract, robot))
     trials = [environment(contract, seed) for seed in range(CHUNKS * lanes)]
-    machine = runner.machine(runner.shape(trials[0]))
-    tables = [runner.table(machine, trials[part::CHUNKS]) for part in range(CHUNKS)]
-    task = WalkTask(machine.task, contract)
+    shape = env.shape(trials[0])
+    engine = env.make_engine(resolve_engine(args.engine), shape, EngineOptions(usable_cores(), lanes))
+    tables = [env.batch(shape, trials[part::CHUNKS]) for part in range(CHUNKS)]
+    task = WalkTask(env.task(shape), contract)
 
     def report(trained: Trained) -> None:
         if trained.updates % SAVE_EVERY == 0 or trained.updates == args.updates:
             with replacing(args.out / "policy.onnx") as scratch:
-                scratch.write_bytes(to_onnx(trained.agent))
+                scratch.write_bytes(to_onnx(trained.model))
             shutil.copyfile(example.CONTRACT, args.out / "contract.yaml")
             print(
                 f"update {trained.updates}: {trained.steps:,} steps in {time.monotonic() - began:.0f} s, "
@@ -93,7 +89,7 @@ def main() -> None:
             )
 
     config = PpoConfig(args.updates, discount=0.97, entropy_bonus=0.002, initial_std=0.6, seed=args.seed)
-    train(task, tables, machine.engine, len(contract.joints), config, view=task.view, progress=report)
+    train(task, tables, engine, len(contract.joints), config, view=task.view, progress=report)
 
 
 if __name__ == "__main__":

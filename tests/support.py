@@ -5,8 +5,9 @@ from pathlib import Path
 from gkjax import example
 from gkjax.envs.legged.setup import load_setup
 from gkjax.envs.trial import Trial, steady
-from gkjax.rollout.evaluator import Evaluator
-from gkjax.sim.plant import EngineOptions
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
+from gkjax.rollout.runner import BatchRunner, Request
+from gkjax.sim.engines import ENGINES, EngineOptions
 
 BIPED = (example.POLICY, example.CONTRACT, example.SCENE)
 SAMPLES = Path(__file__).parent / "samples"
@@ -14,7 +15,22 @@ MJX = {"engine": "mjx", "chunk": 8}  # one chunk size, so that the tests share M
 
 
 def open_evaluator(policy, contract, scene, engine="native", threads=2, chunk=None, iterations=None, **keys):
-    return Evaluator(load_setup(policy, contract, scene, **keys), engine, EngineOptions(threads, chunk, iterations))
+    choice = EngineChoice(engine, EngineOptions(threads, chunk, iterations))
+    return Evaluator.of_setup(load_setup(policy, contract, scene, **keys), choice)
+
+
+class Alone:
+    """An engine by itself, with no cache, no probe and no native replay to hide behind."""
+
+    def __init__(self, evaluator, engine, threads=2, chunk=None, iterations=None):
+        self.runner = BatchRunner(evaluator.env, ENGINES[engine], EngineOptions(threads, chunk, iterations))
+        self._agent = evaluator.agent
+
+    def run(self, trials, fork_s=0.0):
+        return self.runner.run(trials, Request(self._agent, fork_s=fork_s))
+
+    def engine(self, trial):
+        return self.runner.engine(self.runner.env.shape(trial))
 
 
 def walk(seconds=2.0, command=(0.5, 0, 0), **fields):

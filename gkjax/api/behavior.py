@@ -1,5 +1,6 @@
 """Commands that ask what a policy does."""
 
+import dataclasses
 from typing import Annotated, Any, Unpack
 
 from pydantic import BeforeValidator, Field
@@ -46,7 +47,7 @@ def run(
     **keys: Unpack[ShardKeys],
 ) -> Result:
     """How does it behave over many seeds?"""
-    from gkjax.rollout.recording import with_trace
+    from gkjax.rollout.recording import trace_file
     from gkjax.studies.run import seeded, sweep
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {}, zero_action=zero_action)
@@ -54,7 +55,11 @@ def run(
 
     def work(evaluator: Any) -> Result:
         result = sweep(evaluator, trial, keys["seed"], seeds, shard)
-        return with_trace(result, evaluator.native, seeded(trial, keys["seed"], 1)[0]) if trace else result
+        if not trace:
+            return result
+        return dataclasses.replace(
+            result, files={"trace.npz": trace_file(evaluator, seeded(trial, keys["seed"], 1)[0])}
+        )
 
     return study(policy, contract, scene, keys, work, shard=shard)
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
 from gkjax.api.command import COMMANDS, command
-from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_evaluator, overrides, own_functions
+from gkjax.api.inputs import evaluated, evaluator_for, fingerprint, fingerprints, overrides, own_functions
 from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
 from gkjax.contract import Contract, Naming, Source, assumptions, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
@@ -23,7 +24,7 @@ from gkjax.trace import Trace, load_trace
 
 TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
 ConfigKey = Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")]
-_FOR_A_SCENE = ("seeds", "seed", "engine", "threads", "chunk", "solver_iterations", "limits", "functions")
+_FOR_A_SCENE = ("seeds", "seed", "engine", "confirm", "threads", "chunk", "solver_iterations", "limits", "functions")
 
 
 def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
@@ -133,9 +134,9 @@ def verify(
     evaluator = evaluator_for(
         join(policy, terms, config, world, keys["limits"], own_functions(keys["functions"])), keys, LANES
     )
-    result = with_target(result, boundaries.evidence(recording), evaluator, recording, spec, keys["seed"], seeds)
+    work = partial(with_target, result, boundaries.evidence(recording), evaluator, recording, spec, keys["seed"], seeds)
     given |= _source_file(recording) | {"schedule": schedule}
-    return _stamped(from_evaluator(evaluator, result, fingerprints(evaluator)), recording, given)
+    return _stamped(evaluated(evaluator, work, fingerprints(evaluator)), recording, given)
 
 
 @command

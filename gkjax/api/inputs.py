@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys
 from gkjax.api.resuming import PARTIAL, chunks_folder
-from gkjax.contract import contract_data
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
-from gkjax.core.result import Finding, Result
+from gkjax.core.findings.simulation import SHARD
+from gkjax.core.result import Result
 from gkjax.core.threads import usable_cores
 from gkjax.rollout.shards import WHOLE, Shard
+from gkjax.sim.engines import EngineOptions
 
 if TYPE_CHECKING:
     from gkjax.envs.legged.setup import PolicySetup
-    from gkjax.rollout.evaluator import Evaluator
-    from gkjax.sim.plant import EngineOptions
+    from gkjax.rollout.evaluator import EngineChoice, Evaluator
 
 
 def fingerprint(path: PathLike) -> dict[str, str]:
@@ -77,47 +77,75 @@ def open_evaluator(
     return evaluator_for(subject, keys, lanes)
 
 
-def engine_options(keys: MachineKeys) -> "EngineOptions":
-    from gkjax.sim.plant import EngineOptions
+def engine_choice(keys: MachineKeys) -> "EngineChoice":
+    """Return the engine that the keys ask for, with its settings."""
+    from gkjax.rollout.evaluator import EngineChoice
 
     threads = keys["threads"] or usable_cores()
-    return EngineOptions(threads, keys["chunk"], keys["solver_iterations"], keys["max_contacts"])
+    options = EngineOptions(threads, keys["chunk"], keys["solver_iterations"], keys["max_contacts"])
+    return EngineChoice(keys["engine"], options, keys["confirm"])
 
 
-def evaluator_for(subject: "PolicySetup", keys: StudyKeys, lanes: int | None) -> "Evaluator":
+def evaluator_for(setup: "PolicySetup", keys: StudyKeys, lanes: int | None) -> "Evaluator":
+    """Return an evaluator for a legged robot. `lanes` is the study's own size of chunk, if it has one."""
     from gkjax.rollout.evaluator import Evaluator
 
-    return Evaluator(subject, keys["engine"], engine_options(keys), keys["progress"], lanes)
+    return Evaluator.of_setup(setup, engine_choice(keys).but(usual_chunk=lanes), keys["progress"])
 
 
 def fingerprints(evaluator: "Evaluator") -> dict[str, Any]:
-    policy, scene = evaluator.subject.policy, evaluator.robot.scene
+    """Return the path and hash of the policy's files and of the scene."""
+    policy = evaluator.env.setup.policy
+    scene = evaluator.env.robot.scene
     inputs = {"policy": fingerprint(policy.name)}
     inputs |= {f"policy:{file.name}": fingerprint(file) for file in policy.files[1:]}
     return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
 
 
-def from_evaluator(evaluator: "Evaluator", result: Result, inputs: dict[str, Any]) -> Result:
-    """`result` with the evaluator's findings and manifest."""
-    manifest = evaluator.manifest() | {"inputs": inputs, "contract": contract_data(evaluator.contract)}
-    return dataclasses.replace(
-        result, findings=list(dict.fromkeys([*result.findings, *evaluator.findings()])), manifest=manifest
-    )
+def from_evaluator(evaluator: "Evaluator[Any]", result: Result, inputs: dict[str, Any]) -> Result:
+    """Return `result` with the evaluator's findings and manifest, and with the files that were read."""
+    findings = list(dict.fromkeys([*result.findings, *evaluator.findings()]))
+    manifest = {**result.manifest, **evaluator.manifest(), "inputs": inputs}
+    return dataclasses.replace(result, findings=findings, manifest=manifest)
 
 
-def _resumably(evaluator: "Evaluator", work: Callable[["Evaluator"], Result], out: Path) -> Result:
+def _leave_partial(evaluator: "Evaluator[Any]", out: Path) -> str | None:
+    """Write the finished trials of an interrupted study, and return what to tell the user."""
     from gkjax.report.write import write_trials
-    from gkjax.rollout.cache import TrialCache, identity
     from gkjax.rollout.tables import trial_rows
 
-    evaluator.keep_in(chunks := TrialCache(chunks_folder(out, identity(evaluator.subject))))
+    finished = sorted(evaluator.cache.finished.values(), key=lambda outcome: outcome.trial.seed)
+    if not finished:
+        return None
+    where = evaluator.cache.folder
+    if finished[0].trial.schedule:  # a battery's rows need its checks, so its episodes stay in their chunks
+        where = out / PARTIAL
+        write_trials(trial_rows(finished), where)
+    return f"{len(finished)} trials are in {where}; to go on, repeat with out={out}"
+
+
+def evaluated(
+    evaluator: "Evaluator[Any]",
+    work: Callable[[], Result],
+    inputs: dict[str, Any],
+    out: PathLike | None = None,
+    shard: Shard = WHOLE,
+) -> Result:
+    """Do a study's work, audit it, and complete its result. With `out`, an interrupted study can be resumed."""
+    if out:
+        evaluator.keep_in(chunks_folder(Path(out), evaluator.env.identity()))
     try:
-        return work(evaluator)
+        result = from_evaluator(evaluator, evaluator.audited(work), inputs)
     except KeyboardInterrupt as interruption:
-        if finished := sorted(chunks.finished.values(), key=lambda outcome: outcome.trial.seed):
-            write_trials(trial_rows(finished), out / PARTIAL)
-            interruption.add_note(f"{len(finished)} trials are in {out / PARTIAL}; to go on, repeat with out={out}")
+        note = _leave_partial(evaluator, Path(out)) if out else None
+        if note:
+            interruption.add_note(note)
         raise
+    if shard == WHOLE:
+        return result
+    engine = evaluator.engine.name if evaluator.engine.constructor else "auto"
+    manifest = {**result.manifest, "shard": shard._asdict() | {"engine": engine}}
+    return dataclasses.replace(result, findings=[*result.findings, SHARD(**shard._asdict())], manifest=manifest)
 
 
 def study(
@@ -130,15 +158,8 @@ def study(
     shard: Shard = WHOLE,
     **files: PathLike | None,
 ) -> Result:
-    """`work` in an evaluator on the three files, with any further `files` that it reads."""
+    """Do `work` in an evaluator of the three files. `files` are any others that it reads."""
     evaluator = open_evaluator(policy, contract, scene, keys, lanes)
     files = {"contract": contract, **files}
     inputs = fingerprints(evaluator) | {name: fingerprint(path) for name, path in files.items() if path}
-    result = from_evaluator(
-        evaluator, _resumably(evaluator, work, Path(keys["out"])) if keys["out"] else work(evaluator), inputs
-    )
-    if shard == WHOLE:
-        return result
-    text = f"this is shard {shard.number} of {shard.of}, and speaks of its own trials; gkjax merge joins them all"
-    manifest = {**result.manifest, "shard": shard._asdict() | {"engine": evaluator.engine}}
-    return dataclasses.replace(result, findings=[*result.findings, Finding("SHARD", text)], manifest=manifest)
+    return evaluated(evaluator, lambda: work(evaluator), inputs, keys["out"], shard)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, InstanceOf, with_config
 from typing_extensions import TypedDict
@@ -11,6 +11,7 @@ from gkjax.contract import Drive
 from gkjax.core.progress import Progress
 from gkjax.core.schema import Count, Number, listed
 from gkjax.envs.trial import MAX_SEEDS
+from gkjax.sim import engines
 
 
 def _is_given(value: Any) -> Any:
@@ -30,6 +31,13 @@ ContractKey = Annotated[PathKey, Field(description="a config that gkjax reads, o
 SceneKey = Annotated[PathKey, Field(description="the MJCF scene, with its floor")]
 Seeds = Annotated[Natural, Field(le=MAX_SEEDS // 2, description="how many seeds")]
 Params = Annotated[dict[str, Number] | None, Field(description="axes or model fields to fix, as {payload_kg:5}")]
+
+
+_ENGINES = engines.choices()
+if TYPE_CHECKING:
+    EngineName = str
+else:
+    EngineName = Literal[_ENGINES]
 
 
 class NamedFunction(str):
@@ -77,7 +85,8 @@ class ContractKeys(OutputKeys, total=False):
 
 
 class MachineKeys(OutputKeys, total=False):
-    engine: Annotated[Literal["auto", "native", "mjx", "warp"], key("auto", "native, mjx, warp, or auto for the best")]
+    engine: Annotated[EngineName, key("auto", f"{', '.join(_ENGINES[1:])}, or auto for the best")]
+    confirm: Annotated[Literal["audit", "all"], key("audit", "replay natively a sample of the trials, or all failures")]
     threads: Annotated[Annotated[Natural, Field(le=1024)] | None, key(None, "CPU threads; all cores if not given")]
     chunk: Annotated[Annotated[Natural, Field(le=2**16)] | None, key(None, "trials that are stepped at once")]
     solver_iterations: Annotated[Annotated[Natural, Field(le=1000)] | None, key(None, "MJX's solver budget")]
@@ -93,6 +102,10 @@ class StudyKeys(ContractKeys, EngineKeys, total=False):
     functions: Annotated[FunctionsKey, Field(default=None)]
 
 
-class ShardKeys(StudyKeys, total=False):
+class PartKeys(OutputKeys, total=False):
     shards: Annotated[Natural | None, key(None, "split the study into so many parts, for merge to join")]
     shard: Annotated[Count | None, key(None, "which part to run, from 0")]
+
+
+class ShardKeys(StudyKeys, PartKeys, total=False):
+    pass

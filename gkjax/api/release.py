@@ -1,22 +1,24 @@
-"""Commands that run a battery file: may this policy ship?"""
+"""The commands that run a battery file, and the one that looks after the adversaries that they train."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import BeforeValidator, Field, InstanceOf
 
 from gkjax.api.command import command
-from gkjax.api.inputs import engine_options, fingerprint
-from gkjax.api.keys import ContractKeys, MachineKeys, Natural, PathKey, key
+from gkjax.api.inputs import engine_choice, evaluated, fingerprint
+from gkjax.api.keys import ContractKeys, MachineKeys, Natural, OutputKeys, PartKeys, PathKey, key
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import check_writable
-from gkjax.core.progress import Progress
-from gkjax.core.result import Result
-from gkjax.core.schema import Count, listed
+from gkjax.core.findings.release import ZOO_ENTRY_DAMAGED
+from gkjax.core.result import Result, Study, Verdict
+from gkjax.core.schema import Count, NonNegative, listed
 from gkjax.policy.policy import Policy
 from gkjax.release.battery import COUNTS, REPORTS, Battery, Category, battery_of, beside, merged, read_battery
+from gkjax.report.views import to_result
+from gkjax.rollout.shards import WHOLE, shard_of
 
 AnyPolicy = PathKey | InstanceOf[Policy] | Callable[[Any], Any] | None
 BatteryKey = Annotated[PathKey, Field(description="the battery file")]
@@ -29,7 +31,9 @@ _FILES = ("vecnormalize", "scene", "contract", *REPORTS)
 _VALUES = ("env", "robot", "preset", "drive")
 
 
-class BatteryKeys(ContractKeys, MachineKeys, total=False):
+class BatteryKeys(ContractKeys, MachineKeys, PartKeys, total=False):
+    """The keys that `gate`, `compare` and `attack` share."""
+
     seed: Annotated[Count | None, key(None, "the base seed, in place of the battery's")]
     seeds: Annotated[Natural | None, key(None, "episodes for each check, in place of n_max, n_episodes and n_pairs")]
     vecnormalize: Annotated[PathKey | None, key(None, "the policy's VecNormalize statistics")]
@@ -43,11 +47,13 @@ class BatteryKeys(ContractKeys, MachineKeys, total=False):
 
 
 def _edited(path: Path, sections: dict[Category, Any], given: dict[str, Any]) -> Battery:
-    """The file's battery with the keys laid over it."""
-    changes = {name: str(given[name].absolute()) for name in _FILES if given[name]}
+    """Return the file's battery with the command's keys laid over it."""
+    changes: dict[str, Any] = {name: str(given[name].absolute()) for name in _FILES if given[name]}
     changes |= {name: given[name] for name in _VALUES if given[name]}
-    changes |= {} if given["seed"] is None else {"base_seed": given["seed"]}
-    data = merged(read_battery(path), changes | {name: own for name, own in sections.items() if own is not None})
+    changes |= {name: own for name, own in sections.items() if own is not None}
+    if given["seed"] is not None:
+        changes["base_seed"] = given["seed"]
+    data = merged(read_battery(path), changes)
     if given["set"]:
         data["set"] = (data["set"] if isinstance(data.get("set"), dict) else {}) | given["set"]
     if given["seeds"]:
@@ -55,31 +61,43 @@ def _edited(path: Path, sections: dict[Category, Any], given: dict[str, Any]) ->
     return battery_of(data, path)
 
 
+def _categories(battery: Battery, file: Path, only: Sequence[Category] | None) -> Sequence[Category]:
+    for category in only or ():
+        if category not in battery.sections:
+            raise InvalidInput(f"{file}: {category}: the battery has no such section; add it")
+    if not battery.sections:
+        raise InvalidInput(f"{file}: checks nothing; add a section: {', '.join(COUNTS)}")
+    return only or list(battery.sections)
+
+
 def _run(
     name: str,
     file: Any,
-    sources: Any,
+    policy: Any,
+    baseline: Any,
     sections: dict[Category, Any],
     only: Sequence[Category] | None,
     keys: BatteryKeys,
 ) -> Result:
-    from gkjax.release.study import run_battery
+    from gkjax.release.gate import Gate
+    from gkjax.release.opening import naming
 
     battery = _edited(file, sections, dict(keys))
-    if absent := [category for category in only or () if category not in battery.sections]:
-        raise InvalidInput(f"{file}: {absent[0]}: the battery has no such section; add it")
-    if not (only := only or list(battery.sections)):
-        raise InvalidInput(f"{file}: checks nothing; add a section: {', '.join(COUNTS)}")
-    if sources[1] is not None and "regression" not in only:
+    only = _categories(battery, file, only)
+    if baseline is not None and "regression" not in only:
         raise InvalidInput("baseline: the regression is not among the checks that run; remove this key")
-    reports = {report: beside(file, place) for field, report in REPORTS.items() if (place := getattr(battery, field))}
-    for place in reports.values():
-        check_writable(place.parent)
-    options = engine_options(keys)
-    result = run_battery(name, battery, file, only, sources, (keys["engine"], options, keys["progress"] or Progress()))
-    inputs = {"battery": fingerprint(file), **result.manifest["inputs"]}
-    more = {"inputs": inputs, "reports": {report: str(place) for report, place in reports.items()}}
-    return dataclasses.replace(result, manifest={**result.manifest, **more})
+    shard = shard_of(keys["shard"], keys["shards"])
+    reports = {}
+    for field, report in REPORTS.items():
+        if getattr(battery, field) and shard == WHOLE:  # the merge writes them
+            reports[report] = beside(file, getattr(battery, field))
+            check_writable(reports[report].parent)
+    with naming(file):
+        ready = Gate(battery, file, only, policy, baseline, engine_choice(keys), keys["progress"])
+        inputs = {"battery": fingerprint(file), **ready.inputs}
+        result = evaluated(ready.evaluator, lambda: to_result(ready.run(name, shard)), inputs, keys["out"], shard)
+    places = {report: str(place) for report, place in reports.items()}
+    return dataclasses.replace(result, manifest={**result.manifest, "reports": places})
 
 
 @command
@@ -104,7 +122,7 @@ def gate(
         "regression": regression,
         "adversarial": adversarial,
     }
-    return _run("gate", battery, (policy, baseline), sections, only, keys)
+    return _run("gate", battery, policy, baseline, sections, only, keys)
 
 
 @command
@@ -117,7 +135,7 @@ def compare(
     **keys: Unpack[BatteryKeys],
 ) -> Result:
     """Is it worse than that one? Runs only the battery's regression."""
-    return _run("compare", battery, (policy, baseline), {"regression": regression or {}}, ["regression"], keys)
+    return _run("compare", battery, policy, baseline, {"regression": regression or {}}, ["regression"], keys)
 
 
 @command
@@ -125,4 +143,29 @@ def attack(
     battery: BatteryKey, policy: Candidate = None, *, adversarial: Changes = None, **keys: Unpack[BatteryKeys]
 ) -> Result:
     """What breaks it? Runs only the battery's adversarial section."""
-    return _run("attack", battery, (policy, None), {"adversarial": adversarial}, ["adversarial"], keys)
+    return _run("attack", battery, policy, None, {"adversarial": adversarial}, ["adversarial"], keys)
+
+
+@command
+def zoo(
+    action: Annotated[Literal["list", "prune"], Field(description="list or prune; the word alone will do")] = "list",
+    *,
+    root: Annotated[PathKey | None, Field(description="a battery's zoo_root; else the zoo in the cache")] = None,
+    days: Annotated[
+        NonNegative | None, Field(description="also prune what was not used for so long; 0 for all")
+    ] = None,
+    **keys: Unpack[OutputKeys],
+) -> Result:
+    """Which adversaries are cached? `zoo prune` removes the damaged ones, and with days= the idle ones."""
+    from gkjax.release.attacks.zoo import Zoo, ZooListing
+
+    if action == "list" and days is not None:
+        raise InvalidInput("days: is for zoo prune; remove it")
+    if root and not Path(root).exists():
+        raise InvalidInput(f"{root}: root: folder not found; check the path")
+    kept = Zoo(Path(root) if root else None)
+    removed = kept.prune(days) if action == "prune" else []
+    listing = ZooListing(str(kept.root), kept.entries(), removed, pruned=action == "prune")
+    damaged = [entry for entry in listing.entries if entry.status == "damaged"]
+    findings = [ZOO_ENTRY_DAMAGED(file=entry.file, problem=entry.problem) for entry in damaged]
+    return to_result(Study("zoo", Verdict.PASS, listing, "L0", findings))

@@ -20,7 +20,7 @@ Budget = Annotated[Positive, Field(description="seconds after which the search f
 
 
 def _rewriter(evaluator: "Evaluator", contract: PathLike, keys: StudyKeys) -> Rewriter:
-    return Rewriter(contract, evaluator.robot.scene.naming(keys["robot"]))
+    return Rewriter(contract, evaluator.env.robot.scene.naming(keys["robot"]))
 
 
 @command

@@ -1,7 +1,7 @@
 """The command that shows a stored trial."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import Field
 
@@ -9,11 +9,46 @@ from gkjax.api.command import command
 from gkjax.api.inputs import fingerprints, from_evaluator, own_functions
 from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
 from gkjax.core.errors import InvalidInput
+from gkjax.core.findings.simulation import SCENE_CHANGED
 from gkjax.core.progress import Progress
-from gkjax.core.result import Finding, Result
+from gkjax.core.result import Result
 from gkjax.core.schema import Count
+from gkjax.report.views import to_result
+from gkjax.rollout.stored import StoredRow, check_unchanged, read_result, read_row, study_manifest
 
 Moved = Annotated[PathKey | None, Field(description="where the study's file is now, if it has moved")]
+
+
+def _replay_trial(
+    folder: Path,
+    data: dict[str, Any],
+    number: int,
+    video: Any,
+    moved: dict[str, Any],
+    functions: Any,
+    progress: Progress,
+) -> Result:
+    from gkjax.contract import Naming
+    from gkjax.contract.formats import own
+    from gkjax.envs.legged.setup import join
+    from gkjax.envs.trial import Trial
+    from gkjax.rollout.evaluator import EngineChoice, Evaluator
+    from gkjax.rollout.tables import TRIAL_SCHEMA
+    from gkjax.sim.scene import load_scene
+    from gkjax.studies.replay import run_replay
+
+    manifest = study_manifest(data, folder)
+    trial, stored = read_row(folder, number, TRIAL_SCHEMA, Trial, StoredRow)
+    policy = moved["policy"] or manifest.inputs["policy"].path
+    scene = load_scene(moved["scene"] or manifest.inputs["scene"].path)
+    contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
+    setup = join(policy, contract, folder / "result.json", scene, manifest.config.limits, own_functions(functions))
+    evaluator = Evaluator.of_setup(setup, EngineChoice(*manifest.engine_to_replay(stored.engine)), progress)
+    inputs = fingerprints(evaluator)
+    check_unchanged(inputs, manifest.inputs)
+    if scene.digest != manifest.inputs["scene"].model_sha256:
+        evaluator.note(SCENE_CHANGED())
+    return from_evaluator(evaluator, to_result(run_replay(evaluator, number, trial, stored, video)), inputs)
 
 
 @command
@@ -30,37 +65,16 @@ def replay(
     **keys: Unpack[OutputKeys],
 ) -> Result:
     """Show me that trial. Writes its trajectory and a video."""
-    from gkjax.contract import Naming
-    from gkjax.contract.formats import own
-    from gkjax.envs.legged.setup import join
-    from gkjax.envs.trial import Trial
-    from gkjax.rollout.evaluator import Evaluator
-    from gkjax.rollout.stored import StoredRow, check_unchanged, read_result, read_row, study_manifest
-    from gkjax.rollout.tables import TRIAL_SCHEMA
-    from gkjax.sim.plant import EngineOptions
-    from gkjax.sim.scene import load_scene
-    from gkjax.studies.replay import run_replay
-
     folder = Path(result).parent if Path(result).is_file() else Path(result)
     data = read_result(folder)
     if keys["out"] and Path(keys["out"]).resolve() == folder.resolve():
         raise InvalidInput(f"{folder}: out: the replay would overwrite the study's result; choose another folder")
-    if isinstance(data.get("manifest"), dict) and "battery" in data["manifest"]:
-        from gkjax.release.replay import replay_episode
+    moved = {"policy": policy, "scene": scene}
+    progress = keys["progress"] or Progress()
+    if not (isinstance(data.get("manifest"), dict) and "battery" in data["manifest"]):
+        return _replay_trial(folder, data, trial, video, moved, functions, progress)
+    from gkjax.release.replay import replay_episode
 
-        if functions:
-            raise InvalidInput("functions: a battery has no terms of your own; remove this key")
-        moved = {"policy": policy, "scene": scene}
-        return replay_episode(folder, data["manifest"], trial, video, moved, keys["progress"] or Progress())
-    manifest, (setup, stored) = study_manifest(data, folder), read_row(folder, trial, TRIAL_SCHEMA, Trial, StoredRow)
-    policy, world = policy or manifest.inputs["policy"].path, load_scene(scene or manifest.inputs["scene"].path)
-    contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
-    subject = join(policy, contract, folder / "result.json", world, manifest.config.limits, own_functions(functions))
-    evaluator = Evaluator(subject, "native", EngineOptions(threads=1, chunk=manifest.native_chunk), keys["progress"])
-    inputs = fingerprints(evaluator)
-    check_unchanged(inputs, manifest.inputs)
-    if world.digest != manifest.inputs["scene"].model_sha256:
-        evaluator.note(
-            Finding("SCENE_CHANGED", "a file that the scene includes, or MuJoCo itself, has changed since the study")
-        )
-    return from_evaluator(evaluator, run_replay(evaluator, trial, setup, stored, video), inputs)
+    if functions:
+        raise InvalidInput("functions: a battery has no terms of your own; remove this key")
+    return to_result(replay_episode(folder, data["manifest"], trial, video, moved, progress))

@@ -1,42 +1,61 @@
-"""Traced programs, kept on disk. XLA's own cache saves the compilation, but not the seconds of Python before it."""
+"""How gkjax compiles JAX programs, and where it runs them.
+
+A program is compiled once and kept on disk. XLA's own cache saves the compilation, but not the seconds of Python
+tracing before it, so the traced program is stored too.
+"""
 
 import contextlib
-import functools
 import hashlib
+import os
 import pickle
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
-import mujoco
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from gkjax.core.caching import cached_bytes, source_digest
 from gkjax.core.errors import InvalidInput
-from gkjax.core.files import cache_dir, replacing
+from gkjax.core.files import MIB, cache_dir
 
-_VERSIONED = {"gkjax", "jax", "jaxlib", "mujoco", "numpy", *sys.stdlib_module_names} - {"__main__"}
-_CHECKSUM_BYTES = 32
+T = TypeVar("T")
+
+_LIBRARIES = ("jax", "jaxlib", "mujoco", "mujoco-mjx", "numpy")
+_VERSIONED_MODULES = {"gkjax", "jax", "jaxlib", "mujoco", "numpy", *sys.stdlib_module_names} - {"__main__"}
+_BY_LANE = PartitionSpec("lanes")
+_WHOLE = PartitionSpec()
+_USABLE_MEMORY = 0.8  # of a device's memory; the rest is for the controller and the compiler
+_GIB = 1024 * MIB
+
+
+def use_disk_cache() -> None:
+    """Keep compiled programs between runs, unless the host program has set JAX's cache itself."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = cache_dir() / "xla"
+    with contextlib.suppress(OSError):  # with no cache, runs are slower and no different
+        folder.mkdir(parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 def storable(*classes: Any) -> None:
-    """Name the NamedTuples that such programs return."""
-    for own in classes:
-        jax.export.register_namedtuple_serialization(own, serialized_name=f"{own.__module__}.{own.__name__}")
-
-
-@functools.cache
-def _code() -> list[Any]:
-    sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return [hashlib.sha256(sources).digest(), *map(metadata.version, ("jax", "jaxlib", "mujoco-mjx", "numpy"))]
+    """Register the NamedTuples that a stored program returns, so that JAX can write and read them."""
+    for named_tuple in classes:
+        name = f"{named_tuple.__module__}.{named_tuple.__name__}"
+        jax.export.register_namedtuple_serialization(named_tuple, serialized_name=name)
 
 
 class _Fingerprint(pickle.Pickler):
-    """Pickling visits all that an object holds, so nothing can be left out of the key. The bytes are only hashed."""
+    """Hashes all that an object holds. Pickling visits every part, so nothing is left out. The bytes are never loaded.
+
+    An object that cannot be pickled may offer a stand-in as its `fingerprinted_by`.
+    """
 
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
@@ -44,91 +63,144 @@ class _Fingerprint(pickle.Pickler):
         self.fast = True  # so that equal values give equal bytes, whether or not they are one object
 
     def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, type | types.FunctionType) and value.__module__.partition(".")[0] not in _VERSIONED:
-            raise pickle.PicklingError("a user's code may have changed")
+        if isinstance(value, type | types.FunctionType):
+            if value.__module__.partition(".")[0] not in _VERSIONED_MODULES:
+                raise pickle.PicklingError("a user's code may have changed")
+            return None
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
-        return getattr(value, "fingerprinted_by", None) if not isinstance(value, type) else None
+        return getattr(value, "fingerprinted_by", None)
 
 
-def _key(origin: Any, args: Any, platform: str) -> str | None:
+def _program_key(origin: Any, args: Any, platform: str) -> str | None:
+    """Return the name under which a traced program is stored, or None for one that cannot be recognised later."""
     settings = {name: str(value) for name, value in jax.config.values.items() if "cache" not in name}
-    shapes = [str(jax.tree.structure(args)), *(str(jax.typeof(leaf)) for leaf in jax.tree.leaves(args))]
+    shapes = [str(jax.typeof(leaf)) for leaf in jax.tree.leaves(args)]
+    versions = [metadata.version(name) for name in _LIBRARIES]
+    fingerprint = _Fingerprint()
     try:
-        (fingerprint := _Fingerprint()).dump((origin, shapes, platform, settings, _code(), mujoco.__version__))
+        fingerprint.dump((origin, str(jax.tree.structure(args)), shapes, platform, settings, source_digest(), versions))
     except (pickle.PicklingError, AttributeError, TypeError, ValueError):  # it holds a closure or a live resource
         return None
     return fingerprint.hash.hexdigest()
 
 
-def _read(file: Path) -> bytes | None:
-    with contextlib.suppress(OSError):
-        content = file.read_bytes()
-        if content[:_CHECKSUM_BYTES] == hashlib.sha256(program := content[_CHECKSUM_BYTES:]).digest():
-            return program
-    return None
-
-
 def traced_before(function: Callable[..., Any], origin: Any, args: Any, platform: str) -> Callable[..., Any]:
-    """`function` for arguments like `args`, without running its Python again. `origin` holds all that it depends on."""
-    if (key := _key(origin, args, platform)) is None:
-        return function
-    if (program := _read(file := cache_dir() / "traced" / key)) is None:
-        leaves, tree = jax.tree.flatten(args)
-        flat = jax.jit(lambda *given: function(*jax.tree.unflatten(tree, given)))
-        shapes = [jax.ShapeDtypeStruct(own.shape, own.dtype) for own in map(jax.typeof, leaves)]
-        program = bytes(jax.export.export(flat, platforms=[platform])(*shapes).serialize())
-        with contextlib.suppress(InvalidInput), replacing(file) as scratch:  # with no cache, runs are only slower
-            scratch.write_bytes(hashlib.sha256(program).digest() + program)
-    exported = jax.export.deserialize(bytearray(program))
-    return lambda *given: exported.call(*jax.tree.leaves(given))
+    """Return `function` for arguments like `args`, in a form that does not run its Python again in later processes.
 
-
-T = TypeVar("T")
-
-
-def use_disk_cache() -> None:
-    """Keep compiled programs between runs, unless the host program has set JAX's cache itself."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        with contextlib.suppress(OSError):  # with no cache, runs are slower and no different
-            (folder := cache_dir() / "xla").mkdir(parents=True, exist_ok=True)
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-
-
-def cpu_options(device: Any) -> dict[str, Any] | None:
-    """Compiler options that keep a CPU program on one thread.
-
-    Whole chunks share the cores better than XLA's thread pool does, and `cores.mjx_workers` counts on it.
+    Args:
+        function: A function that JAX can trace.
+        origin: An object that holds everything which `function` depends on. The stored program is keyed on it.
+        args: An example of the arguments.
+        platform: JAX's name for the kind of device, such as `cpu`.
     """
-    return {"xla_cpu_multi_thread_eigen": False} if device.platform == "cpu" else None
+    key = _program_key(origin, args, platform)
+    if key is None:
+        return function
+
+    def export() -> bytes:
+        leaves, structure = jax.tree.flatten(args)
+        flat = jax.jit(lambda *given: function(*jax.tree.unflatten(structure, given)))
+        shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in map(jax.typeof, leaves)]
+        return bytes(jax.export.export(flat, platforms=[platform])(*shapes).serialize())
+
+    exported = jax.export.deserialize(bytearray(cached_bytes("traced", key, export)))
+    return lambda *given: exported.call(*jax.tree.leaves(given))
 
 
 class Program:
     """`jax.jit(function)` for arguments of one shape, compiled by whichever thread calls it first.
 
-    With an `origin`, which holds all that `function` depends on, later runs need not trace it.
+    On a CPU it runs on one thread, because whole chunks of trials share the cores better than XLA's thread pool does.
+
+    Args:
+        function: A function that JAX can trace.
+        device: Where the program runs.
+        origin: An object that holds everything which `function` depends on. With it, later runs need not trace.
+        options: Further arguments for `jax.jit`.
     """
 
     def __init__(self, function: Callable[..., Any], device: Any, origin: Any = None, **options: Any) -> None:
-        self._function, self._origin = function, origin
-        self._options: dict[str, Any] = options | {"compiler_options": cpu_options(device)}
-        self._device, self._lock = device, threading.Lock()
-        self._compiled: Callable[..., Any] | None = None
+        self._function = function
+        self._origin = origin
+        self._device = device
+        self._options = options
+        self._lock = threading.Lock()
+        self.compiled: Any = None
 
     def __call__(self, *args: Any) -> Any:
-        if self._compiled is None:
+        """Run the program, and compile it first if this is its first call."""
+        if self.compiled is None:
             with self._lock, jax.default_device(self._device):
-                self._compiled = self._compiled or self._compile(args)
-        return self._compiled(*args)
+                self.compiled = self.compiled or self._compile(args)
+        return self.compiled(*args)
 
-    def _compile(self, args: Any) -> Callable[..., Any]:
+    def _compile(self, args: Any) -> Any:
         function = self._function
-        if self._origin is not None and self._device.platform == "cpu":
-            function = traced_before(function, self._origin, args, "cpu")
-        return jax.jit(function, **self._options).lower(*args).compile()
+        options = dict(self._options)
+        if self._device.platform == "cpu":
+            options["compiler_options"] = {"xla_cpu_multi_thread_eigen": False}
+            if self._origin is not None:
+                function = traced_before(function, self._origin, args, "cpu")
+        return jax.jit(function, **options).lower(*args).compile()
 
 
-def select(condition: Any, chosen: T, otherwise: T) -> T:
-    """`jnp.where` over two pytrees, for a scalar condition."""
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise)
+class Devices:
+    """The devices that share a batch. An array with a leading axis of lanes is cut evenly among them."""
+
+    def __init__(self, devices: Sequence[Any]) -> None:
+        self.all = tuple(devices)
+        self.first = self.all[0]
+        self._mesh = Mesh(np.array(self.all), ("lanes",)) if len(self.all) > 1 else None
+
+    @classmethod
+    def cpu(cls) -> "Devices":
+        """Return the host's CPU alone."""
+        return cls(jax.devices("cpu")[:1])
+
+    def put(self, tree: T, whole: bool = False) -> T:
+        """Copy a pytree to the devices. Each gets its own lanes, or with `whole` all of the pytree."""
+        if self._mesh is None:
+            return jax.device_put(tree, self.first)
+        return jax.device_put(tree, NamedSharding(self._mesh, _WHOLE if whole else _BY_LANE))
+
+    def program(self, function: Callable[..., Any], arguments: int, whole: int = 0, origin: Any = None) -> Program:
+        """Return a program that runs `function` on each device's own lanes.
+
+        Args:
+            function: A function of arrays that have a leading axis of lanes.
+            arguments: How many arguments it takes.
+            whole: How many of the first arguments have no lanes, and go to every device whole.
+            origin: As for `Program`.
+        """
+        mesh = self._mesh
+        if mesh is None:
+            return Program(function, self.first, origin)
+        specs = (_WHOLE,) * whole + (_BY_LANE,) * (arguments - whole)
+        sharded = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_BY_LANE, check_vma=False)
+        places = tuple(NamedSharding(mesh, spec) for spec in specs)  # left to JAX, an empty array would go whole
+        return Program(sharded, self.first, in_shardings=places, out_shardings=places[-1])
+
+
+def _memory_bytes(device: Any) -> float:
+    limit = (device.memory_stats() or {}).get("bytes_limit")
+    if limit:
+        return float(limit)
+    if hasattr(os, "sysconf"):
+        return float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return np.inf
+
+
+def fitting_chunk(asked: int | None, usual: int, lane_bytes: int, device: Any, at_once: int) -> int:
+    """Return a number of trials in a chunk such that `at_once` chunks fit the device's memory.
+
+    That is `asked` where the user asked for one, and otherwise the largest power of two up to `usual`.
+    """
+    memory = _memory_bytes(device)
+    most = max(1.0, _USABLE_MEMORY * memory / (lane_bytes * at_once))
+    if asked and asked > most:
+        raise InvalidInput(
+            f"chunk: {asked} trials at once need about {asked * lane_bytes * at_once / _GIB:.1f} GiB, "
+            f"and the {device.device_kind} has {memory / _GIB:.1f}; give at most {int(most)}"
+        )
+    return asked or 1 << (int(min(usual, most)).bit_length() - 1)

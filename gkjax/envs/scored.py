@@ -1,8 +1,8 @@
-"""What the release checks and the adversary need of an environment."""
+"""Environments whose episodes succeed or fail by a battery's criterion, and which an adversary can attack."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import jax
@@ -10,66 +10,46 @@ import mujoco
 from pydantic import model_validator
 
 from gkjax.core import Array
-from gkjax.core.result import Finding
 from gkjax.core.schema import Number, Record
-from gkjax.envs.task import Task
+from gkjax.envs.env import Env, Task, TrialBatch
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.policy.spaces import Spaces
-from gkjax.rollout.loop import Step, TrialBatch
 from gkjax.sim.film import Stage
-from gkjax.sim.plant import Engine, EngineOptions, Inputs
+from gkjax.sim.plant import Inputs
 
 PURPOSES = ("performance", "safety", "regression", "adversarial", "training", "validation")
 _RESIDUES = 8  # fixed, so that a further purpose changes no seed
-_NEEDS = {"min_length": {"value"}, "min_return": {"value"}, "info_flag": {"key"}, "min_info": {"key", "value"}}
+_KEYS_NEEDED = {"min_length": {"value"}, "min_return": {"value"}, "info_flag": {"key"}, "min_info": {"key", "value"}}
+
+Shifts = Mapping[str, jax.Array]  # what an attack adds to each term, in the term's unit
 
 
-class Case(NamedTuple):
-    seed: int
-    scenario: str = ""
-    scale: float = 1.0  # of an attack's budget
-
-
-def draw(base: int, purpose: str, scenario: str, count: int, first: int = 0) -> list[Case]:
-    """A stretch of one stream of seeds. Each purpose has its own remainder, so no two ever share a seed."""
+def draw(base: int, purpose: str, scenario: str, count: int, first: int = 0) -> list[Trial]:
+    """Return a stretch of one stream of seeds. Each purpose has its own remainder, so no two ever share a seed."""
     start = int.from_bytes(hashlib.sha256(f"{base} {purpose} {scenario}".encode()).digest()[:4]) + first
-    return [Case(((start + i) * _RESIDUES + PURPOSES.index(purpose)) % 2**31, scenario) for i in range(count)]
+    seeds = [((start + index) * _RESIDUES + PURPOSES.index(purpose)) % 2**31 for index in range(count)]
+    return [Trial(seed=seed, scenario=scenario) for seed in seeds]
 
 
-def mixed(base: int, purpose: str, scenarios: Sequence[str], count: int) -> list[Case]:
-    """`count` cases that take the scenarios in turn."""
-    streams = [draw(base, purpose, scenario, -(-count // len(scenarios))) for scenario in scenarios]
-    return [case for turn in zip(*streams) for case in turn][:count]
+def draw_mixed(base: int, purpose: str, scenarios: Sequence[str], count: int) -> list[Trial]:
+    """Return `count` trials that take the scenarios in turn."""
+    streams = [draw(base, purpose, scenario, math.ceil(count / len(scenarios))) for scenario in scenarios]
+    return [trial for turn in zip(*streams) for trial in turn][:count]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Episode:
-    """`info` holds the last step's, NaN where it gave none. `peaks` holds each info's largest size, and its step."""
-
-    case: Case
-    engine: str
-    success: bool
-    diverged: bool
-    length: int
-    total: float
-    info: Mapping[str, float]
-    peaks: Mapping[str, tuple[float, int]] = field(default_factory=dict)
-
-    def metric(self, name: str) -> float:
-        return {"return": self.total, "length": self.length, **self.info}[name]
-
-
-def sane(episodes: Sequence[Episode]) -> list[Episode]:
-    """A diverged simulation is neither a success nor a failure."""
+def sane(episodes: Sequence[Outcome]) -> list[Outcome]:
+    """Return the episodes that did not diverge. A diverged one is neither a success nor a failure."""
     return [episode for episode in episodes if not episode.diverged]
 
 
-def success_rate(episodes: Sequence[Episode]) -> float | None:
+def success_rate(episodes: Sequence[Outcome]) -> float | None:
+    """Return the share of successes among the episodes that did not diverge, or None if there are none."""
     counted = sane(episodes)
     return sum(episode.success for episode in counted) / len(counted) if counted else None
 
 
 class Success(Record):
-    """`upright` and `task` are for a legged robot, and its arena judges them."""
+    """A battery's criterion of success. `upright` and `task` are for a legged robot, whose environment judges them."""
 
     type: Literal["min_length", "min_return", "info_flag", "min_info", "upright", "task"]
     key: str | None = None
@@ -78,37 +58,36 @@ class Success(Record):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         for name in ("key", "value"):
-            if (needed := name in _NEEDS.get(self.type, ())) == (getattr(self, name) is None):
-                raise ValueError(
-                    f"{self.type} {'needs a' if needed else 'takes no'} {name}; {'add' if needed else 'remove'} it"
-                )
+            needed = name in _KEYS_NEEDED.get(self.type, ())
+            given = getattr(self, name) is not None
+            if needed and not given:
+                raise ValueError(f"{self.type} needs a {name}; add it")
+            if given and not needed:
+                raise ValueError(f"{self.type} takes no {name}; remove it")
         return self
 
     @property
     def legged(self) -> bool:
-        return self.type not in _NEEDS
+        """Whether only a legged robot can be judged by it."""
+        return self.type not in _KEYS_NEEDED
 
     def met(self, length: Any, total: Any, info: Any) -> Any:
-        """On numbers or JAX arrays. `info` is the value at `key`."""
+        """Say whether an episode succeeds, from numbers or JAX arrays. `info` is the value at `key`."""
+        if self.legged:
+            return False
         if self.type == "info_flag":
             return abs(info) > 0
-        return (
-            not self.legged and {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
-        )
+        return {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
 
-    def score(self, episode: Episode) -> float:
-        """Lower is further from success."""
-        name = {"min_return": "return", "min_info": self.key}.get(self.type) or "length"
-        return 0.0 if self.type == "info_flag" else episode.metric(name)
+    def score(self, episode: Outcome) -> float:
+        """Return a number that is lower for an episode that is further from success."""
+        if self.type == "info_flag":
+            return 0.0
+        return episode.metric({"min_return": "return", "min_info": self.key}.get(self.type) or "length")
 
     def __str__(self) -> str:
         subject = {"min_length": "length", "min_return": "return"}.get(self.type, self.key or self.type)
         return subject if self.value is None else f"{subject} at least {self.value:g}"
-
-
-LANES = 32  # a check plays a few dozen episodes, and the policy is computed for every lane
-
-Shifts = Mapping[str, jax.Array]  # what an attack adds to each term, in the term's unit
 
 
 class Gauge(NamedTuple):
@@ -116,48 +95,44 @@ class Gauge(NamedTuple):
 
     length: jax.Array
     total: jax.Array
-    info: jax.Array  # at the success criterion's key
+    info: jax.Array  # at the key of the criterion of success
     danger: jax.Array  # from 0, to 1 at the edge of failure
     diverged: jax.Array
 
 
-class Arena(Protocol):
+class ScoredEnv(Env, Protocol):
+    """What the release checks and the adversary need of an environment. All of its trials have one shape."""
+
     name: str
     success: Success
     scenarios: tuple[str, ...]  # one empty name where there are none
     spaces: Spaces
     dt: float | None  # s in a control step, where the environment says
-    max_steps: int
     model: mujoco.MjModel | None
     stage: Stage | None  # where its scene alone is enough to film it
-    stepped_by_us: bool  # false through Gymnasium's vector API
     action_names: Sequence[str]
+    info_keys: Sequence[str]  # the infos whose largest size an episode keeps, as `peak.KEY` in `Outcome.observed`
     terms: Mapping[str, int]  # what an attack can shift to some effect, with the width of each
-    identity: Mapping[str, Any]  # as JSON: all that tells this arena from another
-    versions: Mapping[str, str]  # of the packages that only this arena uses
-    findings: Sequence[Finding]
+    description: Mapping[str, Any]  # all that tells this environment from another, as JSON
+    versions: Mapping[str, str]  # of the packages that only this environment uses
 
-    @property
-    def task(self) -> Task: ...
+    def task(self, shape: Any = None) -> Task:
+        """Return the task, which is the same for every trial."""
 
-    def engine(self, name: str, options: EngineOptions) -> Engine: ...
+    def training_batch(self, starts: Sequence[Sequence[Trial]]) -> TrialBatch:
+        """Return a table with one row for each lane, from the trials that the lane may restart in."""
 
-    def table(self, engine: Engine, cases: Sequence[Sequence[Case]]) -> TrialBatch:
-        """One row for each of the engine's lanes, from the cases that the lane may start in."""
-
-    def episode(self, case: Case, state: Any, engine: str) -> Episode:
-        """From the task's last state, as NumPy arrays."""
-
-    def commanded(self, step: Step) -> Array:
-        """`(lanes, actions)` what the actuators were told."""
+    def commanded(self, state: Any) -> Array:
+        """Return what the actuators were told in the step that led to the task's `state`."""
 
     def observe(self, row: Any, state: Any, shifts: Shifts) -> tuple[Any, jax.Array]:
-        """The task's `observe` under attack."""
+        """Do the task's `observe` under attack."""
 
     def act(self, row: Any, state: Any, action: jax.Array, shifts: Shifts) -> tuple[Any, Inputs]:
-        """The task's `act` under attack."""
+        """Do the task's `act` under attack."""
 
     def features(self, row: Any, state: Any) -> jax.Array:
-        """What an adversary sees."""
+        """Return what an adversary sees."""
 
-    def gauge(self, row: Any, state: Any) -> Gauge: ...
+    def gauge(self, row: Any, state: Any) -> Gauge:
+        """Return how the episode stands."""

@@ -1,7 +1,9 @@
-"""One trial, as plain values. It holds all that is needed to run it again."""
+"""A trial and its outcome, as plain values. A trial holds all that is needed to run it again."""
 
 import zlib
-from typing import Annotated, Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -16,6 +18,12 @@ PUNCH_S = 0.1
 
 Seconds = Annotated[Positive, Field(le=MAX_SECONDS)]
 ScheduleRow = tuple[NonNegative, Number, Number, Number]
+Status = Literal["upright", "fell", "diverged", "ended"]  # an episode of a Gymnasium environment has only `ended`
+
+
+def _only_if_changed(default: Any) -> Any:
+    """Declare a field that a trial's JSON leaves out at its default, so that stored chunks keep their keys."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Push(Record):
@@ -30,10 +38,16 @@ class Push(Record):
 
 
 class Trial(Record):
+    """One simulation to run.
+
+    A study of a legged robot states the length and the schedule itself. A battery gives only the seed and the
+    scenario, and its environment supplies the rest.
+    """
+
     seed: Count = 0
-    noiseless: bool = False  # start at yaw 0 and exactly the default pose
-    seconds: Seconds
-    schedule: Annotated[tuple[ScheduleRow, ...], Field(min_length=1, max_length=MAX_SEGMENTS)]  # (t, vx, vy, wz)
+    noiseless: bool = False  # start at yaw 0 and exactly in the default pose
+    seconds: Annotated[NonNegative, Field(le=MAX_SECONDS)] = 0.0
+    schedule: Annotated[tuple[ScheduleRow, ...], Field(max_length=MAX_SEGMENTS)] = ()  # rows of (t, vx, vy, wz)
     waypoints: bool = False  # the rows are (t, x, y, yaw) from the start, and a follower gives the commands
     settle: Annotated[NonNegative, Field(lt=1)] = 0.5  # the share of each segment that is not judged
     pushes: Annotated[tuple[Push, ...], Field(max_length=MAX_PUSHES)] = ()
@@ -43,31 +57,105 @@ class Trial(Record):
     contacts: bool = False  # count foot contacts made and broken
     params: dict[str, Number] = Field(default_factory=dict)  # axes and model fields, by name
     changes: dict[str, Any] = Field(default_factory=dict)  # overrides of the contract
+    scenario: str = _only_if_changed("")  # of a battery
+    attack_scale: NonNegative = _only_if_changed(1.0)  # the share of its budget that an attack may use
+    nudge: Count = _only_if_changed(0)  # if not 0, the seed of a perturbation too small to matter except by chaos
+
+    def but(self, **changes: Any) -> "Trial":
+        """Return a copy with some fields changed. The new values are not validated."""
+        return self.model_copy(update=changes)
 
     def rng(self, purpose: str) -> np.random.Generator:
+        """Return this trial's random numbers for one purpose."""
         return stream(self.seed, purpose)
 
     def spans(self) -> list[tuple[float, float]]:
-        """The start and end of each segment, in s."""
+        """Return the start and the end of each segment of the schedule, in s."""
         starts = [min(row[0], self.seconds) for row in self.schedule]
         return list(zip(starts, [*starts[1:], self.seconds]))
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:
-    """A seed's random numbers for one purpose, so that adding a disturbance changes no other draw."""
+    """Return a seed's random numbers for one purpose, so that adding a disturbance changes no other draw."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
 def trial_seed(base: int, index: int) -> int:
-    """Studies with different base seeds share no trial."""
+    """Return the seed of a study's trial number `index`. Studies with different base seeds share no trial."""
     return base * MAX_SEEDS + index
 
 
 def steady(command: tuple[float, float, float]) -> tuple[ScheduleRow, ...]:
-    """The schedule of one constant command."""
+    """Return the schedule of one constant command."""
     return ((0.0, *command),)
 
 
 def horizontal(size: float, angle: float) -> Vector:
-    """A level vector at `angle` (rad) to the left of x."""
+    """Return a level vector that points `angle` rad to the left of x."""
     return round(size * float(np.cos(angle)), 6), round(size * float(np.sin(angle)), 6), 0.0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Segment:
+    """Means over the judged part of one segment of a schedule. They are NaN when none of it was reached."""
+
+    judged_s: float
+    velocity: np.ndarray  # (3,) vx, vy, wz in the base's frame
+    saturation: np.ndarray  # (joints,) the share of the time at the torque limit
+    action_std: float  # over time, and then the mean over the joints
+    joint_speed: float  # rad/s
+    contact_switches: int  # counted only when the trial asks for contacts
+    at_place: bool  # a waypoint's position was reached at some step
+    at_pose: bool  # and its heading with it
+
+
+def _nothing() -> np.ndarray:
+    return np.zeros(0)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Outcome:
+    """What became of a trial. Per-joint arrays are in the order of the robot's `joint_names`."""
+
+    trial: Trial
+    engine: str
+    status: Status
+    seconds: float  # simulated, up to the fall or the end
+
+    # For a legged robot:
+    displacement: np.ndarray = field(default_factory=_nothing)  # (2,) m, in the world's x and y
+    segments: tuple[Segment, ...] = ()
+    saturation: np.ndarray = field(default_factory=_nothing)  # (joints,) over the whole trial
+    peak_torque: np.ndarray = field(default_factory=_nothing)  # (joints,) N m
+    target_range: np.ndarray = field(default_factory=_nothing)  # (2, joints) rad
+
+    # For an episode of a battery:
+    success: bool = False  # by the battery's criterion
+    length: int = 0  # control steps
+    total: float = 0.0  # the return
+    info: Mapping[str, float] = field(default_factory=dict)  # of the last step, with NaN where it gave none
+    observed: Mapping[str, np.ndarray] = field(default_factory=dict)  # what was gathered over the steps, by name
+
+    @property
+    def upright(self) -> bool:
+        """Whether the robot was still standing at the end."""
+        return self.status == "upright"
+
+    @property
+    def fell(self) -> bool:
+        """Whether the trial ended in a fall."""
+        return self.status == "fell"
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the simulation broke down. That says nothing about the policy, and is not a fall."""
+        return self.status == "diverged"
+
+    @property
+    def distance_m(self) -> float:
+        """The planar distance from the start to the end."""
+        return float(np.linalg.norm(self.displacement))
+
+    def metric(self, name: str) -> float:
+        """Return an episode's `return`, its `length`, or one of its infos."""
+        return {"return": self.total, "length": self.length, **self.info}[name]

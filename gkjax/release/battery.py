@@ -24,7 +24,8 @@ COUNTS: dict[Category, str] = {
 REPORTS = {"report": "result.json", "report_html": "report.html", "report_junit": "junit.xml", "report_md": "report.md"}
 MAX_EPISODES = 20_000
 MAX_SCENARIOS = 64
-_USUAL_STEPS, _STEPS_PER_SECOND = 500_000, 5_000
+_USUAL_STEPS = 500_000
+_STEPS_PER_SECOND = 5_000
 _LEGGED_KEYS = ("scene", "contract", "robot", "preset", "set", "drive", "task", "params", "scenarios")
 
 
@@ -43,10 +44,14 @@ Algorithm = Annotated[Literal["PPO", "A2C", "SAC", "TD3", "DDPG"], BeforeValidat
 
 
 class Section(Record):
+    """What every section of a battery may hold."""
+
     n_workers: Annotated[Count, Field(ge=1, le=1024)] | None = None
 
 
 class Performance(Section):
+    """A sequential test of a success rate of at most `p0` against one of at least `p1`."""
+
     p0: Share = 0.8
     p1: Share = 0.95
     alpha: Risk = 0.05
@@ -61,11 +66,15 @@ class Performance(Section):
 
 
 class Safety(Section):
+    """Limits that no episode may exceed at any step."""
+
     n_episodes: Episodes = 20
     limits: Annotated[dict[str, Any], Field(min_length=1, max_length=256)]
 
 
 class Regression(Section):
+    """A paired comparison with a baseline policy."""
+
     baseline: File | None = None
     vecnormalize: File | None = None
     n_pairs: Episodes = 30
@@ -83,6 +92,8 @@ class Regression(Section):
 
 
 class Adversarial(Section):
+    """Attacks within a budget, under which enough episodes must still succeed."""
+
     epsilon: NonNegative | None = None
     attack: Literal["observation", "action"] | None = None
     budgets: Annotated[dict[str, NonNegative], Field(min_length=1)] | None = None
@@ -104,20 +115,25 @@ class Adversarial(Section):
 
     @property
     def steps(self) -> int:
-        """Of training. A limit in seconds alone gets enough to fill it."""
+        """The number of training steps. A limit in seconds alone gets enough steps to fill it."""
         return self.timesteps or max(_USUAL_STEPS, round(_STEPS_PER_SECOND * (self.max_seconds or 0)))
 
     @property
     def sizes(self) -> dict[str, float]:
+        """The budget of each attacked term."""
         return self.budgets or {self.attack or "observation": self.epsilon or 0.0}
 
 
 class ScenarioSpec(Record):
+    """A task for a legged robot, and the axes that are fixed while it runs."""
+
     task: Any = None  # a built-in task's name, a task file, or its keys
     params: dict[str, Number] = Field(default_factory=dict)
 
 
 class Battery(Section, ScenarioSpec):
+    """A whole battery file. docs/gate.md describes each key."""
+
     env: str | None = None
     max_steps: Annotated[Count, Field(ge=1, le=10**7)] | None = None
     backend: str = "gymnasium"
@@ -143,13 +159,14 @@ class Battery(Section, ScenarioSpec):
     report_md: File | None = None
 
     @model_validator(mode="after")
-    def _one_arena(self) -> Self:
+    def _one_environment(self) -> Self:
+        legged = [key for key in _LEGGED_KEYS if getattr(self, key)]
         if self.env is None:
             if not (self.scene and self.contract):
                 raise ValueError("env: missing; give a Gymnasium id, or a scene, a contract and a task")
             if self.max_steps:
                 raise ValueError("max_steps: a legged episode lasts as long as its task; set the task's seconds")
-        elif legged := [key for key in _LEGGED_KEYS if getattr(self, key)]:
+        elif legged:
             raise ValueError(f"{legged[0]}: is for a legged robot, and this battery names an env; remove one of them")
         elif not self.success or self.success.legged:
             raise ValueError("success: give a type of min_length, min_return, info_flag or min_info")
@@ -157,13 +174,15 @@ class Battery(Section, ScenarioSpec):
 
     @property
     def sections(self) -> dict[Category, Section]:
-        return {name: section for name in COUNTS if (section := getattr(self, name))}
+        """The sections that the battery has, in the order in which they run."""
+        return {name: getattr(self, name) for name in COUNTS if getattr(self, name)}
 
     def keeping(self, categories: Collection[Category]) -> Self:
+        """Return the battery with only these sections."""
         return self.model_copy(update={name: None for name in COUNTS if name not in categories})
 
     def checks(self) -> list[tuple[Category, str]]:
-        """The category and name of each check, known before anything runs."""
+        """Return the category and the name of each check, which are known before anything runs."""
         scenarios = list(self.scenarios or [""])
         paired = ("paired_success", f"paired_{self.regression.metric}") if self.regression else ()
         names: dict[Category, list[str]] = {
@@ -176,41 +195,47 @@ class Battery(Section, ScenarioSpec):
 
 
 def in_scenario(name: str, scenario: str) -> str:
+    """Return the name of a check or a stage within a scenario, which may have no name."""
     return f"{name} in {scenario}" if scenario else name
 
 
 def regression_groups(scenarios: Collection[str]) -> list[str]:
-    """All scenarios together, which has no name, and then each of several."""
+    """Return the groups that a regression tests: all scenarios together, with no name, and then each of several."""
     return ["", *scenarios] if len(scenarios) > 1 else [""]
 
 
 def beside(path: Path, name: str) -> Path:
-    """Paths in a battery are relative to its file."""
+    """Return where a path in the battery at `path` points, since it is relative to that file."""
     return path.absolute().parent / os.path.expanduser(name)  # noqa: PTH111
 
 
 def merged(data: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`data` with `changes`, whose keys may be dotted. Mappings merge, and null removes a key."""
+    """Return `data` with `changes`, whose keys may be dotted. Mappings merge, and null removes a key."""
     result = dict(data)
     for key, value in changes.items():
         first, _, rest = (key, "", "") if key in result else str(key).partition(".")
         value = {rest: value} if rest else value
         if value is None:
             result.pop(first, None)
-        else:
+        elif isinstance(value, Mapping):
             own = result.get(first)
-            result[first] = merged(own if isinstance(own, dict) else {}, value) if isinstance(value, Mapping) else value
+            result[first] = merged(own if isinstance(own, dict) else {}, value)
+        else:
+            result[first] = value
     return result
 
 
 def read_battery(path: Path) -> dict[str, Any]:
+    """Return the keys of a battery file, before any changes are laid over them."""
     data = read_yaml(path, "battery")
     if not isinstance(data, dict):
         raise InvalidInput(f"{path}: not a battery; write keys such as env, success and performance")
-    if (schema := data.pop("schema", SCHEMA)) != SCHEMA:
+    schema = data.pop("schema", SCHEMA)
+    if schema != SCHEMA:
         refusal = Unsupported if str(schema).startswith("gkjax/battery/") else InvalidInput
         raise refusal(f"{path}: schema: a battery is {SCHEMA}, not {schema!s:.60}; give one, or upgrade gkjax")
-    if empty := [name for name in COUNTS if name in data and data[name] is None]:
+    empty = [name for name in COUNTS if name in data and data[name] is None]
+    if empty:
         raise InvalidInput(
             f"{path}: {empty[0]}: is empty; indent its keys under it, write {{}} for the defaults, or remove it"
         )
@@ -218,6 +243,7 @@ def read_battery(path: Path) -> dict[str, Any]:
 
 
 def battery_of(data: Mapping[str, Any], path: Path) -> Battery:
+    """Check a battery's keys. A refusal names `path`."""
     battery = validate(Battery, data, path)
     if battery.backend != "gymnasium":
         raise Unsupported(f"{path}: backend: {battery.backend:.40} is not available; use gymnasium")

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.names import bare
 from gkjax.core.schema import NonNegative, Range, explain
-from gkjax.envs.scored import Arena
+from gkjax.envs.scored import ScoredEnv
 from gkjax.rollout.loop import Step
 
 _COTTER = {  # once in each control step, as MuJoCo holds them: (field, what its elements are)
@@ -25,30 +25,35 @@ _UNITS = {"torque": "N m", "joint_speed": "rad/s", "joint_range": "rad", "power"
 KEYS = (*_COTTER, *_UNITS, "action_rate")
 
 
-class Signal(NamedTuple):
+class LimitedSignal(NamedTuple):
+    """Something that can be read at every step, with one element for each joint, actuator or body."""
+
     names: Sequence[str]
     read: Callable[[Step], np.ndarray]  # (lanes, samples in a control step, elements)
     usual: Sequence[bool]  # the elements that a lone number bounds
     possible: Sequence[bool]  # those that can ever be other than zero
-    watched: str | None = None
+    watched: str | None = None  # the field of MjData that the engine must keep for it
 
 
 @dataclass(frozen=True, eq=False)
 class Limit:
+    """One key of a battery's safety limits, with a bound for each element of its signal."""
+
     key: str
     unit: str
     names: Sequence[str]
     low: np.ndarray  # (elements,) infinite where an element is not bounded
     high: np.ndarray
-    signal: Signal | None  # None for an info, whose peak the task keeps
+    signal: LimitedSignal | None  # None for an info, whose peak the task keeps
 
 
 def info_limits(limits: Mapping[str, Any]) -> list[str]:
+    """Return the limited keys that name an info of the environment, and not one of gkjax's signals."""
     return [key for key in limits if key not in KEYS and not key.startswith("cotter/")]
 
 
 def collides(model: mujoco.MjModel) -> np.ndarray:
-    """For each body, whether any geom can touch one of its own."""
+    """Say for each body whether any geom can touch one of its own."""
     meets = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
     meets = (meets | meets.T) & (model.geom_bodyid[:, None] != model.geom_bodyid)
     geoms = np.concatenate([np.flatnonzero(meets.any(axis=1)), model.pair_geom1, model.pair_geom2])
@@ -65,7 +70,7 @@ def _actuator_name(model: mujoco.MjModel, index: int) -> str:
     return model.actuator(index).name or joint or f"actuator {index}"
 
 
-def _cotter_signal(model: mujoco.MjModel, field: str, kind: str) -> Signal:
+def _cotter_signal(model: mujoco.MjModel, field: str, kind: str) -> LimitedSignal:
     names = {
         "dof": _names(model, "joint", model.dof_jntid),
         "actuator": [_actuator_name(model, index) for index in range(model.nu)],
@@ -76,47 +81,50 @@ def _cotter_signal(model: mujoco.MjModel, field: str, kind: str) -> Signal:
         values = step.watched[field]
         return (np.linalg.norm(values, axis=2) if kind == "body" else values).reshape(len(values), 1, -1)
 
-    return Signal(names, read, [True] * len(names), [True] * len(names), field)
+    return LimitedSignal(names, read, [True] * len(names), [True] * len(names), field)
 
 
-def _physical_signal(model: mujoco.MjModel, key: str) -> Signal:
+def _physical_signal(model: mujoco.MjModel, key: str) -> LimitedSignal:
     if key == "contact_force":
         touching = collides(model).tolist()
-        return Signal(
+        return LimitedSignal(
             _names(model, "body", range(model.nbody)), lambda step: step.watched[key], touching, touching, key
         )
     joints = np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE))
     on_joints = model.actuator_trntype <= int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    driven, dofs = np.isin(joints, model.actuator_trnid[on_joints, 0]).tolist(), model.jnt_dofadr[joints]
+    driven = np.isin(joints, model.actuator_trnid[on_joints, 0]).tolist()
+    dofs = model.jnt_dofadr[joints]
     reads: dict[str, Callable[[Step], np.ndarray]] = {
-        "torque": lambda step: step.reading.effort[..., dofs],
-        "joint_speed": lambda step: step.reading.qvel[..., dofs],
-        "joint_range": lambda step: step.reading.qpos[..., model.jnt_qposadr[joints]],
-        "power": lambda step: step.reading.effort[..., dofs] * step.reading.qvel[..., dofs],
+        "torque": lambda step: step.output.effort[..., dofs],
+        "joint_speed": lambda step: step.output.qvel[..., dofs],
+        "joint_range": lambda step: step.output.qpos[..., model.jnt_qposadr[joints]],
+        "power": lambda step: step.output.effort[..., dofs] * step.output.qvel[..., dofs],
     }
     possible = driven if key in ("torque", "power") else [True] * len(joints)
-    return Signal(_names(model, "joint", joints), reads[key], driven, possible)
+    return LimitedSignal(_names(model, "joint", joints), reads[key], driven, possible)
 
 
-def _signal(arena: Arena, key: str, field: str) -> Signal:
+def _signal(env: ScoredEnv, key: str, field: str) -> LimitedSignal:
     if key == "action_rate":
-        if not arena.dt or arena.spaces.action.discrete:
-            raise Unsupported(f"{field}: {arena.name} has no continuous action with a time step; remove this limit")
-        every = [True] * len(arena.action_names)
-        return Signal(arena.action_names, lambda step: np.asarray(arena.commanded(step))[:, None], every, every)
+        if not env.dt or env.spaces.action.discrete:
+            raise Unsupported(f"{field}: {env.name} has no continuous action with a time step; remove this limit")
+        every = [True] * len(env.action_names)
+        return LimitedSignal(
+            env.action_names, lambda step: np.asarray(env.commanded(step.state()))[:, None], every, every
+        )
     if key not in KEYS:
         raise InvalidInput(f"{field}: unknown signal; {suggest(key, KEYS)}")
-    if arena.model is None:
+    if env.model is None:
         raise InvalidInput(
-            f"{field}: {arena.name} is not built on MuJoCo and never computes this; limit a key of its info"
+            f"{field}: {env.name} is not built on MuJoCo and never computes this; limit a key of its info"
         )
     if key in _COTTER:
-        return _cotter_signal(arena.model, *_COTTER[key])
-    if not arena.stepped_by_us:
+        return _cotter_signal(env.model, *_COTTER[key])
+    if env.own_engine:
         raise Unsupported(
-            f"{field}: the physics steps of {arena.name} cannot be seen; use {', '.join(_COTTER)} or an info"
+            f"{field}: the physics steps of {env.name} cannot be seen; use {', '.join(_COTTER)} or an info"
         )
-    return _physical_signal(arena.model, key)
+    return _physical_signal(env.model, key)
 
 
 def _bounds(given: Any, key: str, field: str) -> tuple[float, float]:
@@ -129,23 +137,26 @@ def _bounds(given: Any, key: str, field: str) -> tuple[float, float]:
     return -size, size
 
 
-def parse_limit(arena: Arena, key: str, given: Any) -> Limit:
-    """`given` is one bound, or bounds by name or pattern, of which the tightest holds."""
+def parse_limit(env: ScoredEnv, key: str, given: Any) -> Limit:
+    """Read one limit. `given` is one bound, or bounds by name or pattern, of which the tightest holds."""
     field = f"safety.limits.{key}"
-    if key in getattr(arena.task, "info_keys", ()) and key not in KEYS:
+    if key in env.info_keys and key not in KEYS:
         low, high = np.array(_bounds(given, key, field))[:, None]
         return Limit(key, "", [key], low, high, None)
-    signal = _signal(arena, key, field)
-    low, high = np.full((2, len(signal.names)), np.inf) * [[-1], [1]]
-    for pattern, bound in given.items() if isinstance(given, dict) and given else [(None, given)]:
+    signal = _signal(env, key, field)
+    low = np.full(len(signal.names), -np.inf)
+    high = np.full(len(signal.names), np.inf)
+    by_pattern = given if isinstance(given, dict) and given else {None: given}
+    for pattern, bound in by_pattern.items():
         named = [fnmatchcase(bare(name), bare(str(pattern))) for name in signal.names]
         chosen = np.logical_and(signal.usual if pattern is None else named, signal.possible)
         if pattern is not None and not any(named):
             raise InvalidInput(f"{field}: nothing matches {pattern}; {suggest(str(pattern), signal.names)}")
         if not chosen.any():
             raise InvalidInput(
-                f"{field}: this signal is empty in {pattern or arena.name}, so the limit could not fail; remove it"
+                f"{field}: this signal is empty in {pattern or env.name}, so the limit could not fail; remove it"
             )
         lowest, highest = _bounds(bound, key, field if pattern is None else f"{field}.{pattern}")
-        low[chosen], high[chosen] = np.maximum(low[chosen], lowest), np.minimum(high[chosen], highest)
+        low[chosen] = np.maximum(low[chosen], lowest)
+        high[chosen] = np.minimum(high[chosen], highest)
     return Limit(key, (_UNITS | {"action_rate": "per s"}).get(key, ""), signal.names, low, high, signal)

@@ -1,120 +1,187 @@
 """Is it worse than the baseline? Paired tests on shared seeds, over all scenarios and in each."""
 
-import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gkjax.core import stats
-from gkjax.core.result import Finding
-from gkjax.envs.scored import Episode, draw
+from gkjax.core.findings.release import BASELINE_NOT_NORMALISED, SAME_POLICY
+from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE
+from gkjax.envs.trial import Outcome
 from gkjax.release.battery import Regression, in_scenario, regression_groups
-from gkjax.release.bench import Bench, Check, make_check, tally
-from gkjax.release.player import Entrant
-from gkjax.release.victim import Victim
+from gkjax.release.candidate import PolicyUnderTest
+from gkjax.release.gate_run import GateRun, SuccessCount, check_status, count_diverged
 
-Pairs = Sequence[tuple[Episode, Episode]]  # the baseline's, then the candidate's
+Shortfall = Literal["too few pairs", "lost to the correction"] | None  # why a test is undecided
 
 
-@dataclass(frozen=True)
-class Paired:
-    """One test that the candidate is worse."""
+class Pair(NamedTuple):
+    """The episodes of both policies on one seed."""
+
+    baseline: Outcome
+    candidate: Outcome
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuccessComparison:
+    """McNemar's test that the candidate succeeds less often."""
+
+    test: str = "McNemar"
+    p_value: float
+    lost: int  # seeds on which only the baseline succeeds
+    won: int  # seeds on which only the candidate does
+    baseline: SuccessCount
+    candidate: SuccessCount
+    odds_ratio: float | None
+    drop: float
+    drop_upper_bound: float
+    margin: float | None
+    detectable_drop: float | None
+    within_margin: bool | None = field(metadata=NOT_STORED)  # None with no margin
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricComparison:
+    """Wilcoxon's test that a metric is lower for the candidate."""
+
+    test: str = "Wilcoxon"
+    p_value: float
+    metric: str
+    baseline_mean: float
+    candidate_mean: float
+    rank_biserial: float
+    margin: float | None
+    margin_p_value: float | None = field(metadata=STORED_IF_SET)
+    within_margin: bool | None = field(metadata=NOT_STORED)  # None with no margin
+
+
+Comparison = SuccessComparison | MetricComparison
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionCheck:
+    """One paired test, judged together with the others of its battery."""
 
     name: str
-    p_value: float
+    category: str = "regression"
+    status: str
+    detail: str = ""  # the report words it
+    scenario: str | None
     pairs: int
-    detail: str
-    figures: dict[str, Any]
-    within_margin: bool | None = None  # None with no margin
-    scenario: str = ""
+    p_adjusted: float
+    alpha: float
+    comparison: Comparison = field(metadata=STORED_INLINE)
+    shortfall: Shortfall = field(metadata=NOT_STORED)
+    diverged: int = field(metadata=NOT_STORED)
 
 
-def compare_success(pairs: Pairs, section: Regression, alpha_each: float) -> Paired:
-    lost, won = (sum(pair[side].success and not pair[1 - side].success for pair in pairs) for side in (0, 1))
-    before, after = (tally([pair[side] for pair in pairs]) for side in (0, 1))
-    bound, detectable = (
-        stats.drop_bound(lost, won, len(pairs), section.alpha),
-        stats.detectable_drop(len(pairs), alpha_each),
+def compare_success(pairs: Sequence[Pair], section: Regression, alpha_each: float) -> SuccessComparison:
+    """Compare how often the two policies succeed. `alpha_each` is alpha shared among all the tests."""
+    lost = sum(pair.baseline.success and not pair.candidate.success for pair in pairs)
+    won = sum(pair.candidate.success and not pair.baseline.success for pair in pairs)
+    bound = stats.drop_bound(lost, won, len(pairs), section.alpha)
+    return SuccessComparison(
+        p_value=stats.sign_test(lost, won),
+        lost=lost,
+        won=won,
+        baseline=SuccessCount.of([pair.baseline for pair in pairs]),
+        candidate=SuccessCount.of([pair.candidate for pair in pairs]),
+        odds_ratio=lost / won if won else None,
+        drop=(lost - won) / max(len(pairs), 1),
+        drop_upper_bound=bound,
+        margin=section.margin,
+        detectable_drop=stats.detectable_drop(len(pairs), alpha_each),
+        within_margin=bound < section.margin if section.margin else None,
     )
-    figures = {"test": "McNemar", "lost": lost, "won": won, "baseline": before, "candidate": after}
-    figures |= {"odds_ratio": lost / won if won else None, "drop": (lost - won) / max(len(pairs), 1)}
-    figures |= {"drop_upper_bound": bound, "margin": section.margin, "detectable_drop": detectable}
-    detail = f"{after['successes']} of {len(pairs)} succeed against the baseline's {before['successes']}"
-    detail += f"; a drop of {detectable:.0%} could be detected" if detectable else "; no drop could be detected"
-    if section.margin:
-        detail += f"; the drop is at most {bound:.1%}, for a margin of {section.margin:.1%}"
-    within = bound < section.margin if section.margin else None
-    return Paired("success", stats.sign_test(lost, won), len(pairs), detail, figures, within)
 
 
-def compare_metric(pairs: Pairs, section: Regression) -> Paired:
+def compare_metric(pairs: Sequence[Pair], section: Regression) -> MetricComparison:
+    """Compare the battery's metric between the two policies."""
     values = np.array([[episode.metric(section.metric) for episode in pair] for pair in pairs], float).reshape(-1, 2)
-    drops, (before, after) = values[:, 0] - values[:, 1], values.sum(axis=0) / max(len(pairs), 1)
+    drops = values[:, 0] - values[:, 1]
+    baseline_mean, candidate_mean = values.sum(axis=0) / max(len(pairs), 1)
     p_value, effect = stats.signed_rank(drops.tolist())
-    figures = {"test": "Wilcoxon", "metric": section.metric, "baseline_mean": before, "candidate_mean": after}
-    figures |= {"rank_biserial": effect, "margin": section.metric_margin}
-    detail, within = f"the mean {section.metric} is {after:.4g} against the baseline's {before:.4g}", None
+    margin_p_value = None
     if section.metric_margin:
-        figures["margin_p_value"] = stats.signed_rank((section.metric_margin - drops).tolist())[0]
-        within = figures["margin_p_value"] < section.alpha
-        detail += f"; a drop under the margin of {section.metric_margin:g} is {'' if within else 'not '}shown"
-    return Paired(section.metric, p_value, len(pairs), detail, figures, within)
+        margin_p_value, _ = stats.signed_rank((section.metric_margin - drops).tolist())
+    return MetricComparison(
+        p_value=p_value,
+        metric=section.metric,
+        baseline_mean=baseline_mean,
+        candidate_mean=candidate_mean,
+        rank_biserial=effect,
+        margin=section.metric_margin,
+        margin_p_value=margin_p_value,
+        within_margin=None if margin_p_value is None else margin_p_value < section.alpha,
+    )
 
 
-def decide(test: Paired, adjusted: float, alpha: float) -> tuple[bool | None, str]:
-    """A failure needs Holm's adjusted p, so that all the tests together raise a false alarm within alpha."""
-    if test.within_margin:
-        return True, ""
+def decide(
+    comparison: Comparison, pairs: int, adjusted: float, alpha: float, pooled: bool
+) -> tuple[bool | None, Shortfall]:
+    """Say whether a test passes, or why it is undecided.
+
+    A failure needs Holm's `adjusted` p, so that all the tests together raise a false alarm within alpha.
+    """
+    if comparison.within_margin:
+        return True, None
     if adjusted < alpha:
-        return False, ""
-    if test.within_margin is False or 0.5**test.pairs >= alpha:
-        return None, "; raise n_pairs"
-    if test.p_value < alpha and not test.scenario:
-        return None, f"; allowing for the other tests p is {adjusted:.3g}, so raise n_pairs"
-    return True, ""
+        return False, None
+    if comparison.within_margin is False or 0.5**pairs >= alpha:
+        return None, "too few pairs"
+    if comparison.p_value < alpha and pooled:
+        return None, "lost to the correction"
+    return True, None
 
 
-def judge_pairs(pairs: Pairs, section: Regression, scenarios: Sequence[str]) -> list[Check]:
-    groups = {name: [p for p in pairs if name in ("", p[0].case.scenario)] for name in regression_groups(scenarios)}
-    tests = []
-    for scenario, group in groups.items():
-        counted = [pair for pair in group if not (pair[0].diverged or pair[1].diverged)]
-        both = compare_success(counted, section, section.alpha / (2 * len(groups))), compare_metric(counted, section)
-        tests += [dataclasses.replace(test, scenario=scenario) for test in both]
+def judge_pairs(pairs: Sequence[Pair], section: Regression, scenarios: Sequence[str]) -> list[RegressionCheck]:
+    """Test the success and the metric, over all scenarios together and then in each of several."""
+    groups = regression_groups(scenarios)
+    tests: list[tuple[str, str, Comparison, int, int]] = []
+    for scenario in groups:
+        group = [pair for pair in pairs if scenario in ("", pair.baseline.trial.scenario)]
+        counted = [pair for pair in group if not count_diverged(pair)]
+        diverged = sum(map(count_diverged, group))
+        by_success = compare_success(counted, section, section.alpha / (2 * len(groups)))
+        tests.append((scenario, "success", by_success, len(counted), diverged))
+        tests.append((scenario, section.metric, compare_metric(counted, section), len(counted), diverged))
     checks = []
-    for test, adjusted in zip(tests, stats.holm([test.p_value for test in tests])):
-        passed, advice = decide(test, adjusted, section.alpha)
-        figures = {"scenario": test.scenario or None, "pairs": test.pairs, "p_value": test.p_value}
-        figures |= {"p_adjusted": adjusted, "alpha": section.alpha, **test.figures}
-        name, detail = (
-            in_scenario(f"paired_{test.name}", test.scenario),
-            f"{test.detail}; p = {test.p_value:.3g}{advice}",
+    adjusted = stats.holm([test[2].p_value for test in tests])
+    for (scenario, name, comparison, count, diverged), p_adjusted in zip(tests, adjusted):
+        passed, shortfall = decide(comparison, count, p_adjusted, section.alpha, pooled=not scenario)
+        check = RegressionCheck(
+            name=in_scenario(f"paired_{name}", scenario),
+            status=check_status(passed, diverged),
+            scenario=scenario or None,
+            pairs=count,
+            p_adjusted=p_adjusted,
+            alpha=section.alpha,
+            comparison=comparison,
+            shortfall=shortfall,
+            diverged=diverged,
         )
-        checks.append(
-            make_check(
-                "regression", name, passed, detail, [e for pair in groups[test.scenario] for e in pair], **figures
-            )
-        )
+        checks.append(check)
     return checks
 
 
-def check_regression(bench: Bench, section: Regression, baseline: Victim) -> list[Check]:
-    arena, candidate = bench.arena, bench.candidate.victim
-    cases = [case for name in arena.scenarios for case in draw(bench.seed, "regression", name, section.n_pairs)]
-    before = after = bench.player.play(bench.candidate, cases, "Regression: the candidate")
-    if baseline.digest and baseline.digest == candidate.digest:
-        bench.findings.append(
-            Finding("SAME_POLICY", "the baseline is the candidate itself, so its episodes were played once")
-        )
+def check_regression(run: GateRun, section: Regression, baseline: PolicyUnderTest) -> list[RegressionCheck]:
+    """Run both policies on the same seeds, and compare them."""
+    trials = [trial for name in run.env.scenarios for trial in run.trials("regression", name, section.n_pairs)]
+    after = run.evaluator.run(trials, "Regression: the candidate")
+    if baseline.digest and baseline.digest == run.candidate.digest:
+        run.findings.append(SAME_POLICY())
+        before = after
     else:
-        before = bench.player.play(Entrant(arena.task, baseline.policy, baseline), cases, "Regression: the baseline")
-    if "policy_vecnormalize" in candidate.inputs and not section.vecnormalize:
-        text = "the candidate has statistics and the baseline has none; if it needs them, add regression.vecnormalize"
-        bench.findings.append(Finding("BASELINE_NOT_NORMALISED", text))
-    bench.require([*before, *after], arena.success.key, "success.key")
-    bench.require([*before, *after], section.metric, "regression.metric", every=True)
-    bench.log("regression", after)
-    bench.log("regression", before, policy="baseline")
-    return judge_pairs(list(zip(before, after)), section, arena.scenarios)
+        before = run.evaluator.run(trials, "Regression: the baseline", agent=baseline.agent)
+    if {episode.engine for episode in before} != {episode.engine for episode in after}:  # pairs need one engine
+        after = run.evaluator.run(trials, "Regression: the candidate", exact=True)
+        before = run.evaluator.run(trials, "Regression: the baseline", exact=True, agent=baseline.agent)
+    if "policy_vecnormalize" in run.candidate.inputs and not section.vecnormalize:
+        run.findings.append(BASELINE_NOT_NORMALISED())
+    run.require([*before, *after], run.env.success.key, "success.key")
+    run.require([*before, *after], section.metric, "regression.metric", in_every=True)
+    run.log("regression", after)
+    run.log("regression", before, policy="baseline")
+    return judge_pairs(list(map(Pair, before, after)), section, run.env.scenarios)

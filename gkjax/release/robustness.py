@@ -1,42 +1,167 @@
-"""Does it still succeed under the strongest attack within the budget? Every attack plays the clean run's seeds."""
+"""Does it still succeed under the strongest attack within the budget? Every attack runs the clean run's seeds."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from gkjax.core.result import Finding
-from gkjax.envs.scored import Episode, draw, sane, success_rate
-from gkjax.release.attacks.budget import Budget, budget_text
-from gkjax.release.attacks.curve import bracket
-from gkjax.release.attacks.direct import direct_attackers, why_no_gradient
-from gkjax.release.attacks.duel import AdversarialEnv
-from gkjax.release.attacks.stored import FEWEST_STEPS, FILE, Training, to_bytes
+from gkjax.core.findings.release import ONLY_NOISE, TRAINING_KEYS_UNUSED, WEAK_ADVERSARY
+from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE
+from gkjax.envs.scored import sane, success_rate
+from gkjax.envs.trial import Outcome
+from gkjax.release.attacks.adversarial_env import AdversarialEnv, direct_attackers, why_no_gradient
+from gkjax.release.attacks.budget import Budget
+from gkjax.release.attacks.stored import FEWEST_STEPS, FILE, to_bytes
 from gkjax.release.attacks.zoo import Zoo
 from gkjax.release.battery import Adversarial, beside, in_scenario
-from gkjax.release.bench import Bench, Check, make_check, means, tally
-from gkjax.release.player import Entrant
+from gkjax.release.gate_run import GateRun, SuccessCount, check_status, count_diverged, means
+from gkjax.rollout.runner import Agent
+from gkjax.rollout.search import Bracket, narrow_now
 
 CLEAN = "clean"
+LARGEST_SCALE = 8.0  # of the budget, in the search for what breaks the policy
+_PRECISION = 0.25  # of the scale that breaks it
+_MOST_HALVINGS = 10
+_WORST_EPISODES = 3
 _REPORTED = {CLEAN: (CLEAN,), "random": ("random",), "ppo": ("ppo",), "gradient": ("gradient", "steady_gradient")}
-_WORST = 3
 
 
-class _Rounds:
-    """One scenario's episodes under each attack and share of the budget, played once and on demand."""
+@dataclass(frozen=True)
+class ScaledBudget:
+    """A multiple of the battery's budget."""
 
-    def __init__(self, bench: Bench, section: Adversarial, entrants: Mapping[str, Entrant], scenario: str) -> None:
-        self._bench, self._section, self._entrants, self.scenario = bench, section, entrants, scenario
-        self._cases = draw(bench.seed, "adversarial", scenario, section.n_episodes)
-        self.played: dict[tuple[str, float], list[Episode]] = {}
-        self.trials: dict[Episode, int] = {}
+    scale: float
+    budgets: dict[str, float]
+    attacks: list[str] | None = field(default=None, metadata=STORED_IF_SET)  # those that break the policy there
 
-    def episodes(self, name: str, scale: float = 1.0) -> list[Episode]:
+
+@dataclass(frozen=True)
+class BreakingPoint:
+    """The smallest budget that was seen to break the policy, and the largest that was not."""
+
+    breaks_at: ScaledBudget | None
+    holds_at: ScaledBudget | None
+
+
+@dataclass(frozen=True)
+class AttackOutcome:
+    """How the policy did under one attack at the whole budget."""
+
+    counts: SuccessCount = field(metadata=STORED_INLINE)
+    means: dict[str, float]
+
+
+@dataclass(frozen=True)
+class AttackPoint:
+    """One point of the curve of success against budget."""
+
+    attack: str
+    scale: float
+    counts: SuccessCount = field(metadata=STORED_INLINE)
+
+
+@dataclass(frozen=True)
+class FailedEpisode:
+    """An episode that an attack broke."""
+
+    trial: int
+    attack: str
+    length: int
+    total: float = field(metadata={"key": "return"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustnessCheck:
+    """All the attacks on one scenario."""
+
+    name: str
+    category: str = "adversarial"
+    status: str
+    detail: str = ""  # the report words it
+    scenario: str | None
+    budgets: Mapping[str, float]
+    strongest: str
+    min_success_rate: float
+    counts: SuccessCount = field(metadata=STORED_INLINE)  # under the strongest attack
+    edge: BreakingPoint | None = field(metadata=STORED_INLINE)
+    attacks: dict[str, AttackOutcome]
+    curve: list[AttackPoint]
+    worst: list[FailedEpisode]
+    cut_short_at: int | None = field(metadata=NOT_STORED)  # the adversary's steps, if too few to let it pass
+    diverged: int = field(metadata=NOT_STORED)
+    diverged_elsewhere: bool = field(metadata=NOT_STORED)  # at other multiples of the budget
+
+
+@dataclass(frozen=True)
+class AdversaryUsed:
+    """The learned adversary of a run."""
+
+    reused: bool
+    key: str | None
+    steps: int
+    seconds: float
+    stopped: str
+    cut_short: bool = field(metadata=NOT_STORED)
+
+
+@dataclass(frozen=True)
+class AttackSummary:
+    """The attacks over all scenarios together."""
+
+    adversary: AdversaryUsed | None = field(metadata=STORED_IF_SET)
+    success_rate: dict[str, float | None]
+
+
+def bracket_budget(
+    attacks: Sequence[str], breaks: Callable[[str, float], bool]
+) -> tuple[float, float | None, list[str]]:
+    """Return a multiple of the budget that holds, one that breaks or None, and the attacks that break it there.
+
+    It doubles the budget until one breaks, and then bisects. An attack that fails at some multiple is not tried at a
+    smaller one, and a broken episode is usually short, so the search is cheap.
+    """
+    winners = list(attacks)
+    halvings = 0
+
+    def holds(scale: float) -> bool:
+        nonlocal winners
+        breaking = [name for name in winners if breaks(name, scale)]
+        winners = breaking or winners
+        return not breaking
+
+    def next_scale(bracket: Bracket[float]) -> list[float]:
+        nonlocal halvings
+        if bracket.high > LARGEST_SCALE:
+            return [max(2 * bracket.low, 1.0)] if bracket.low < LARGEST_SCALE else []
+        halvings += 1
+        if halvings > _MOST_HALVINGS or bracket.high - bracket.low <= _PRECISION * bracket.high:
+            return []
+        return [(bracket.low + bracket.high) / 2]
+
+    low, high = narrow_now(Bracket(0.0, float("inf")), holds, next_scale)
+    return (low, None, []) if high > LARGEST_SCALE else (low, high, winners)
+
+
+class _Attacks:
+    """One scenario's episodes under each attack and multiple of the budget, which run when first asked for."""
+
+    def __init__(self, run: GateRun, section: Adversarial, agents: Mapping[str, Agent], scenario: str) -> None:
+        self._run = run
+        self._section = section
+        self._agents = agents
+        self._trials = run.trials("adversarial", scenario, section.n_episodes)
+        self.scenario = scenario
+        self.names = [name for name in agents if name != CLEAN]
+        self.played: dict[tuple[str, float], list[Outcome]] = {}
+        self.numbers: dict[Outcome, int] = {}  # each episode's row in trials.csv
+
+    def episodes(self, name: str, scale: float = 1.0) -> list[Outcome]:
         if (name, scale) not in self.played:
-            label = in_scenario(f"Attack: {name}" + f" at {scale:.0%} of the budget" * (scale != 1), self.scenario)
-            cases = [case._replace(scale=scale) for case in self._cases]
-            episodes = self.played[name, scale] = self._bench.player.play(self._entrants[name], cases, label)
-            self.trials |= zip(
-                episodes, self._bench.log("adversarial", episodes, attack=None if name == CLEAN else name)
+            label = f"Attack: {name}" if scale == 1 else f"Attack: {name}, at {scale:.0%} of the budget"
+            trials = [trial.but(attack_scale=scale) for trial in self._trials]
+            episodes = self._run.evaluator.run(trials, in_scenario(label, self.scenario), agent=self._agents[name])
+            self.played[name, scale] = episodes
+            self.numbers |= zip(
+                episodes, self._run.log("adversarial", episodes, attack=None if name == CLEAN else name)
             )
         return self.played[name, scale]
 
@@ -45,110 +170,101 @@ class _Rounds:
         return rate is not None and rate < self._section.min_success_rate
 
 
-def _lowest(batches: Sequence[Sequence[Episode]]) -> float | None:
-    return min((rate for rate in map(success_rate, batches) if rate is not None), default=None)
+def _learned(run: GateRun, section: Adversarial, attack: AdversarialEnv) -> tuple[Agent, AdversaryUsed]:
+    from gkjax.release.attacks.training import Effort, get_adversary  # flax and optax take a second to import
+
+    root = beside(run.path, section.zoo_root) if section.zoo_root else None
+    has_budget = any(attack.budget.sizes.values())
+    effort = Effort(run.seed, section.steps if has_budget else 1, section.max_seconds)
+    found = get_adversary(run.evaluator, attack, effort, Zoo(root) if section.use_zoo else None)
+    training = found.adversary.about.training
+    run.findings += found.findings
+    if training.steps < FEWEST_STEPS and has_budget:
+        run.findings.append(WEAK_ADVERSARY(steps=training.steps, fewest=FEWEST_STEPS))
+    run.files[FILE] = to_bytes(found.adversary)
+    run.manifest["adversary_sha256"] = hashlib.sha256(run.files[FILE]).hexdigest()
+    used = AdversaryUsed(found.reused, found.adversary.about.key, **training.model_dump(), cut_short=training.cut_short)
+    return found.attacker, used
 
 
-def _trained(bench: Bench, section: Adversarial, duel: AdversarialEnv) -> tuple[Entrant, Training]:
-    from gkjax.release.attacks.recruit import recruit  # flax and optax take a second to import
-    from gkjax.release.attacks.training import Effort
-
-    zoo = Zoo(beside(bench.path, section.zoo_root) if section.zoo_root else None) if section.use_zoo else None
-    steps = section.steps if any(duel.budget.sizes.values()) else 1
-    found = recruit(bench.player, duel, Effort(bench.seed, steps, section.max_seconds), zoo)
-    about = found.adversary.about
-    bench.findings += found.findings
-    if about.training.steps < FEWEST_STEPS and any(duel.budget.sizes.values()):
-        text = f"after {about.training.steps:,} steps PPO is little more than noise; give it {FEWEST_STEPS:,} or more"
-        bench.findings.append(Finding("WEAK_ADVERSARY", text))
-    bench.files[FILE] = to_bytes(found.adversary)
-    bench.manifest["adversary_sha256"] = hashlib.sha256(bench.files[FILE]).hexdigest()
-    bench.summary["adversary"] = {"reused": found.reused, "key": about.key, **about.training.model_dump()}
-    return found.attacker, about.training
+def _breaking_point(attacks: _Attacks, budget: Budget) -> BreakingPoint:
+    if attacks.breaks(CLEAN):
+        return BreakingPoint(ScaledBudget(0.0, budget.scaled(0), [CLEAN]), None)
+    holds, broken, winners = bracket_budget(attacks.names, attacks.breaks)
+    breaks_at = ScaledBudget(broken, budget.scaled(broken), winners) if broken else None
+    return BreakingPoint(breaks_at, ScaledBudget(holds, budget.scaled(holds)))
 
 
-def _search(rounds: _Rounds, attacks: Sequence[str], budget: Budget) -> dict[str, Any]:
-    """The smallest budget that was seen to break it. A stronger attack than these may need less."""
-    if rounds.breaks(CLEAN):
-        return {"breaks_at": {"scale": 0.0, "budgets": budget.scaled(0), "attacks": [CLEAN]}, "holds_at": None}
-    holds, broken, winners = bracket(attacks, rounds.breaks)
-    return {
-        "breaks_at": broken and {"scale": broken, "budgets": budget.scaled(broken), "attacks": winners},
-        "holds_at": {"scale": holds, "budgets": budget.scaled(holds)},
-    }
-
-
-def _worst(bench: Bench, rounds: _Rounds, attacks: Sequence[str]) -> list[dict[str, Any]]:
-    """The failures within the budget that missed the criterion by most. Seeds that succeed clean come first."""
-    fine = {episode.case.seed for episode in rounds.episodes(CLEAN) if episode.success}
-    failed = [(name, episode) for name in attacks for episode in sane(rounds.episodes(name)) if not episode.success]
-    failed.sort(key=lambda pair: (pair[1].case.seed not in fine, bench.arena.success.score(pair[1]), pair[1].total))
-    return [
-        {"trial": rounds.trials[episode], "attack": name, "length": episode.length, "return": episode.total}
-        for name, episode in failed[:_WORST]
-    ]
-
-
-def _judge(rounds: _Rounds, section: Adversarial, name: str, training: Training | None) -> tuple[bool | None, str]:
-    """By the counted rate, as the battery asks. `name` is the strongest attack."""
-    counts, least = tally(rounds.episodes(name)), section.min_success_rate
-    under = "with no attack" if name == CLEAN else f"under the strongest attack, {name}"
-    detail = f"{counts['successes']} of {counts['episodes']} succeed {under}, where {least:.0%} must"
-    if counts["success_rate_ci95"][0] < least < counts["success_rate_ci95"][1]:
-        detail += ", which is inside the 95% interval (raise n_episodes)"
-    if rounds.breaks(name):
-        return False, detail
-    if training and training.cut_short:
-        return None, f"{detail}; the adversary had only {training.steps:,} steps, so raise max_seconds"
-    return True, detail
+def _worst(run: GateRun, attacks: _Attacks) -> list[FailedEpisode]:
+    """Return the failures within the budget that missed the criterion by most. Seeds that succeed clean come first."""
+    fine = {episode.trial.seed for episode in attacks.episodes(CLEAN) if episode.success}
+    failed = [(name, own) for name in attacks.names for own in sane(attacks.episodes(name)) if not own.success]
+    failed.sort(key=lambda pair: (pair[1].trial.seed not in fine, run.env.success.score(pair[1]), pair[1].total))
+    return [FailedEpisode(attacks.numbers[own], name, own.length, own.total) for name, own in failed[:_WORST_EPISODES]]
 
 
 def _check(
-    bench: Bench, section: Adversarial, budget: Budget, rounds: _Rounds, names: Sequence[str], training: Training | None
-) -> Check:
-    within = {name: rounds.episodes(name) for name in names}
-    bench.require(within[CLEAN], bench.arena.success.key, "success.key")
-    attacks = [name for name in names if name != CLEAN]
-    strongest = min([*attacks, CLEAN], key=lambda name: (not sane(within[name]), success_rate(within[name]) or 0))
-    passed, detail = _judge(rounds, section, strongest, training)
-    edge = _search(rounds, attacks, budget) if section.curve and any(budget.sizes.values()) else {}
-    if edge.get("breaks_at"):
-        detail += f"; it breaks at {budget_text(edge['breaks_at']['budgets'])}"
-    elif edge:
-        detail += f"; nothing broke it up to {budget_text(edge['holds_at']['budgets'])}"
-    if any(episode.diverged for (_, scale), own in rounds.played.items() if scale != 1 for episode in own):
-        detail += ", leaving out simulations that diverged at other budgets"
+    run: GateRun, section: Adversarial, budget: Budget, attacks: _Attacks, adversary: AdversaryUsed | None
+) -> RobustnessCheck:
+    """Judge one scenario by the counted rate under its strongest attack, as the battery asks."""
+    within = {name: attacks.episodes(name) for name in (CLEAN, *attacks.names)}
+    run.require(within[CLEAN], run.env.success.key, "success.key")
+    strongest = min([*attacks.names, CLEAN], key=lambda name: (not sane(within[name]), success_rate(within[name]) or 0))
+    holds = not attacks.breaks(strongest)
+    cut_short_at = adversary.steps if holds and adversary and adversary.cut_short else None
+    edge = _breaking_point(attacks, budget) if section.curve and any(budget.sizes.values()) else None
     curve = [
-        {"attack": name, "scale": 0.0 if name == CLEAN else scale, **tally(episodes)}
-        for (name, scale), episodes in rounds.played.items()
+        AttackPoint(name, 0.0 if name == CLEAN else scale, SuccessCount.of(episodes))
+        for (name, scale), episodes in attacks.played.items()
     ]
-    figures: dict[str, Any] = {"scenario": rounds.scenario or None, "budgets": budget.sizes, "strongest": strongest}
-    figures |= {"min_success_rate": section.min_success_rate, **tally(within[strongest]), **edge}
-    figures |= {"attacks": {name: tally(own) | {"means": means(own)} for name, own in within.items()}}
-    figures |= {"curve": sorted(curve, key=lambda point: point["scale"]), "worst": _worst(bench, rounds, attacks)}
-    episodes = [episode for own in within.values() for episode in own]
-    return make_check("adversarial", in_scenario("robustness", rounds.scenario), passed, detail, episodes, **figures)
+    diverged = sum(map(count_diverged, within.values()))
+    return RobustnessCheck(
+        name=in_scenario("robustness", attacks.scenario),
+        status=check_status(None if cut_short_at is not None else holds, diverged),
+        scenario=attacks.scenario or None,
+        budgets=budget.sizes,
+        strongest=strongest,
+        min_success_rate=section.min_success_rate,
+        counts=SuccessCount.of(within[strongest]),
+        edge=edge,
+        attacks={name: AttackOutcome(SuccessCount.of(own), means(own)) for name, own in within.items()},
+        curve=sorted(curve, key=lambda point: point.scale),
+        worst=_worst(run, attacks),
+        cut_short_at=cut_short_at,
+        diverged=diverged,
+        diverged_elsewhere=any(count_diverged(own) for (_, scale), own in attacks.played.items() if scale != 1),
+    )
 
 
-def check_robustness(bench: Bench, section: Adversarial, budget: Budget) -> list[Check]:
-    """One adversary serves every scenario, and each scenario is judged apart."""
-    duel, training = AdversarialEnv(bench.arena, bench.candidate.victim, budget), None
-    direct = direct_attackers(duel)
-    entrants: dict[str, Entrant] = {CLEAN: bench.candidate, "random": direct.pop("random")}
+def _success_rates(scenarios: Sequence[_Attacks], names: Sequence[str]) -> dict[str, float | None]:
+    """Return the success rate over all scenarios under each kind of attack, by the strongest of its kind."""
+    pooled = {name: success_rate([own for attacks in scenarios for own in attacks.episodes(name)]) for name in names}
+    lowest = {}
+    for kind, members in _REPORTED.items():
+        rates = [pooled.get(name) for name in members]
+        lowest[kind] = min((rate for rate in rates if rate is not None), default=None)
+    return lowest
+
+
+def check_robustness(run: GateRun, section: Adversarial, budget: Budget) -> tuple[list[RobustnessCheck], AttackSummary]:
+    """Attack the candidate. One adversary serves every scenario, and each scenario is judged apart."""
+    attack = AdversarialEnv(run.env, run.candidate, budget)
+    direct = direct_attackers(attack)
+    agents: dict[str, Agent] = {CLEAN: run.candidate.agent, "random": direct.pop("random")}
+    adversary = None
+    training_keys = sorted(section.model_fields_set & {"timesteps", "max_seconds", "zoo_root"})
     if section.train:
-        entrants["ppo"], training = _trained(bench, section, duel)
-    elif idle := sorted(section.model_fields_set & {"timesteps", "max_seconds", "zoo_root"}):
-        bench.findings.append(Finding("KEY_UNUSED", f"with train: false, nothing uses {' or '.join(idle)}"))
-    if section.gradient and (reason := why_no_gradient(duel)):
-        bench.findings.append(Finding("NO_GRADIENT_ATTACK", reason))
-    elif section.gradient:
-        entrants |= direct
-    if len(entrants) == 2:
-        bench.findings.append(Finding("ONLY_NOISE", "only noise was tried, which is far from the worst case"))
-    scenarios = [_Rounds(bench, section, entrants, scenario) for scenario in bench.arena.scenarios]
-    checks = [_check(bench, section, budget, rounds, list(entrants), training) for rounds in scenarios]
-    pooled = {name: [episode for rounds in scenarios for episode in rounds.episodes(name)] for name in entrants}
-    bench.summary["success_rate"] = {
-        kind: _lowest([pooled[name] for name in names if name in pooled]) for kind, names in _REPORTED.items()
-    }
-    return checks
+        agents["ppo"], adversary = _learned(run, section, attack)
+    elif training_keys:
+        run.findings.append(TRAINING_KEYS_UNUSED(keys=" or ".join(training_keys)))
+    if section.gradient:
+        obstacle = why_no_gradient(attack)
+        if obstacle:
+            run.findings.append(obstacle)
+        else:
+            agents |= direct
+    if agents.keys() == {CLEAN, "random"}:
+        run.findings.append(ONLY_NOISE())
+    scenarios = [_Attacks(run, section, agents, scenario) for scenario in run.env.scenarios]
+    checks = [_check(run, section, budget, attacks, adversary) for attacks in scenarios]
+    return checks, AttackSummary(adversary, _success_rates(scenarios, list(agents)))

@@ -13,9 +13,8 @@ import numpy as np
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import replacing, write_text
 from gkjax.core.result import RESULT_SCHEMA, Result
+from gkjax.report.ci import render_junit, render_markdown
 from gkjax.report.html import render_html
-from gkjax.report.junit import render_junit
-from gkjax.report.markdown import render_markdown
 
 _LAST_COLUMNS = ("schema", "setup")
 

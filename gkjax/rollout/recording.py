@@ -1,21 +1,82 @@
-"""Everything that happened in one trial, kept only on request."""
+"""The one replay: running a single trial again while keeping every step, and what is made from such a recording."""
 
-import dataclasses
 import io
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gkjax.core.result import Result
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial
+from gkjax.core import Array
+from gkjax.core.errors import Unsupported
+from gkjax.core.findings.simulation import NATIVE_ENDS_OTHERWISE, NO_VIDEO
+from gkjax.core.pytrees import stack
+from gkjax.core.result import Finding
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.recorder.manifest import describe, write_archive
-from gkjax.rollout.loop import Step, stack
-from gkjax.rollout.runner import BatchRunner
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.loop import Step
+from gkjax.rollout.runner import Agent
+from gkjax.sim.engines import ENGINES, is_exact
+from gkjax.sim.film import Stage, film
+
+Video = Literal["auto", "gif", "mp4", "none"]
+_PLOTTED_POINTS = 1000
+
+
+class _StepKeeper:
+    """An observer of one trial, which keeps what `read` takes from each step."""
+
+    key: str | None = None
+
+    def __init__(self, read: Callable[[Step], Mapping[str, Array]], watched: frozenset[str]) -> None:
+        self.watched = watched
+        self._read = read
+        self.rows: list[dict[str, np.ndarray]] = []
+
+    def begin(self) -> "_StepKeeper":
+        self.rows = []
+        return self
+
+    def on_step(self, step: Step) -> None:
+        self.rows.append({name: np.asarray(values)[0].copy() for name, values in self._read(step).items()})
+
+    def observed(self, lane: int) -> Mapping[str, np.ndarray]:
+        return {}
+
+
+def record_steps(
+    evaluator: Evaluator[Any],
+    trial: Trial,
+    read: Callable[[Step], Mapping[str, Array]],
+    *,
+    agent: Agent | None = None,
+    watched: frozenset[str] = frozenset(),
+    exact: bool = True,
+) -> tuple[Outcome, dict[str, np.ndarray]]:
+    """Run one trial, and return its outcome with one row for each control step of whatever `read` gives.
+
+    It runs on the reference engine, or without `exact` on the evaluator's own.
+    """
+    keeper = _StepKeeper(read, watched)
+    (outcome,) = evaluator.run([trial], "Recording", exact=exact, agent=agent, observer=keeper)
+    return outcome, stack(keeper.rows)
+
+
+def reference_findings(evaluator: Evaluator[Any], outcome: Outcome, agent: Agent | None = None) -> list[Finding]:
+    """Return a finding if a trial that was replayed on an approximate engine ends otherwise on the reference."""
+    if is_exact(outcome.engine):
+        return []
+    (exact,) = evaluator.run([outcome.trial], "Confirming natively", exact=True, agent=agent)
+    succeeded = evaluator.env.succeeds(exact)
+    if succeeded == evaluator.env.succeeds(outcome):
+        return []
+    ending = "a success" if succeeded else "a failure"
+    return [NATIVE_ENDS_OTHERWISE(engine=ENGINES[outcome.engine].title, status=ending, seconds=exact.seconds)]
 
 
 class Trajectory(NamedTuple):
-    """Row k holds the state that observation k was built from, and what the policy did about it.
+    """A legged trial, step by step. Row k holds the state that observation k was built from, and what followed.
 
     `qpos` and `qvel` are the scene's. `target` and `effort` are in the order of the robot's joints.
     """
@@ -30,31 +91,66 @@ class Trajectory(NamedTuple):
     effort: np.ndarray  # during the first physics step
 
 
-def record(runner: BatchRunner, trial: Trial) -> tuple[Outcome, Trajectory]:
-    dofs, dt = runner.subject.robot.dof_index, runner.contract(trial)[0].policy_dt
-    rows: list[Trajectory] = []
+def record(evaluator: Evaluator, trial: Trial, exact: bool = True) -> tuple[Outcome, Trajectory]:
+    """Run one legged trial, and return its outcome and its trajectory."""
+    dofs = evaluator.env.robot.dof_index
 
-    def keep(step: Step) -> None:
+    def read(step: Step) -> dict[str, Array]:
         state = step.state()
-        parts: tuple[Any, ...] = (state.qpos, state.qvel, state.command, step.obs, step.action, state.target)
-        effort = np.asarray(step.reading.effort)[0, 0, dofs]
-        rows.append(Trajectory(np.array(len(rows) * dt), *(np.asarray(part)[0].copy() for part in parts), effort))  # type: ignore[call-arg]
+        return {
+            "qpos": state.qpos,
+            "qvel": state.qvel,
+            "command": state.command,
+            "obs": step.obs,
+            "action": step.action,
+            "target": state.target,
+            "effort": np.asarray(step.output.effort)[:, 0, dofs],
+        }
 
-    (outcome,) = runner.run([trial], "Recording", watch=keep)
-    return outcome, stack(rows)
+    outcome, arrays = record_steps(evaluator, trial, read, exact=exact)
+    time = np.arange(len(arrays["obs"])) * evaluator.env.compiled(trial).contract.policy_dt
+    return outcome, Trajectory(time=time, **arrays)
 
 
-def with_trace(result: Result, runner: BatchRunner, trial: Trial) -> Result:
-    """`result` with `trial` among its files, as trace.npz."""
-    robot, (_, rows) = runner.subject.robot, record(runner, trial)
+def trace_file(evaluator: Evaluator, trial: Trial) -> bytes:
+    """Return a trial as a trace. It is marked as gkjax's own, so that it can never count as a reference."""
+    robot = evaluator.env.robot
+    _, rows = record(evaluator, trial)
     steps = np.arange(len(rows.obs))
     arrays = {name: getattr(rows, name) for name in ("obs", "action", "command", "target", "effort")}
-    arrays |= {
-        "qpos": rows.qpos[:, np.append(robot.base_qpos + np.arange(7), robot.qpos_index)],
-        "qvel": rows.qvel[:, np.append(robot.base_dof + np.arange(6), robot.dof_index)],
-        "reset": steps == 0,
-        "episode_step": steps,
-    }
-    manifest = describe("harness", robot.joint_names, runner.contract(trial)[0].policy_dt)
-    write_archive(stream := io.BytesIO(), arrays, manifest | {"written_by_gkjax": True, "schedule": trial.schedule})
-    return dataclasses.replace(result, files={**result.files, "trace.npz": stream.getvalue()})
+    arrays["qpos"] = rows.qpos[:, np.append(robot.base_qpos + np.arange(7), robot.qpos_index)]
+    arrays["qvel"] = rows.qvel[:, np.append(robot.base_dof + np.arange(6), robot.dof_index)]
+    arrays["reset"] = steps == 0
+    arrays["episode_step"] = steps
+    manifest = describe("harness", robot.joint_names, evaluator.env.compiled(trial).contract.policy_dt)
+    stream = io.BytesIO()
+    write_archive(stream, arrays, manifest | {"written_by_gkjax": True, "schedule": trial.schedule})
+    return stream.getvalue()
+
+
+def compressed_archive(arrays: Mapping[str, Any]) -> bytes:
+    """Return arrays as the content of an .npz file."""
+    stream = io.BytesIO()
+    np.savez_compressed(stream, **arrays)
+    return stream.getvalue()
+
+
+def thinned(series: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return the series with few enough points, and few enough digits, to store for a plot."""
+    stride = {name: math.ceil(len(rows) / _PLOTTED_POINTS) for name, rows in series.items()}
+    return {name: rows[:: stride[name]].astype(float).round(4) for name, rows in series.items()}
+
+
+def make_video(video: Video, stage: Stage | None, qpos: Any, dt: Any) -> tuple[dict[str, bytes], list[Finding]]:
+    """Return the video of a recording by its file's name. Where none can be made, `auto` says why and others refuse."""
+    if video == "none":
+        return {}, []
+    suffix = "gif" if video == "auto" else video
+    try:
+        if stage is None:
+            raise Unsupported("video: only the environment's own code can draw it; give video=none")
+        return {f"replay.{suffix}": film(stage, qpos, dt, suffix)}, []
+    except Unsupported as error:
+        if video != "auto":
+            raise
+        return {}, [NO_VIDEO(reason=str(error).removeprefix("video: "))]

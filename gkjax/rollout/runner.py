@@ -1,227 +1,236 @@
-"""Running legged trials on one engine: grouped by compiled program, cut into chunks, shared among cores."""
+"""Running trials on one engine: grouped by compiled program, cut into chunks, and shared among the cores."""
 
-import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import dataclasses
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Protocol
 
 import numpy as np
 
-from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, override
-from gkjax.contract.pipeline import Arrays, Layout, compile_contract
-from gkjax.core.caching import while_it_lives
-from gkjax.core.errors import InvalidInput
 from gkjax.core.progress import Progress
-from gkjax.envs.legged.imu import mount
-from gkjax.envs.legged.params import check_params, varied_fields
-from gkjax.envs.legged.setup import PolicySetup
-from gkjax.envs.legged.table import Sizes, build_row, step_at
-from gkjax.envs.legged.task import LeggedTask
-from gkjax.envs.outcome import Outcome, outcome_of
-from gkjax.envs.trial import Trial
-from gkjax.rollout.cache import TrialCache, trial_key
-from gkjax.rollout.loop import NO_LIMIT, RolloutLoop, Snapshot, Step, TrialBatch, stack, take
-from gkjax.rollout.pool import Pool, split
-from gkjax.sim.drives import ActuatedRobot, actuate_robot
-from gkjax.sim.engines.registry import make_engine
-from gkjax.sim.plant import Engine, EngineOptions
+from gkjax.core.pytrees import stack, take
+from gkjax.core.threads import Pool
+from gkjax.envs.env import Env, Task
+from gkjax.envs.legged.timeline import step_at
+from gkjax.envs.trial import Outcome, Trial
+from gkjax.policy import Policy
+from gkjax.rollout.loop import NO_LIMIT, RolloutLoop, Snapshot, Step
+from gkjax.sim.engines import Engine, EngineKind, EngineOptions
 
-MAX_TIMESTEPS = 12
+_WORTH_A_THREAD = 16  # degrees of freedom times substeps; below it a second chunk costs more than it saves
 
 
-class Physics(NamedTuple):
-    """All that makes one rig differ from another."""
+class Agent:
+    """A policy as the rollout runs it. A subclass, such as an attack, may put it inside a task of its own.
 
-    drive: Drive
-    policy_dt: float
-    sim_dt: float | None
-    timestep: float | None
-    contacts: bool
-    limits: tuple[tuple[float, float], ...] | None
-    sensors: tuple[str, ...] = ()
+    Args:
+        policy: What chooses the actions.
+        key: What tells its outcomes from those of other agents in the cache. With None they are never cached.
+        check: Called after each control step, to raise an error that the policy could not raise itself.
+    """
+
+    def __init__(self, policy: Policy, key: str | None = "", check: Callable[[], None] | None = None) -> None:
+        self.policy = policy
+        self.key = key
+        self.check = check
+        self.loops: dict[Hashable, RolloutLoop] = {}
+
+    def task(self, task: Task) -> Task:
+        """Return the task that the policy acts in, given the environment's."""
+        return task
+
+    def rows(self, rows: Any, trials: Sequence[Trial]) -> Any:
+        """Return the rows of that task, given the environment's rows for these trials."""
+        return rows
+
+    def inner(self, state: Any) -> Any:
+        """Return the state of the environment's task, given the state of the agent's."""
+        return state
 
 
-class Shape(NamedTuple):
-    """Trials of one shape share their compiled programs."""
+class ChunkObserver(Protocol):
+    """Gathers something from every control step of one chunk."""
 
-    physics: Physics
-    fields: frozenset[str]
-    layout: Layout
-    sizes: Sizes
+    def on_step(self, step: Step) -> None:
+        """Take in one control step."""
+
+    def observed(self, lane: int) -> Mapping[str, np.ndarray]:
+        """Return what was gathered for one lane, which becomes part of its `Outcome.observed`."""
+
+
+class Observer(Protocol):
+    """Watches trials step by step, for what their metrics do not hold."""
+
+    watched: frozenset[str]  # the fields of MjData that it needs, which only an exact engine gives
+    key: str | None  # what tells its results from other observers' in the cache; with None they are never cached
+
+    def begin(self) -> ChunkObserver:
+        """Return an observer for one chunk."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """How a set of trials is to be run."""
+
+    agent: Agent
+    label: str = ""  # for the progress bar; without one, no progress is reported
+    fork_s: float = 0.0  # trials that differ only in pushes after this time share the work before it
+    like: Any = None  # reuse the programs compiled for this larger shape, to avoid compiling again
+    observer: Observer | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class CompiledBatch:
-    task: LeggedTask
+    """All that is compiled for the trials of one shape."""
+
+    shape: Any
     engine: Engine
-    driver: RolloutLoop
-    shape: Shape
+    loop: RolloutLoop
+    params: Any  # the policy's weights, on the engine's devices
 
 
-@while_it_lives
-def _compiled(subject: PolicySetup, changes: str) -> tuple[Contract, Layout, Arrays]:
-    contract = override(subject.contract, json.loads(changes)) if changes != "{}" else subject.contract
-    subject.check(contract, "a trial")
-    return contract, *compile_contract(contract, subject.robot.joint_names)
+def split(groups: Sequence[Sequence[int]], lengths: Sequence[float], engine: Engine) -> list[list[int]]:
+    """Cut groups of trials into chunks that fit the engine's lanes, and return the heaviest first.
+
+    A chunk lasts as long as its longest trial, so like goes with like. Where idle lanes cost nothing, chunks are cut
+    smaller so that every worker gets an even share. They are cut no smaller, since each has a fixed cost for a step.
+    """
+    share = math.inf
+    if engine.skips_finished and engine.plant.model.nv * engine.plant.substeps >= _WORTH_A_THREAD:
+        rounds = math.ceil(len(lengths) / (engine.lanes * engine.workers))
+        share = sum(lengths) / (rounds * engine.workers) - 1e-9
+    chunks: list[list[int]] = []
+    for group in groups:
+        load = math.inf
+        for index in sorted(group, key=lambda index: -lengths[index]):
+            if load >= share or len(chunks[-1]) == engine.lanes:
+                chunks.append([])
+                load = 0.0
+            chunks[-1].append(index)
+            load += lengths[index]
+    return sorted(chunks, key=lambda chunk: -sum(lengths[index] for index in chunk))
 
 
 class BatchRunner:
-    def __init__(self, subject: PolicySetup, engine: str, options: EngineOptions, progress: Progress) -> None:
-        self.subject, self.engine, self.options, self.progress = subject, engine, options, progress
+    """Runs an environment's trials on one engine, with no cache and no check against another engine."""
+
+    def __init__(self, env: Env, kind: EngineKind, options: EngineOptions, progress: Progress | None = None) -> None:
+        self.env = env
+        self.kind = kind
+        self.options = options
         self.simulated_s = 0.0
-        self.chunks: TrialCache | None = None
-        self.rigs: dict[Physics, ActuatedRobot] = {}
-        self.engines: dict[tuple[Physics, frozenset[str]], Engine] = {}
-        self._machines: dict[Shape, CompiledBatch] = {}
-        self.drivers: dict[object, RolloutLoop] = {}
-        self._warmed: dict[tuple[str, float], Snapshot] = {}
+        self.engines: dict[Hashable, Engine] = {}
+        self._progress = progress or Progress()
+        self._warmed: dict[Hashable, Snapshot] = {}
         self._pool = Pool()
 
-    def contract(self, trial: Trial) -> tuple[Contract, Layout, Arrays]:
-        return _compiled(self.subject, json.dumps(trial.changes))
-
-    def shape(self, trial: Trial) -> Shape:
-        scene, (contract, layout, _) = self.subject.robot.scene, self.contract(trial)
-        check_params(scene, trial.params)
-        limits, step_ms = self.subject.torque_limits(contract), trial.params.get("timestep_ms")
-        physics = Physics(
-            drive=contract.drive or DEFAULT_DRIVE,
-            policy_dt=contract.policy_dt,
-            sim_dt=contract.sim_dt,
-            timestep=step_ms and step_ms / 1e3,
-            contacts=trial.contacts,
-            limits=None if limits is None else tuple(map(tuple, limits)),
-            sensors=layout.sensors,
-        )
-        sizes = Sizes.of(trial, mount(self.subject.robot, contract.imu))
-        return Shape(physics, varied_fields(scene, trial.params), layout, sizes)
-
-    def rig(self, physics: Physics) -> ActuatedRobot:
-        if physics not in self.rigs:
-            limits = None if physics.limits is None else np.array(physics.limits)
-            settings: dict[str, Any] = physics._asdict() | {"limits": limits}
-            self.rigs[physics] = actuate_robot(self.subject.robot, **settings)
-        return self.rigs[physics]
-
-    def machine(self, shape: Shape) -> CompiledBatch:
-        if shape not in self._machines:
-            rig, key = self.rig(shape.physics), (shape.physics, shape.fields)
-            if key not in self.engines:
-                self.engines[key] = make_engine(self.engine, rig.plant, replace(self.options, fields=shape.fields))
-            task, engine = LeggedTask(rig, shape.layout, self.subject.functions), self.engines[key]
-            if (controller := (task.constants, shape.sizes)) not in self.drivers:
-                self.drivers[controller] = RolloutLoop(task, self.subject.policy, engine.devices)
-            self._machines[shape] = CompiledBatch(task, engine, self.drivers[controller], shape)
-        return self._machines[shape]
-
-    def table(self, machine: CompiledBatch, trials: Sequence[Trial]) -> TrialBatch:
-        """`trials` as arrays, padded to the engine's lanes with copies of the last."""
-        rig, shape, lanes = machine.task.rig, machine.shape, machine.engine.lanes
-        parts = []
-        for trial in trials:
-            contract, _, arrays = self.contract(trial)
-            row, draft = build_row(rig, contract, arrays, trial, shape.sizes)
-            key = trial.rng("faults").integers(2**32, size=2, dtype=np.uint32)
-            parts.append((row, key, {name: draft.field(name) for name in shape.fields}, draft.gains))
-        rows, keys, fields, gains = take(stack(parts), np.minimum(np.arange(lanes), len(trials) - 1))
-        return TrialBatch(rows, keys, rig.world(fields, gains), np.arange(lanes) < len(trials))
-
-    def _chunks(self, trials: Sequence[Trial], like: Shape | None) -> list[tuple[CompiledBatch, Sequence[int]]]:
-        shapes = [like or self.shape(trial) for trial in trials]
-        if len({shape.physics.timestep for shape in shapes}) > MAX_TIMESTEPS:
-            raise InvalidInput(f"axis timestep_ms: each value compiles its own model; give at most {MAX_TIMESTEPS}")
-        machines = [self.machine(shape) for shape in shapes]
-        groups: dict[CompiledBatch, list[int]] = {}
-        for index, machine in enumerate(machines):
-            groups.setdefault(machine, []).append(index)
-        chunks = split(list(groups.values()), lambda i: trials[i].seconds, machines[0].engine) if trials else []
-        return [(machines[chunk[0]], chunk) for chunk in chunks]
-
-    def _simulate(
-        self,
-        trials: Sequence[Trial],
-        label: str,
-        finish: Callable[[CompiledBatch, dict[int, Snapshot]], None],
-        *,
-        like: Shape | None = None,
-        resume: Sequence[Snapshot] | None = None,
-        span: tuple[float, float | None] = (0.0, None),
-        watch: Callable[[Step], None] | None = None,
-    ) -> None:
-        """Run each trial over `span`, in s, and hand the last snapshots of each chunk to `finish`."""
-        chunks, simulated = self._chunks(trials, like), []
-        lengths = [(span[1] or trial.seconds) - span[0] for trial in trials]
-
-        def job(machine: CompiledBatch, chunk: Sequence[int]) -> None:
-            dt, lanes, done = machine.task.dt, machine.engine.lanes, 0.0
-
-            def on_step(step: Step) -> None:
-                nonlocal done
-                self._pool.checkpoint()
-                self.progress.advance(amount := dt * int(step.live.sum()))
-                done += amount
-                if watch:
-                    watch(step)
-
-            start = resume and stack([resume[chunk[min(lane, len(chunk) - 1)]] for lane in range(lanes)])
-            limit = step_at(span[1], dt) if span[1] else NO_LIMIT
-            end = machine.driver.run(
-                machine.engine, self.table(machine, [trials[i] for i in chunk]), on_step, start or None, limit
-            )
-            finish(machine, {index: take(end, lane) for lane, index in enumerate(chunk)})
-            self.progress.advance(max(sum(lengths[i] for i in chunk) - done, 0))  # trials that ended early
-            simulated.append(done)
-
-        if chunks:
-            self.progress.start(label, sum(lengths))
-            self._pool.run([partial(job, *chunk) for chunk in chunks], chunks[0][0].engine.workers)
-        self.simulated_s += sum(sorted(simulated))
-
-    def _warm(self, trials: Sequence[Trial], fork_s: float, label: str) -> list[Snapshot]:
-        """Each trial at `fork_s`. Trials that differ only in later pushes share one run up to there."""
-        if any(push.at < fork_s for trial in trials for push in trial.pushes):
-            raise ValueError("a push comes before the fork")
-        keys = [(f"{len(t.pushes)} {t.model_dump_json(exclude={'pushes'})}", fork_s) for t in trials]
-        cold = list({key: t for key, t in zip(keys, trials) if key not in self._warmed}.items())
-
-        def keep(_: CompiledBatch, ends: dict[int, Snapshot]) -> None:
-            self._warmed.update({cold[index][0]: end for index, end in ends.items()})
-
-        self._simulate([trial for _, trial in cold], f"{label}: warming up", keep, span=(0.0, fork_s))
-        return [self._warmed[key] for key in keys]
-
-    def _key(self, trial: Trial, like: Shape | None) -> str:
-        borrowed = like and (like.physics, sorted(like.fields), like.sizes)
-        return trial_key(
-            (self.engine, self.options.chunk, self.options.iterations, self.options.contacts, borrowed), trial
-        )
+    def engine(self, shape: Any, watched: frozenset[str] = frozenset()) -> Engine:
+        """Return the engine for trials of this shape, or raise `Unsupported` if there can be none."""
+        key = (self.env.model_key(shape), watched)
+        if key not in self.engines:
+            self.engines[key] = self.env.make_engine(self.kind, shape, self.options.but(watched=watched))
+        return self.engines[key]
 
     def run(
         self,
         trials: Sequence[Trial],
-        label: str,
-        *,
-        fork_s: float = 0.0,
-        like: Shape | None = None,
-        watch: Callable[[Step], None] | None = None,
+        request: Request,
+        on_chunk: Callable[[dict[int, Outcome]], None] | None = None,
     ) -> list[Outcome]:
-        """The outcomes, in order. `fork_s` only saves work. `like` borrows a wider shape's programs."""
-        chunks = None if watch else self.chunks
-        keys = [self._key(trial, like) for trial in trials] if chunks else []
-        outcomes = {i: found for i, key in enumerate(keys) if chunks and (found := chunks.find(key, trials[i]))}
-        for shape in dict.fromkeys(like or self.shape(trials[i]) for i in outcomes):
-            self.machine(shape)  # so that the manifest and findings are those of a run that found nothing
-        self.simulated_s += sum(outcome.seconds - fork_s for outcome in outcomes.values())
-        left = [index for index in range(len(trials)) if index not in outcomes]
-        wanted = [trials[index] for index in left]
+        """Return the outcomes in order. `on_chunk` is given those of each chunk, by index, as soon as it ends."""
+        outcomes: dict[int, Outcome] = {}
 
-        def keep(machine: CompiledBatch, ends: dict[int, Snapshot]) -> None:
-            new = {left[i]: outcome_of(machine.task, wanted[i], end.loop.state, self.engine) for i, end in ends.items()}
-            outcomes.update(new)
-            if chunks:
-                chunks.save({keys[index]: outcome for index, outcome in new.items()})
+        def finish(shape: Any, ends: dict[int, Snapshot], observer: ChunkObserver | None) -> None:
+            finished = {}
+            for lane, (index, end) in enumerate(ends.items()):
+                outcome = self.env.outcome(shape, trials[index], request.agent.inner(end.loop.state), self.kind.name)
+                if observer:
+                    outcome = dataclasses.replace(outcome, observed={**outcome.observed, **observer.observed(lane)})
+                finished[index] = outcome
+            outcomes.update(finished)
+            if on_chunk:
+                on_chunk(finished)
 
-        resume = self._warm(wanted, fork_s, label) if fork_s else None
-        self._simulate(wanted, label, keep, like=like, resume=resume, span=(fork_s, None), watch=watch)
+        starts = self._warm_up(trials, request) if request.fork_s else None
+        self._simulate(trials, request, finish, starts=starts)
         return [outcomes[index] for index in range(len(trials))]
+
+    def _warm_up(self, trials: Sequence[Trial], request: Request) -> list[Snapshot]:
+        """Return each trial as it stands at the fork. Trials that differ only in their pushes share one run."""
+        if any(push.at < request.fork_s for trial in trials for push in trial.pushes):
+            raise ValueError("a push comes before the fork")
+        keys = [(request.agent, request.fork_s, len(t.pushes), t.model_dump_json(exclude={"pushes"})) for t in trials]
+        cold = {key: trial for key, trial in zip(keys, trials) if key not in self._warmed}
+        cold_keys = list(cold)
+
+        def keep(shape: Any, ends: dict[int, Snapshot], observer: ChunkObserver | None) -> None:
+            self._warmed.update({cold_keys[index]: end for index, end in ends.items()})
+
+        warming = Request(request.agent, f"{request.label}: warming up")
+        self._simulate(list(cold.values()), warming, keep, until_s=request.fork_s)
+        return [self._warmed[key] for key in keys]
+
+    def _compile(self, shape: Any, request: Request) -> CompiledBatch:
+        agent = request.agent
+        engine = self.engine(shape, request.observer.watched if request.observer else frozenset())
+        key = (self.env.controller_key(shape), engine.lanes, engine.devices.all)
+        if key not in agent.loops:
+            agent.loops[key] = RolloutLoop(agent.task(self.env.task(shape)), agent.policy, engine.devices)
+        return CompiledBatch(shape, engine, agent.loops[key], engine.devices.put(agent.policy.params, whole=True))
+
+    def _simulate(
+        self,
+        trials: Sequence[Trial],
+        request: Request,
+        finish: Callable[[Any, dict[int, Snapshot], ChunkObserver | None], None],
+        starts: Sequence[Snapshot] | None = None,
+        until_s: float | None = None,
+    ) -> None:
+        """Run the trials from `starts` to `until_s`, where given, and hand each chunk's last snapshots to `finish`."""
+        if not trials:
+            return
+        shapes = [request.like or self.env.shape(trial) for trial in trials]
+        groups: dict[Any, list[int]] = {}
+        for index, shape in enumerate(shapes):
+            groups.setdefault(shape, []).append(index)
+        compiled = {shape: self._compile(shape, request) for shape in groups}
+        first_engine = compiled[shapes[0]].engine
+        lengths = [(until_s or self.env.duration(trial)) - request.fork_s for trial in trials]
+        progress = self._progress if request.label else Progress()
+        simulated: list[float] = []
+
+        def run_chunk(chunk: Sequence[int]) -> None:
+            own = compiled[shapes[chunk[0]]]
+            dt = self.env.control_period(own.shape)
+            observer = request.observer.begin() if request.observer else None
+            steps = 0
+
+            def on_step(step: Step) -> None:
+                nonlocal steps
+                self._pool.checkpoint()
+                live = int(np.count_nonzero(step.live))
+                steps += live
+                progress.advance(dt * live)
+                if request.agent.check:
+                    request.agent.check()
+                if observer:
+                    observer.on_step(step)
+
+            chosen = [trials[index] for index in chunk]
+            batch = self.env.batch(own.shape, chosen)
+            batch = batch._replace(rows=request.agent.rows(batch.rows, chosen)).padded(own.engine.lanes)
+            start = None
+            if starts:
+                start = stack([starts[chunk[min(lane, len(chunk) - 1)]] for lane in range(own.engine.lanes)])
+            limit = step_at(until_s, dt) if until_s else NO_LIMIT
+            end = own.loop.run(own.engine, batch, own.params, on_step, start, limit)
+            finish(own.shape, {index: take(end, lane) for lane, index in enumerate(chunk)}, observer)
+            progress.advance(max(sum(lengths[index] for index in chunk) - steps * dt, 0))  # for trials that ended early
+            simulated.append(steps * dt)
+
+        progress.start(request.label, sum(lengths))
+        chunks = split(list(groups.values()), lengths, first_engine)
+        self._pool.run([partial(run_chunk, chunk) for chunk in chunks], first_engine.workers)
+        self.simulated_s += math.fsum(simulated)

@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field
 
@@ -13,37 +13,66 @@ from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.files import MIB, existing_file, read_bytes
 from gkjax.core.result import RESULT_SCHEMA
 from gkjax.core.schema import Count, Number, Record, validate
-from gkjax.envs.outcome import Status
+from gkjax.envs.trial import Status
+from gkjax.sim.engines import ENGINES, REFERENCE, EngineOptions
 
-_MAX_RESULT, _MAX_TABLE, _MAX_CELL = 1024 * MIB, 4096 * MIB, 4 * MIB
+_MAX_RESULT = 1024 * MIB
+_MAX_TABLE = 4096 * MIB
+_MAX_CELL = 4 * MIB
 S = TypeVar("S", bound=Record)
 R = TypeVar("R", bound=Record)
 
 
 class Lenient(Record):
+    """A stored record, of which only some keys are needed."""
+
     model_config = ConfigDict(extra="ignore")
 
 
-class Input(Lenient):
+class StoredInput(Lenient):
+    """A file that a study read."""
+
     path: str
     sha256: str
     model_sha256: str | None = None
 
 
-class _Config(Lenient):
+class _StoredConfig(Lenient):
+    solver_iterations: Annotated[Count, Field(ge=1, le=1000)] | None = None
     limits: Literal["scene", "contract"] = "scene"
 
 
-class Manifest(Lenient):
-    """What it takes to build the study's evaluator again."""
+_Chunk = Annotated[Count, Field(ge=1, le=2**16)]
 
-    inputs: dict[str, Input]
+
+class StoredManifest(Lenient):
+    """What it takes to build a result's evaluator again."""
+
+    inputs: dict[str, StoredInput]
+    config: _StoredConfig
+    native_chunk: _Chunk
+
+    def engine_to_replay(self, ran_on: str) -> tuple[str, EngineOptions]:
+        """Return the engine on which to replay a row, with the settings under which it repeats exactly.
+
+        That is the row's own engine if it steps on the host. The others take minutes to compile, on a device that may
+        not be here, so the reference stands in for them.
+        """
+        kind = ENGINES.get(ran_on, REFERENCE)
+        if kind.exact or not kind.on_host:
+            return REFERENCE.name, EngineOptions(1, self.native_chunk)
+        return kind.name, EngineOptions(1, self.native_chunk, self.config.solver_iterations)
+
+
+class StudyManifest(StoredManifest):
+    """The manifest of a study of a legged robot."""
+
     contract: dict[str, Any]
-    config: _Config
-    native_chunk: Count = Field(ge=1, le=2**16)
 
 
 class StoredRow(Lenient):
+    """How a trial of a study ended, as trials.csv has it."""
+
     status: Status
     seconds: Number
     distance_m: Number
@@ -58,6 +87,7 @@ def _json(text: str | bytes, where: object) -> Any:
 
 
 def read_result(folder: Path) -> dict[str, Any]:
+    """Return the content of a folder's result.json, or refuse one that this gkjax cannot read."""
     file = folder / "result.json"
     data = _json(read_bytes(file, "result", _MAX_RESULT), file)
     if not isinstance(data, dict) or not str(data.get("schema")).startswith("gkjax/result/"):
@@ -67,22 +97,25 @@ def read_result(folder: Path) -> dict[str, Any]:
     return data
 
 
-def study_manifest(data: dict[str, Any], folder: Path) -> Manifest:
+def study_manifest(data: dict[str, Any], folder: Path) -> StudyManifest:
+    """Return the manifest of a result, or refuse a result that holds no trials of a legged robot."""
     if not all(lookup(data, f"manifest.{key}") for key in ("contract", "inputs.policy", "inputs.scene")):
         raise InvalidInput(f"{folder}: this {data.get('command')} result holds no trials; give a study's folder")
-    return validate(Manifest, data["manifest"], f"{folder / 'result.json'}: manifest")
+    return validate(StudyManifest, data["manifest"], f"{folder / 'result.json'}: manifest")
 
 
-def check_unchanged(inputs: Mapping[str, Mapping[str, str]], stored: Mapping[str, Input | None]) -> None:
+def check_unchanged(inputs: Mapping[str, Mapping[str, str]], stored: Mapping[str, StoredInput | None]) -> None:
+    """Refuse a file whose hash is not the one that the study stored."""
     for name, now in inputs.items():
-        if not (then := stored.get(name)) or now["sha256"] != then.sha256:
+        then = stored.get(name)
+        if not then or now["sha256"] != then.sha256:
             key = name.partition(":")[0]
             fix = f"give that as {key}=PATH" if key in ("policy", "scene") else "put that back"
             raise InvalidInput(f"{now['path']}: this {key} is not the one that the study ran; {fix}")
 
 
 def read_row(folder: Path, number: int, schema: str, setup: type[S], outcome: type[R]) -> tuple[S, R]:
-    """The row whose `trial` column holds `number`, wherever a spreadsheet has sorted it to."""
+    """Return the setup and the outcome in the row of trial `number`, wherever a spreadsheet has sorted it to."""
     file = existing_file(folder / "trials.csv", "trials", _MAX_TABLE)
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
     try:

@@ -1,26 +1,26 @@
-"""Outcomes as rows of trials.csv, and the counts that every study reports."""
+"""Legged outcomes as rows of trials.csv, and the counts that every study reports."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gkjax.core import stats
-from gkjax.core.result import Finding, Verdict
+from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED, DIVERGED
+from gkjax.core.result import Finding, Verdict, summary_data
 from gkjax.envs.legged.judge import AXES
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 
 TRIAL_SCHEMA = "gkjax/trials/v1"
-SILENT_CONTRACT = Finding(
-    "CONTRACT_NOT_EXCLUDED",
-    "this was seen in gkjax's own runner with no reference trace, so a silent contract error is not excluded",
-)
+SILENT_CONTRACT = CONTRACT_NOT_EXCLUDED()
 
 
-def _row(outcome: Outcome) -> dict[str, Any]:
+def _cells(outcome: Outcome) -> dict[str, Any]:
     trial = outcome.trial
+    one_command = len(trial.schedule) == 1 and not trial.waypoints
     row: dict[str, Any] = {"seed": trial.seed}
-    if steady := len(trial.schedule) == 1 and not trial.waypoints:
+    if one_command:
         row |= {f"command_{axis}": value for axis, value in zip(AXES, trial.schedule[0][1:])}
     row |= trial.params
     row |= {
@@ -29,59 +29,89 @@ def _row(outcome: Outcome) -> dict[str, Any]:
         "seconds": outcome.seconds,
         "distance_m": outcome.distance_m,
     }
-    if steady:
+    if one_command:
         row |= zip(AXES, outcome.segments[0].velocity.tolist())
     return row | {"saturation": float(outcome.saturation.max()), "engine": outcome.engine}
 
 
 def trial_rows(outcomes: Sequence[Outcome], extra: Sequence[dict[str, Any]] | None = None) -> list[dict[str, Any]]:
-    """`extra` holds a study's own columns. `setup` is the whole trial, for `replay`."""
-    return [
-        {"trial": i, **(extra[i] if extra else {}), **_row(outcome)}
-        | {"schema": TRIAL_SCHEMA, "setup": outcome.trial.model_dump_json(exclude_defaults=True)}
-        for i, outcome in enumerate(outcomes)
-    ]
+    """Return the rows of trials.csv. `extra` holds a study's own columns, and `setup` the whole trial for `replay`."""
+    rows = []
+    for number, outcome in enumerate(outcomes):
+        own = extra[number] if extra else {}
+        setup = outcome.trial.model_dump_json(exclude_defaults=True)
+        rows.append({"trial": number, **own, **_cells(outcome), "schema": TRIAL_SCHEMA, "setup": setup})
+    return rows
 
 
 def mean(values: Sequence[Any]) -> Any:
-    """Over the first axis, or None for no values."""
+    """Return the mean over the first axis as plain numbers, or None for no values."""
     return np.mean(values, axis=0).tolist() if len(values) else None
 
 
+@dataclass(frozen=True)
+class FallCount:
+    """How many of some trials fell. A diverged trial is not a fall, and is left out of the rate and the distance."""
+
+    trials: int
+    falls: int
+    diverged: int
+    fall_rate: float | None
+    fall_rate_ci95: list[float]
+    distance_m: float | None  # the mean
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "FallCount":
+        """Count these outcomes."""
+        sane = [outcome for outcome in outcomes if not outcome.diverged]
+        falls = sum(outcome.fell for outcome in sane)
+        return FallCount(
+            trials=len(outcomes),
+            falls=falls,
+            diverged=len(outcomes) - len(sane),
+            fall_rate=falls / len(sane) if sane else None,
+            fall_rate_ci95=list(stats.interval(falls, len(sane))),
+            distance_m=mean([outcome.distance_m for outcome in sane]),
+        )
+
+
+@dataclass(frozen=True)
+class Totals(FallCount):
+    """The counts of a whole study, with the time that it simulated."""
+
+    sim_seconds: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Totals":
+        """Count these outcomes."""
+        simulated = round(sum(outcome.seconds for outcome in outcomes), 6)
+        return cls(**vars(FallCount.of(outcomes)), sim_seconds=simulated)
+
+
 def counts(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """A diverged trial is not a fall, and is left out of the rate and the distance."""
-    sane = [outcome for outcome in outcomes if outcome.status != "diverged"]
-    falls = sum(outcome.fell for outcome in sane)
-    return {
-        "trials": len(outcomes),
-        "falls": falls,
-        "diverged": len(outcomes) - len(sane),
-        "fall_rate": falls / len(sane) if sane else None,
-        "fall_rate_ci95": list(stats.interval(falls, len(sane))),
-        "distance_m": mean([outcome.distance_m for outcome in sane]),
-    }
+    """Return `FallCount` as a dict."""
+    return summary_data(FallCount.of(outcomes))
 
 
 def totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    return counts(outcomes) | {"sim_seconds": round(sum(outcome.seconds for outcome in outcomes), 6)}
+    """Return `Totals` as a dict."""
+    return summary_data(Totals.of(outcomes))
 
 
 def divergence(outcomes: Sequence[Outcome]) -> list[Finding]:
-    if not (diverged := [outcome for outcome in outcomes if outcome.status == "diverged"]):
-        return []
-    first = min(outcome.seconds for outcome in diverged)
-    text = f"{len(diverged)} of {len(outcomes)} simulations diverged, the first after {first:g} s"
-    return [Finding("DIVERGED", f"{text}; they are not counted as falls. Try a smaller step or an implicit drive")]
+    """Return a finding if any of the simulations diverged."""
+    times = [outcome.seconds for outcome in outcomes if outcome.diverged]
+    return [DIVERGED(diverged=len(times), trials=len(outcomes), first_s=min(times))] if times else []
 
 
 def verdict_of(failed: bool, outcomes: Sequence[Outcome]) -> Verdict:
-    """A study with no reference can observe a failure, and cannot pass over trials that it could not simulate."""
+    """Return the verdict of a study with no reference, which cannot pass over trials that it could not simulate."""
     if failed:
         return Verdict.TASK_FAILURE_OBSERVED
-    return Verdict.UNDETERMINED if any(outcome.status == "diverged" for outcome in outcomes) else Verdict.PASS
+    return Verdict.UNDETERMINED if any(outcome.diverged for outcome in outcomes) else Verdict.PASS
 
 
 def share(events: int, trials: int) -> str:
-    """Such as `3 of 64 (95% interval 1.0% to 13.1%)`."""
+    """Return a rate in words, such as `3 of 64 (95% interval 1.0% to 13.1%)`."""
     low, high = stats.interval(events, trials)
     return f"{events} of {trials} (95% interval {low:.1%} to {high:.1%})"

@@ -4,6 +4,7 @@ MuJoCo picks its OpenGL backend when it is imported, and a broken driver can tak
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -21,31 +22,37 @@ from gkjax.sim.scene import load_scene
 
 FPS = 25
 MAX_FRAMES = 1500
-_WIDTH, _HEIGHT = 480, 368
+_WIDTH = 480
+_HEIGHT = 368
 _TIMEOUT_S = 900
 
 
 class Stage(NamedTuple):
+    """What the camera needs to know in order to film a scene."""
+
     scene: str
     base: int  # the body that the camera follows
     height: float  # m, which sets the camera's distance
 
     @classmethod
     def of(cls, robot: Robot) -> "Stage":
+        """Return the stage on which the camera follows this robot."""
         return cls(str(robot.scene.path), robot.base, robot.standing_height)
 
 
 def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
-    """A `gif` or `mp4` of `qpos (steps, nq)`, with the camera following the base. A long one is sped up."""
+    """Return a `gif` or `mp4` of `qpos (steps, nq)`, whose rows are `dt` s apart. A long motion is sped up."""
     stride = max(round(1 / (FPS * dt)), 1)
-    frames = qpos[:: stride * -(-len(qpos) // (stride * MAX_FRAMES))]
-    headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
-    environment = {**({"MUJOCO_GL": "egl"} if headless else {}), **os.environ}
+    speed_up = math.ceil(len(qpos) / (stride * MAX_FRAMES))
+    environment = dict(os.environ)
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        environment.setdefault("MUJOCO_GL", "egl")
     with tempfile.TemporaryDirectory() as folder:
-        np.save(motion := Path(folder) / "qpos.npy", frames)
+        motion = Path(folder) / "qpos.npy"
         video = Path(folder) / f"replay.{suffix}"
-        order = [stage.scene, str(motion), str(video), stage.base, stage.height, stride * dt]
-        command = [sys.executable, "-P", "-m", __name__, json.dumps(order)]
+        np.save(motion, qpos[:: stride * speed_up])
+        arguments = [stage.scene, str(motion), str(video), stage.base, stage.height, stride * dt]
+        command = [sys.executable, "-P", "-m", __name__, json.dumps(arguments)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
         if done.returncode:
             cause = done.stdout.strip() or "the renderer could not start"
@@ -54,16 +61,23 @@ def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
 
 
 def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.ndarray]:
-    model, camera = load_scene(scene).model, mujoco.MjvCamera()
-    model.vis.global_.offwidth, model.vis.global_.offheight, model.vis.quality.offsamples = _WIDTH, _HEIGHT, 0
-    camera.distance, camera.azimuth, camera.elevation = 3.2 * height + 0.3, 130, -15
+    model = load_scene(scene).model
+    model.vis.global_.offwidth = _WIDTH
+    model.vis.global_.offheight = _HEIGHT
+    model.vis.quality.offsamples = 0
+    camera = mujoco.MjvCamera()
+    camera.distance = 3.2 * height + 0.3
+    camera.azimuth = 130
+    camera.elevation = -15
     data = mujoco.MjData(model)
     with mujoco.Renderer(model, _HEIGHT, _WIDTH) as renderer:
         for index, qpos in enumerate(np.load(motion)):
             data.qpos = qpos
             mujoco.mj_kinematics(model, data)
             mujoco.mj_camlight(model, data)
-            camera.lookat[:] = (*data.xpos[base, :2], camera.lookat[2] if index else data.xpos[base, 2] - 0.15 * height)
+            camera.lookat[:2] = data.xpos[base, :2]
+            if index == 0:
+                camera.lookat[2] = data.xpos[base, 2] - 0.15 * height
             renderer.update_scene(data, camera)
             for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
                 renderer.scene.flags[flag] = False  # each would draw every mesh again, often with no GPU

@@ -1,55 +1,76 @@
-"""Contacts between a plane and a mesh or a box on MJX, chosen as C MuJoCo chooses them.
+"""Every use of another library's private API, so that an upgrade which moves one breaks only this module.
 
-MJX keeps only the vertices within 1 mm of the deepest. A foot that sinks a few millimetres then rocks on one edge,
-and the robot walks differently. C MuJoCo keeps the corners of the lowest face, however deep each is. MJX has no
-option for this, so its table of colliders holds this rule while a step is traced, and at no other time.
+Each function names what it relies on, and tests/simulation/test_private_apis.py fails with that name when it moves.
+MJX and Warp are imported inside the functions, because they take a second to import.
 """
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import jax.numpy as jnp
-from mujoco.mjx._src import collision_convex, collision_driver, math
-from mujoco.mjx._src.types import GeomType
+import mujoco
 
 from gkjax.core import Array
 
-_PAIRS = ((GeomType.PLANE, GeomType.MESH), (GeomType.PLANE, GeomType.BOX))
-_LEVEL = 1e-6  # m: vertices this close in height are equally deep
-_APART = 1.0  # m: the distance of a contact that is not used
-_TRACING = threading.RLock()
+_COLLIDER_LOCK = threading.RLock()
 
 
-def _corners(face: Array, normal: Array, first: Array) -> Array:
-    """Four of a polygon's vertices: `first`, the farthest from it, and the farthest on each side of those two."""
-    spokes = face - face[first]
-    across = jnp.sum(spokes**2, axis=1).argmax()
-    side = spokes @ jnp.cross(normal, spokes[across])
-    return jnp.array([first, across, side.argmax(), side.argmin()])
+def changes_constants(fields: Iterable[str]) -> bool:
+    """Say whether `mj_setConst` must run after these model fields change. It reads `MjModel._setconst_inputs`."""
+    return not set(fields).isdisjoint(mujoco.MjModel._setconst_inputs)
 
 
-@collision_convex.collider(ncon=4)
-def _plane_mesh(plane: Any, mesh: Any) -> tuple[Array, Array, Array]:
-    up = plane.mat[:, 2]
-    origin, normal = (plane.pos - mesh.pos) @ mesh.mat, up @ mesh.mat
-    heights = jnp.sum((mesh.face - origin) * normal, axis=-1)
-    lowest = jnp.where(heights.min(axis=1) <= heights.min() + _LEVEL, mesh.face_normal @ normal, jnp.inf).argmin()
-    face, height = mesh.face[lowest], heights[lowest]
-    points = face[corners := _corners(face, mesh.face_normal[lowest], height.argmin())]
-    repeated = jnp.tril((points[:, None] == points).all(axis=-1), -1).any(axis=1)  # a face is padded with repeats
-    dist = jnp.where(repeated, _APART, height[corners])
-    return dist, mesh.pos + points @ mesh.mat.T - 0.5 * dist[:, None] * up, jnp.stack([math.make_frame(up)] * 4)
+def mjx_data_field(data: Any, name: str) -> Array:
+    """Return a field of MJX's data by its name in MjData. MJX keeps some of them in `Data._impl`."""
+    if hasattr(data._impl, name):
+        return getattr(data._impl, name)
+    return getattr(data, name)
 
 
 @contextlib.contextmanager
-def native_mesh_contacts() -> Iterator[None]:
+def mjx_plane_collider(collide: Callable[[Any, Any], tuple[Array, Array, Array]], points: int) -> Iterator[None]:
+    """Make MJX collide planes with meshes and boxes through `collide`, for steps that are traced inside this block.
+
+    MJX has no option for that, so this edits `collision_driver._COLLISION_FUNC`, and restores it afterwards.
+
+    Args:
+        collide: Takes MJX's plane and convex geom, and gives the distance, position and frame of each contact.
+        points: How many contacts it gives.
+    """
+    from mujoco.mjx._src import collision_convex, collision_driver
+    from mujoco.mjx._src.types import GeomType
+
+    pairs = ((GeomType.PLANE, GeomType.MESH), (GeomType.PLANE, GeomType.BOX))
     table = collision_driver._COLLISION_FUNC
-    with _TRACING:
-        own = {pair: table[pair] for pair in _PAIRS}
-        table.update(dict.fromkeys(_PAIRS, _plane_mesh))
+    with _COLLIDER_LOCK:
+        original = {pair: table[pair] for pair in pairs}
+        table.update(dict.fromkeys(pairs, collision_convex.collider(ncon=points)(collide)))
         try:
             yield
         finally:
-            table.update(own)
+            table.update(original)
+
+
+def mjx_contact_frame(normal: Array) -> Array:
+    """Return the axes that MJX gives a contact with this normal. It calls `mjx._src.math.make_frame`."""
+    from mujoco.mjx._src import math
+
+    return math.make_frame(normal)
+
+
+def warp_without_warnings(model: Any) -> Any:
+    """Return a Warp model that prints nothing when a buffer overflows. It sets `opt._impl.warn_overflow`."""
+    return model.tree_replace({"opt._impl.warn_overflow": 0})
+
+
+def warp_faults(data: Any) -> tuple[Array, Array]:
+    """Say whether a Warp step was unstable, and whether a buffer overflowed. It reads `Data._impl.overflow`.
+
+    After an unstable step Warp resets the velocities, so the state alone would hide it.
+    """
+    from mujoco.mjx.third_party.mujoco_warp import OverflowType as Flag
+
+    buffers = Flag.ALL & ~(Flag.BADQACC | Flag.ITERATIONS | Flag.LS_ITERATIONS)
+    flags = data._impl.overflow
+    return (flags & int(Flag.BADQACC)) != 0, (flags & int(buffers)) != 0

@@ -1,4 +1,4 @@
-"""Loading an MJCF scene."""
+"""Loading an MJCF scene, and reading from it what a config may leave out."""
 
 import contextlib
 import hashlib
@@ -18,7 +18,7 @@ from gkjax.core.files import MIB, PathLike, existing_file
 MAX_BYTES = 64 * MIB
 MAX_DOFS = 1024
 
-_AHEAD: ContextVar[tuple[Path, Future["Scene"]] | None] = ContextVar("scene", default=None)
+_LOADING_AHEAD: ContextVar[tuple[Path, Future["Scene"]] | None] = ContextVar("scene", default=None)
 _JOINT_TRANSMISSIONS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 
 
@@ -37,101 +37,128 @@ class Scene:
         return self.model
 
     def names(self, kind: str) -> list[str]:
-        """The names of every `joint`, `body`, `geom` or other element, by id."""
-        count = getattr(self.model, {"joint": "njnt"}.get(kind, f"n{kind}"))
-        return [getattr(self.model, kind)(i).name for i in range(count)]
+        """Return the names of every `joint`, `body`, `geom` or other element, by id."""
+        count = self.model.njnt if kind == "joint" else getattr(self.model, f"n{kind}")
+        return [getattr(self.model, kind)(index).name for index in range(count)]
 
     def find(self, kind: str, name: str, wanted_by: str) -> int:
-        """The id of the element called `name`, with or without a prefix such as `robot/`."""
+        """Return the id of the element called `name`, with or without a prefix such as `robot/`.
+
+        If there is none, the refusal says that `wanted_by` needs it.
+        """
         known = self.names(kind)
-        if not name or (index := names.find(name, known)) is None:
+        index = names.find(name, known) if name else None
+        if index is None:
             hint = suggest(name, filter(None, known))
             raise InvalidInput(f"{self.path}: no {kind} named {name}, which {wanted_by} needs; {hint}")
         return index
 
     def actuators_by_joint(self) -> dict[int, list[int]]:
-        """The actuators on each joint, in actuator order."""
+        """Return the actuators on each joint, in the order of the actuators."""
         found: dict[int, list[int]] = {}
-        for actuator, kind in enumerate(self.model.actuator_trntype):
-            if int(kind) in _JOINT_TRANSMISSIONS:
+        for actuator, transmission in enumerate(self.model.actuator_trntype):
+            if int(transmission) in _JOINT_TRANSMISSIONS:
                 found.setdefault(int(self.model.actuator_trnid[actuator, 0]), []).append(actuator)
         return found
 
     def driven_joints(self) -> list[str]:
-        """The joints in actuator order. A scene with no actuators gives its hinges and slides."""
-        return [self.model.joint(j).name for j in self.actuators_by_joint() or self._single_joints()]
-
-    def _single_joints(self) -> list[int]:
-        return [j for j, kind in enumerate(self.model.jnt_type) if kind >= int(mujoco.mjtJoint.mjJNT_SLIDE)]
+        """Return the joints in the order of their actuators. A scene with no actuators gives its hinges and slides."""
+        return [self.model.joint(joint).name for joint in self.actuators_by_joint() or self._hinges_and_slides()]
 
     def servos(self) -> dict[int, tuple[float, float]]:
-        """The kp and kd of each joint whose one actuator is a plain position or velocity servo."""
-        model, found = self.model, {}
-        plain = (int(mujoco.mjtGain.mjGAIN_FIXED), int(mujoco.mjtBias.mjBIAS_AFFINE), 0, 1, 0)
-        for joint, (own, *more) in self.actuators_by_joint().items():
-            gain, (bias, stiffness, damping) = model.actuator_gainprm[own, 0], model.actuator_biasprm[own, :3]
-            kinds = model.actuator_gaintype[own], model.actuator_biastype[own], model.actuator_dyntype[own]
-            if not more and (*kinds, model.actuator_gear[own, 0], bias) == plain and gain == -(stiffness or damping):
+        """Return the kp and kd of each joint whose one actuator is a plain position or velocity servo."""
+        found = {}
+        for joint, actuators in self.actuators_by_joint().items():
+            if len(actuators) == 1 and _is_plain_servo(self.model, actuators[0]):
+                _, stiffness, damping = self.model.actuator_biasprm[actuators[0], :3]
                 found[joint] = (0.0 - float(stiffness), 0.0 - float(damping))
         return found
 
-    def _parents(self) -> dict[int, int | None]:
-        """The hinges and slides, each with the nearest one above it."""
-        model, single, last = self.model, set(self._single_joints()), dict[int, int | None]({0: None})
-        parents = {}
-        for body in range(1, model.nbody):
-            last[body], first = last[model.body_parentid[body]], model.body_jntadr[body]
-            for joint in sorted(single.intersection(range(first, first + model.body_jntnum[body]))):
-                parents[joint], last[body] = last[body], joint
-        return parents
-
-    def _velocimeters(self) -> dict[str, str]:
-        model, kind = self.model, int(mujoco.mjtSensor.mjSENS_VELOCIMETER)
-        sites = {
-            model.sensor(i).name: model.site(at)
-            for i, at in enumerate(model.sensor_objid)
-            if model.sensor_type[i] == kind
-        }
-        at_base = {name: site for name, site in sites.items() if model.body_rootid[site.bodyid[0]] == site.bodyid[0]}
-        return {name: site.name for name, site in at_base.items() if abs(site.quat[0]) == 1}
-
     def naming(self, robot: str | None = None) -> Naming:
-        """What this scene can tell a config's reader. `robot` is the user's key."""
-        model, name, parents = self.model, self.names("joint"), self._parents()
+        """Return what this scene can tell a config's reader. `robot` is the user's key of that name."""
+        model = self.model
+        joint_names = self.names("joint")
+        parents = self._parent_joints()
+        keyframes = {}
+        for key, qpos in zip(self.names("key"), model.key_qpos):
+            keyframes[key] = {joint_names[joint]: float(qpos[model.jnt_qposadr[joint]]) for joint in parents}
         facts = SceneFacts(
-            parents={name[joint]: None if above is None else name[above] for joint, above in parents.items()},
-            keyframes={
-                key: {name[joint]: float(qpos[model.jnt_qposadr[joint]]) for joint in parents}
-                for key, qpos in zip(self.names("key"), model.key_qpos)
-            },
-            servos={name[joint]: gains for joint, gains in self.servos().items()},
+            parents={joint_names[j]: None if above is None else joint_names[above] for j, above in parents.items()},
+            keyframes=keyframes,
+            servos={joint_names[joint]: gains for joint, gains in self.servos().items()},
             sensors=dict(zip(self.names("sensor"), model.sensor_dim.tolist())),
-            velocimeters=self._velocimeters(),
+            velocimeters=self._base_velocimeters(),
         )
         return Naming(robot, self.driven_joints(), str(self.path), facts)
 
+    def _hinges_and_slides(self) -> list[int]:
+        return [joint for joint, kind in enumerate(self.model.jnt_type) if kind >= int(mujoco.mjtJoint.mjJNT_SLIDE)]
+
+    def _parent_joints(self) -> dict[int, int | None]:
+        """Return the hinges and slides, each with the nearest one above it."""
+        model = self.model
+        single = set(self._hinges_and_slides())
+        last_joint: dict[int, int | None] = {0: None}  # by body
+        parents = {}
+        for body in range(1, model.nbody):
+            last_joint[body] = last_joint[model.body_parentid[body]]
+            first = model.body_jntadr[body]
+            for joint in sorted(single.intersection(range(first, first + model.body_jntnum[body]))):
+                parents[joint] = last_joint[body]
+                last_joint[body] = joint
+        return parents
+
+    def _base_velocimeters(self) -> dict[str, str]:
+        """Return the site of each velocimeter that sits on a base and is not turned against it."""
+        model = self.model
+        found = {}
+        for sensor, site_id in enumerate(model.sensor_objid):
+            if model.sensor_type[sensor] != int(mujoco.mjtSensor.mjSENS_VELOCIMETER):
+                continue
+            site = model.site(site_id)
+            body = site.bodyid[0]
+            if model.body_rootid[body] == body and abs(site.quat[0]) == 1:
+                found[model.sensor(sensor).name] = site.name
+        return found
+
+
+def _is_plain_servo(model: mujoco.MjModel, actuator: int) -> bool:
+    bias, stiffness, damping = model.actuator_biasprm[actuator, :3]
+    return bool(
+        model.actuator_gaintype[actuator] == int(mujoco.mjtGain.mjGAIN_FIXED)
+        and model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE)
+        and model.actuator_dyntype[actuator] == int(mujoco.mjtDyn.mjDYN_NONE)
+        and model.actuator_gear[actuator, 0] == 1
+        and bias == 0
+        and model.actuator_gainprm[actuator, 0] == -(stiffness or damping)
+    )
+
 
 def silence_mujoco() -> None:
-    """MuJoCo would print each diverging trial and leave MUJOCO_LOG.TXT behind. gkjax counts them instead."""
+    """Stop MuJoCo from printing each diverging trial and leaving MUJOCO_LOG.TXT behind. gkjax counts them instead."""
     config = mujoco.MjLogConfig.get()
-    config.logto_console = config.logto_file = False
+    config.logto_console = False
+    config.logto_file = False
     config.set()
 
 
 @contextlib.contextmanager
 def loading_ahead(path: PathLike) -> Iterator[None]:
-    """Start on a scene that `load_scene` will be asked for. Its meshes take as long as JAX takes to import."""
+    """Start to load a scene that `load_scene` will be asked for. Its meshes take as long as JAX takes to import."""
     with ThreadPoolExecutor(1) as pool:
-        token = _AHEAD.set((Path(path), pool.submit(_load, path)))
+        token = _LOADING_AHEAD.set((Path(path), pool.submit(_load, path)))
         try:
             yield
         finally:
-            _AHEAD.reset(token)
+            _LOADING_AHEAD.reset(token)
 
 
 def load_scene(path: PathLike) -> Scene:
-    ahead = _AHEAD.get()
-    return ahead[1].result() if ahead and ahead[0] == Path(path) else _load(path)
+    """Read and compile an MJCF file, or refuse it with MuJoCo's reason."""
+    ahead = _LOADING_AHEAD.get()
+    if ahead and ahead[0] == Path(path):
+        return ahead[1].result()
+    return _load(path)
 
 
 def _load(path: PathLike) -> Scene:
@@ -141,7 +168,8 @@ def _load(path: PathLike) -> Scene:
     silence_mujoco()
     try:
         spec = mujoco.MjSpec.from_file(str(file.absolute()))
-        model = (compiled := spec.copy()).compile()
+        compiled = spec.copy()
+        model = compiled.compile()
         digest = hashlib.sha256(compiled.to_xml().encode()).hexdigest()
     except (ValueError, TypeError, mujoco.FatalError) as error:
         raise InvalidInput(f"{file}: MuJoCo cannot load this scene; correct it: {error}") from None

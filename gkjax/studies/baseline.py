@@ -7,7 +7,7 @@ import numpy as np
 
 from gkjax.core.result import Finding
 from gkjax.envs.legged.judge import SATURATED
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.studies.stability import EXPLICIT_DRIVES, PD_LIMIT, trial_pd_margins
 
@@ -19,7 +19,7 @@ def saturation(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> tuple[dict[
     """The joint that spends most time at its torque limit, and the highest torque of any."""
     if not (sane := [outcome for outcome in outcomes if outcome.status != "diverged"]):
         return None, []
-    names = evaluator.robot.joint_names
+    names = evaluator.env.robot.joint_names
     shares = np.average([o.saturation for o in sane], axis=0, weights=[o.seconds for o in sane])
     peaks = np.max([o.peak_torque for o in sane], axis=0)
     summary = {
@@ -41,9 +41,9 @@ def fall_timing(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> tuple[dict
         return None, []
     times, first = [outcome.seconds for outcome in fallen], fallen[0].trial
     summary: dict[str, Any] = {"first": min(times), "median": float(np.median(times)), "zero_action": None}
-    drive = evaluator.native.shape(first).physics.drive
+    drive = evaluator.env.shape(first).actuation.drive
     if drive in EXPLICIT_DRIVES and (margins := trial_pd_margins(evaluator, first)).max() >= PD_LIMIT:
-        joint = evaluator.robot.joint_names[margins.argmax()]
+        joint = evaluator.env.robot.joint_names[margins.argmax()]
         text = f"{drive} is unstable here: {joint} has a PD margin of {margins.max():.3g}"
         return summary, [
             Finding("PD_MARGIN_EXCEEDED", f"{text}, over {PD_LIMIT}; the falls say little about the policy")
@@ -51,7 +51,9 @@ def fall_timing(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> tuple[dict
     if first.zero_action or np.mean([outcome.saturation for outcome in fallen], axis=0).max() > SATURATED:
         return summary, []
     limp = {"zero_action": True, "seconds": min(first.seconds, _BASELINE_S)}
-    baseline = evaluator.native.run([o.trial.model_copy(update=limp) for o in fallen[:_BASELINE_SEEDS]], "Zero action")
+    baseline = evaluator.run(
+        [o.trial.model_copy(update=limp) for o in fallen[:_BASELINE_SEEDS]], "Zero action", exact=True
+    )
     beside = f"it stays up for {limp['seconds']:g} s"
     if sum(outcome.fell for outcome in baseline) > len(baseline) / 2:
         summary["zero_action"] = float(np.median([outcome.seconds for outcome in baseline]))

@@ -10,8 +10,7 @@ import numpy as np
 
 from gkjax.core.errors import InvalidInput
 from gkjax.core.result import Finding, Result
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard

@@ -7,8 +7,7 @@ import numpy as np
 
 from gkjax.core.result import Finding, Result, Verdict
 from gkjax.envs.legged import judge as tracking
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial, trial_seed
+from gkjax.envs.trial import Outcome, Trial, trial_seed
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
@@ -43,7 +42,7 @@ def ignored_axes(evaluator: Evaluator, trial: Trial, by_axis: dict[str, Any]) ->
     """The commanded axes that most upright trials do not follow, and whether that is all of them."""
     command = trial.schedule[0][1:]
     if trial.seconds < _JUDGED_FROM_S or tracking.stands_by_design(
-        command, evaluator.contract.commands.stand_threshold
+        command, evaluator.env.contract.commands.stand_threshold
     ):
         return [], False
     ignored = [axis for axis, row in by_axis.items() if row["tracked"] is not None and row["tracked"] < 0.5]

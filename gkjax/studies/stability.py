@@ -8,7 +8,6 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from gkjax.envs.legged.table import build_row
 from gkjax.envs.trial import Trial
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.sim.drives import ActuatedRobot
@@ -36,10 +35,10 @@ class Bench(NamedTuple):
 
 
 def bench(evaluator: Evaluator, trial: Trial) -> Bench:
-    shape, (contract, _, arrays) = evaluator.native.shape(trial), evaluator.native.contract(trial)
-    rig = evaluator.native.rig(shape.physics)
-    _, draft = build_row(rig, contract, arrays, trial, shape.sizes)
-    world = rig.world({name: draft.field(name)[None] for name in shape.fields}, draft.gains[None])
+    shape = evaluator.env.shape(trial)
+    rig = evaluator.env.actuated(shape)
+    _, draft = evaluator.env.row(shape, trial)
+    world = rig.overrides({name: draft.field(name)[None] for name in shape.fields}, draft.gains[None])
     set_fields(batch := Batch(rig.plant.model, 1, nthread=1), world)
     return Bench(rig, batch.get_model(0), draft.gains)
 
@@ -60,7 +59,7 @@ def pd_margins(on: Bench, poses: Iterable[np.ndarray]) -> np.ndarray:
 
 def trial_pd_margins(evaluator: Evaluator, trial: Trial) -> np.ndarray:
     """In the default pose."""
-    return pd_margins(bench(evaluator, trial), [evaluator.robot.start])
+    return pd_margins(bench(evaluator, trial), [evaluator.env.robot.start])
 
 
 class Modes(NamedTuple):
@@ -126,4 +125,6 @@ def is_unstable(evaluator: Evaluator, trial: Trial) -> bool:
     """Whether either stability check fires on the trial's model."""
     on = bench(evaluator, trial)
     modes, explicit = linear_modes(on), on.rig.drive in EXPLICIT_DRIVES
-    return bool((modes and modes.unstable) or (explicit and pd_margins(on, [evaluator.robot.start]).max() >= PD_LIMIT))
+    return bool(
+        (modes and modes.unstable) or (explicit and pd_margins(on, [evaluator.env.robot.start]).max() >= PD_LIMIT)
+    )

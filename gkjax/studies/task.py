@@ -10,7 +10,7 @@ from gkjax.core.result import Finding, Result, Verdict
 from gkjax.envs.legged import judge as tracking
 from gkjax.envs.legged.judge import FAILURES, Judgement, judge
 from gkjax.envs.legged.task_files import TaskSpec, task_trials
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
@@ -77,7 +77,7 @@ def _findings(evaluator: Evaluator, spec: TaskSpec, held: Sequence[str]) -> list
         findings.append(Finding("LENGTH_ASSUMED", f"the task ends at {spec.length:g} s; set seconds to change that"))
     if spec.hold and not held:
         findings.append(Finding("NOTHING_HELD", "this robot has no arms to hold"))
-    limits = evaluator.contract.commands.trained or evaluator.contract.commands.limits
+    limits = evaluator.env.contract.commands.trained or evaluator.env.contract.commands.limits
     for row in spec.schedule or ():
         if limits and not all(low <= value <= high for value, (low, high) in zip(row[1:], limits.rows)):
             text = f"at {row[0]:g} s, {tracking.describe(row[1:])} is outside the contract's command range"
@@ -88,8 +88,10 @@ def _findings(evaluator: Evaluator, spec: TaskSpec, held: Sequence[str]) -> list
 def run_task(
     evaluator: Evaluator, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE
 ) -> Result:
-    outcomes = evaluator.run(task_trials(evaluator.robot, spec, params, seed, seeds, shard), "Running the task")
-    judged = [judge(outcome, evaluator.contract.commands.stand_threshold) for outcome in outcomes]
+    outcomes = evaluator.run(
+        task_trials(evaluator.env.robot, spec, params, seed, shard.take(range(seeds), "seeds")), "Running the task"
+    )
+    judged = [judge(outcome, evaluator.env.contract.commands.stand_threshold) for outcome in outcomes]
     segments = [_segment(index, outcomes, column) for index, column in enumerate(zip(*judged))]
     times, held = [outcome.seconds for outcome in outcomes if outcome.fell], outcomes[0].trial.held
     summary: dict[str, Any] = tables.totals(outcomes) | {

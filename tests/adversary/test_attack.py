@@ -12,18 +12,16 @@ import pytest
 import gkjax
 from gkjax import InvalidInput
 from gkjax.cli.main import main
-from gkjax.envs.gym.env import GymArena
+from gkjax.envs.gym.env import GymEnv
 from gkjax.envs.scored import Success
+from gkjax.release.attacks.adversarial_env import AdversarialEnv
 from gkjax.release.attacks.budget import Budget
-from gkjax.release.attacks.duel import AdversarialEnv, Attacker
-from gkjax.release.attacks.network import policy_of
-from gkjax.release.attacks.recruit import recruit
-from gkjax.release.attacks.stored import Training, read_adversary, to_bytes
-from gkjax.release.attacks.training import Effort
+from gkjax.release.attacks.stored import TrainingRecord, read_adversary, to_bytes
+from gkjax.release.attacks.training import Effort, get_adversary, learned_attacker
 from gkjax.release.attacks.zoo import Zoo
-from gkjax.release.player import Player
-from gkjax.release.victim import load_victim
-from gkjax.sim.plant import EngineOptions
+from gkjax.release.candidate import load_candidate
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
+from gkjax.sim.engines import EngineOptions
 from tests.policy.models import model, node
 from tests.release.toys import SLIDER, battery, seek
 from tests.support import SAMPLES, codes
@@ -35,9 +33,9 @@ SAMPLE = SAMPLES / "adversary.v1.npz"
 @pytest.fixture(scope="module")
 def pendulum(data, tmp_path_factory):
     """With the seeds that each episode started from, in order."""
-    zips, out, seeds, start = data / "gym_policies", tmp_path_factory.mktemp("attack"), [], GymArena._start
+    zips, out, seeds, start = data / "gym_policies", tmp_path_factory.mktemp("attack"), [], GymEnv.reset
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(GymArena, "_start", lambda arena, seed: seeds.append(seed) or start(arena, seed))
+        patch.setattr(GymEnv, "reset", lambda env, trial: seeds.append(trial.seed) or start(env, trial))
         files = zips / "inverted_pendulum.yaml", zips / "victim_ppo_inverted_pendulum.zip"
         return gkjax.attack(*files, adversarial={"zoo_root": str(out), "curve": False}, out=out), out, seeds
 
@@ -48,7 +46,7 @@ def test_noise_leaves_the_pendulum_standing_and_ppo_does_not(pendulum):
     assert result.summary["success_rate"] == {"clean": 1, "random": 1, "ppo": 0, "gradient": 0}
     assert result.exit_code == 1 and result.summary["adversary"]["stopped"] == "won"
     training, judged = seeds[: -len(result.trials)], seeds[-len(result.trials) :]
-    assert judged == [row["seed"] for row in result.trials] and len(set(judged)) == 20
+    assert sorted(judged) == sorted(row["seed"] for row in result.trials) and len(set(judged)) == 20
     assert len(training) > 500 and set(training).isdisjoint(judged)
 
 
@@ -73,12 +71,12 @@ def trainings(monkeypatch):
     """Each training is noted, and gives the stored sample's weights."""
     efforts = []
 
-    def train(player, duel, effort):
+    def train(evaluator, attack, effort):
         efforts.append(effort)
-        record = Training(steps=2048, seconds=1, stopped="max_seconds" if effort.max_seconds else "timesteps")
-        return Attacker(duel, policy_of(read_adversary(SAMPLE).weights), duel.victim), record
+        record = TrainingRecord(steps=2048, seconds=1, stopped="max_seconds" if effort.max_seconds else "timesteps")
+        return learned_attacker(attack, read_adversary(SAMPLE).weights), record
 
-    monkeypatch.setattr("gkjax.release.attacks.recruit.train_adversary", train)
+    monkeypatch.setattr("gkjax.release.attacks.training.train_adversary", train)
     return efforts
 
 
@@ -90,11 +88,11 @@ def seeker(folder, weight=-1.0):
 
 def test_the_zoo_serves_only_what_was_trained_for_and_mends_itself(trainings, tmp_path):
     def hire(weight=-1.0, sizes=None, timesteps=2048, max_steps=4):
-        arena = GymArena("Slider-v0", Success(**SLIDER["success"]), max_steps, {}, {})
-        victim = load_victim(seeker(tmp_path, weight), None, arena.spaces, arena.name, "policy")
-        duel = AdversarialEnv(arena, victim, Budget.of(sizes or {"observation": 0.1}, arena))
-        player = Player(arena, "auto", EngineOptions(1), gkjax.Progress())
-        return recruit(player, duel, Effort(0, timesteps, None), Zoo(tmp_path / "zoo"))
+        env = GymEnv("Slider-v0", Success(**SLIDER["success"]), max_steps, {}, {})
+        victim = load_candidate(seeker(tmp_path, weight), None, env.spaces, env.name, "policy")
+        attack = AdversarialEnv(env, victim, Budget.of(sizes or {"observation": 0.1}, env))
+        evaluator = Evaluator(env, victim.agent, EngineChoice("auto", EngineOptions(1)))
+        return get_adversary(evaluator, attack, Effort(0, timesteps, None), Zoo(tmp_path / "zoo"))
 
     first, again = hire(), hire()
     assert (len(trainings), first.reused, again.reused) == (1, False, True)

@@ -12,15 +12,15 @@ from scipy.spatial.transform import Rotation
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.envs.scored import Case, Gauge, Success
-from gkjax.envs.task import Info
+from gkjax.core.pytrees import single_precision, take
+from gkjax.envs.env import Info
+from gkjax.envs.scored import Gauge, Success
+from gkjax.envs.trial import Trial
+from gkjax.release.attacks.adversarial_env import adversary_step
 from gkjax.release.attacks.budget import Budget
-from gkjax.release.attacks.curve import bracket
-from gkjax.release.attacks.reward import adversary_step
 from gkjax.release.battery import battery_of
-from gkjax.release.opening import open_arena
-from gkjax.rollout.loop import single_precision, take
-from gkjax.sim.plant import EngineOptions
+from gkjax.release.opening import open_battery
+from gkjax.release.robustness import bracket_budget
 from tests.release.toys import BIPED, SLIDER, battery, seek
 from tests.support import codes
 
@@ -38,7 +38,7 @@ def test_no_request_leaves_the_budget(asked, gyro, push, scale):
 @given(st.floats(0.01, 20), st.floats(0.01, 20))
 def test_the_search_brackets_the_strongest_attacks_edge(one, other):
     edges = {"one": one, "other": other}
-    holds, broken, winners = bracket(list(edges), lambda name, scale: scale >= edges[name])
+    holds, broken, winners = bracket_budget(list(edges), lambda name, scale: scale >= edges[name])
     if min(one, other) > 8:
         assert (holds, broken) == (8, None)
     else:
@@ -60,7 +60,7 @@ def test_an_ant_that_stands_still_pays_the_adversary():
 
 def test_a_legged_budget_of_nothing_changes_no_bit_and_a_fault_enters_the_history(tmp_path, monkeypatch):
     """Its curve is played at 0 and at the whole budget, in one compiled program."""
-    monkeypatch.setattr("gkjax.release.robustness.bracket", lambda _, breaks: (breaks("random", 0.0), None, []))
+    monkeypatch.setattr("gkjax.release.robustness.bracket_budget", lambda _, breaks: (breaks("random", 0.0), None, []))
     budgets = {"gyro": 0.4, "encoder": 0.02, "command": 0.1, "push": 20, "action": 0.1}
     section = {"budgets": budgets, "n_episodes": 2, "train": False, "gradient": False}
     result = gkjax.attack(battery(tmp_path, BIPED, adversarial=section), out=tmp_path)
@@ -76,17 +76,17 @@ def test_a_legged_budget_of_nothing_changes_no_bit_and_a_fault_enters_the_histor
 
 
 def test_each_legged_term_is_in_its_own_unit(tmp_path):
-    arena = open_arena(battery_of(BIPED, tmp_path), tmp_path, None).arena
-    table = arena.table(arena.engine("native", EngineOptions(1, 1)), [[Case(3)]])
+    env = open_battery(battery_of(BIPED, tmp_path), tmp_path, None).env
+    table = env.training_batch([[Trial(seed=3)]])
     row = take(single_precision(table.rows), 0)
     sizes = {"gyro": 1, "gravity": 2, "command": 3, "command_yaw": 4, "encoder": 5, "joint_speed": 6}
-    shifts = {term: np.full(arena.terms[term], size, np.float32) for term, size in sizes.items()}
+    shifts = {term: np.full(env.terms[term], size, np.float32) for term, size in sizes.items()}
 
     @jax.jit
     def step(row):
-        state = arena.task.start(row, table.keys[0])[0]
-        change = arena.observe(row, state, shifts)[1] - arena.observe(row, state, {})[1]
-        return change, arena.act(row, state, jnp.zeros(12), {"push": np.float32([30, 40])})[1].force
+        state = env.task().start(row, table.keys[0])[0]
+        change = env.observe(row, state, shifts)[1] - env.observe(row, state, {})[1]
+        return change, env.act(row, state, jnp.zeros(12), {"push": np.float32([30, 40])})[1].force
 
     change, force = step(row)
     scaled = [[0.25] * 9, [2] * 9, [6, 6, 2] * 3, [5] * 36, [0.3] * 36, [0] * 42]  # by the contract's scales

@@ -14,7 +14,7 @@ def twice(a, factor=jax.numpy.linalg.cholesky):
     return jax.lax.fori_loop(0, 5, lambda i, x: x + factor(a + i) + factor(a + 2 * i), a)
 
 program, matrices = Program(twice, jax.devices("cpu")[0]), np.tile(np.eye(35, dtype="f"), (64, 1, 1))
-with ThreadPoolExecutor(workers := cores.mjx_workers(cores.usable_cores())) as pool:
+with ThreadPoolExecutor(workers := cores.xla_workers(cores.usable_cores())) as pool:
     list(pool.map(lambda _: np.asarray(program(matrices)), range(100)))
 print(cores.usable_cores() - workers)
 """

@@ -46,13 +46,13 @@ def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
     ],
 )
 def test_roll_and_yaw_are_negated_across_the_mirror(evaluator, pose, mismatched):
-    check = symmetry(evaluator.robot, override(evaluator.contract, {"default_pose": pose}))
+    check = symmetry(evaluator.env.robot, override(evaluator.env.contract, {"default_pose": pose}))
     assert (check.details["pairs"], len(check.details["mismatched"]["default_pose"])) == (6, mismatched)
 
 
 def test_the_pd_margin_of_a_joint_that_is_all_armature(evaluator):
-    margins = pd_margins(bench(evaluator, walk(params={"armature": 100})), [evaluator.robot.start])
-    expected = (2 * np.array(evaluator.contract.kd) * 0.005 + np.array(evaluator.contract.kp) * 0.005**2) / 100
+    margins = pd_margins(bench(evaluator, walk(params={"armature": 100})), [evaluator.env.robot.start])
+    expected = (2 * np.array(evaluator.env.contract.kd) * 0.005 + np.array(evaluator.env.contract.kp) * 0.005**2) / 100
     np.testing.assert_allclose(margins, expected, rtol=5e-3)
 
 
@@ -66,7 +66,7 @@ def test_the_pd_margin_of_a_joint_that_is_all_armature(evaluator):
 )
 def test_no_armature_binds_explicit_drives_only(evaluator, changes, margin, modes):
     on = bench(evaluator, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2}))
-    assert (dynamics.pd_margin(on, [evaluator.robot.start]).status, dynamics.modes(on).status) == (margin, modes)
+    assert (dynamics.pd_margin(on, [evaluator.env.robot.start]).status, dynamics.modes(on).status) == (margin, modes)
 
 
 def test_a_held_drive_is_stable_where_its_margin_says_so(evaluator):
@@ -84,5 +84,7 @@ def test_links_that_overlap_at_the_start_are_named(tmp_path):
 
 
 def test_conflicting_sources_fail_and_missing_facts_are_skipped(evaluator):
-    assert statics.provenance(override(evaluator.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
-    assert ranges.command_range(override(evaluator.contract, {"commands.trained": None}), [], []).status == "skipped"
+    assert statics.provenance(override(evaluator.env.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
+    assert (
+        ranges.command_range(override(evaluator.env.contract, {"commands.trained": None}), [], []).status == "skipped"
+    )

@@ -28,9 +28,9 @@ def imagined(contract, edge, late):
 
 @given(st.integers(0, 90), st.integers(0, 30))
 def test_edges_are_found_to_a_hundredth_even_after_a_late_start(evaluator, hundredths, lateness):
-    log = TrialLog(imagined(evaluator.contract, hundredths / 100, (hundredths + lateness) / 100))
-    edges = log.solve([confirm(edge) for edge in log.solve(rough_edges(evaluator.contract, 4), "")], "")
-    limits = np.ravel(evaluator.contract.commands.limits.rows)
+    log = TrialLog(imagined(evaluator.env.contract, hundredths / 100, (hundredths + lateness) / 100))
+    edges = log.solve([confirm(edge) for edge in log.solve(rough_edges(evaluator.env.contract, 4), "")], "")
+    limits = np.ravel(evaluator.env.contract.commands.limits.rows)
     assert [edge.value for edge in edges] == np.clip(limits, -hundredths / 100, hundredths / 100).tolist()
 
 

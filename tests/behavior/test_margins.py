@@ -46,11 +46,11 @@ def test_divergence_closes_neither_end():
 
 
 def test_every_ladder_is_valid_and_leads_away_from_the_scene(evaluator):
-    every = ladders(evaluator.robot, evaluator.contract, 0.005, None)
+    every = ladders(evaluator.env.robot, evaluator.env.contract, 0.005, None)
     assert len({ladder.axis for ladder in every}) == 22
     for ladder in every:
         assert (np.diff(np.abs(np.array(ladder.values) - ladder.nominal)) > 0).all()
-        check_params(evaluator.robot.scene, {ladder.axis: ladder.values[-1]})
+        check_params(evaluator.env.robot.scene, {ladder.axis: ladder.values[-1]})
 
 
 def test_the_gait_period_of_a_sine_and_of_no_gait():

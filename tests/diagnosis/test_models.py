@@ -55,7 +55,7 @@ def test_a_trial_with_every_swap_moves_as_the_source_does(tmp_path, evaluator):
     target = open_evaluator(
         example.POLICY, example.CONTRACT, golden.variant(tmp_path / "a.xml", everything), robot="scene"
     )
-    params = {name: value for d in compare(target.robot, evaluator.robot)[0] for name, value in d.params().items()}
+    params = {name: value for d in compare(target.robot, evaluator.env.robot)[0] for name, value in d.params().items()}
     (swapped, unswapped), (source,) = target.run([walk(1, params=params), walk(1)], ""), evaluator.run([walk(1)], "")
     assert swapped.displacement == pytest.approx(source.displacement, abs=1e-4) and bits(unswapped) != bits(swapped)
 

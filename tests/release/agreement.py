@@ -4,11 +4,12 @@ import gymnasium
 import jax
 import numpy as np
 
-from gkjax.envs.gym.env import GymArena
+from gkjax.core.pytrees import stack
+from gkjax.envs.gym.env import GymEnv
 from gkjax.envs.gym.rules import RULES
 from gkjax.envs.scored import Success
-from gkjax.rollout.loop import stack
-from gkjax.sim.plant import EngineOptions, Inputs, ModelOverrides, State
+from gkjax.sim.engines import ENGINES, EngineOptions
+from gkjax.sim.plant import Inputs, ModelOverrides, State
 
 
 def _gymnasium_steps(name, sensing, count):
@@ -28,14 +29,17 @@ def _gymnasium_steps(name, sensing, count):
 
 def differences(name, engine, count):
     """The largest difference in each quantity, relative where the value is over 1, and how many steps terminate."""
-    arena = GymArena(name, Success(type="min_length", value=1), None, {}, {})
-    task, plant = arena.task, arena.task.plant
+    env = GymEnv(name, Success(type="min_length", value=1), None, {}, {})
+    task, plant = env.task(), env.task().plant
     state, memory, action, theirs, infos = _gymnasium_steps(name, plant.sensing, count)
-    simulations, everyone = arena.engine(engine, EngineOptions(1, count)).open(ModelOverrides({})), np.ones(count, bool)
+    simulations, everyone = (
+        env.make_engine(ENGINES[engine], (), EngineOptions(1, count)).open(ModelOverrides({})),
+        np.ones(count, bool),
+    )
     simulations.place(state, everyone)
     force, kick = np.zeros((count, plant.model.nbody, 3), np.float32), np.zeros((count, plant.model.nv), np.float32)
     reading = simulations.step(Inputs(np.repeat(action[:, None], plant.substeps, 1), force, kick), everyone)
-    sensed = jax.jit(jax.vmap(task.sense))(memory.astype(np.float32), action, reading)
+    sensed = jax.jit(jax.vmap(task.interpret))(memory.astype(np.float32), action, reading)
     ours = sensed._asdict() | simulations.state()._asdict() | dict(zip(task.info_keys, sensed.info.T))
     theirs |= {key: infos[key] for key in task.info_keys}
     gaps = {key: np.abs(np.float64(ours[key]) - value) / np.maximum(1, np.abs(value)) for key, value in theirs.items()}

@@ -45,18 +45,18 @@ def test_actions_that_are_not_numbers_never_pass(tmp_path):
     assert {check["status"] for check in result.summary["checks"]} == {"INCONCLUSIVE"}
 
 
-@pytest.mark.parametrize(("gear", "confirmed"), [(1, 8), (-1, 18)])
-def test_a_failure_that_only_mjx_has_is_overturned(gear, confirmed, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("gear", "reported"), [(1, "mjx"), (-1, "native")])
+def test_a_failure_that_only_mjx_has_is_overturned(gear, reported, tmp_path, monkeypatch):
     """The native engine stands in for MJX, with its motor as it is or reversed."""
 
-    def make_engine(name, plant, options):
+    def make_engine(kind, plant, options):
         model = copy.copy(plant.model)
-        model.actuator_gear *= gear if name == "mjx" else 1
+        model.actuator_gear *= gear if kind.name == "mjx" else 1
         return NativeEngine(dataclasses.replace(plant, model=model), options)
 
-    monkeypatch.setattr("gkjax.envs.gym.env.make_engine", make_engine)
+    monkeypatch.setattr("gkjax.sim.engines.EngineKind.make", make_engine)
     result = gkjax.gate(battery(tmp_path, PENDULUM, performance={}), balance, engine="mjx", chunk=32)
-    assert [row["engine"] for row in result.trials] == ["native"] * confirmed + ["mjx"] * (18 - confirmed)
+    assert [row["engine"] for row in result.trials] == [reported] * 18 and result.manifest["replayed_natively"] == 8
     assert result.exit_code == 0 and ("ENGINES_DISAGREE" in codes(result)) == (gear < 0)
 
 

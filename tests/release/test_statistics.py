@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy.stats import PermutationMethod, binom, wilcoxon
 
 from gkjax.core import stats
-from gkjax.envs.scored import PURPOSES, Case, Episode, draw
+from gkjax.envs.scored import PURPOSES, draw
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.release.battery import Regression
-from gkjax.release.regression import judge_pairs
+from gkjax.release.regression import Pair, judge_pairs
 
 
 @pytest.mark.parametrize(("p0", "p1", "count"), [(0.8, 0.95, 18), (0.5, 0.8, 7), (0.4, 0.6, 8)])
@@ -49,10 +50,10 @@ def test_the_detectable_drop_has_its_power():
 
 def statuses(before, after, **section):
     def episode(score):
-        return Episode(Case(0), "native", score > 0, False, 1, score, {})
+        return Outcome(Trial(), "native", "ended", 1.0, success=score > 0, length=1, total=score)
 
-    pairs = [(episode(one), episode(other)) for one, other in zip(before, after)]
-    return [check["status"] for check in judge_pairs(pairs, Regression(**section), [""])]
+    pairs = [Pair(episode(one), episode(other)) for one, other in zip(before, after)]
+    return [check.status for check in judge_pairs(pairs, Regression(**section), [""])]
 
 
 def test_equal_policies_fail_within_alpha():

@@ -14,11 +14,22 @@ import pytest
 import gkjax
 from gkjax import example
 from gkjax.cli.main import main
+from gkjax.envs.legged.env import LeggedEnv
 from gkjax.envs.legged.setup import load_setup
-from gkjax.rollout.cache import TrialCache, identity
+from gkjax.rollout.cache import TrialCache
+from tests.policy.models import model, node
+from tests.release import toys
 from tests.support import BIPED, SAMPLES, bits, codes, edited, walk
 
 RUN = {"seeds": 10, "seconds": 0.6, "chunk": 2, "threads": 1}
+PENDULUM = {"env": "InvertedPendulum-v5", "max_steps": 20, "success": {"type": "min_length", "value": 15}}
+
+
+def still_cart(folder):
+    graph = model([node("MatMul", "obs,w", "actions")], {"w": np.zeros((4, 1), np.float32)}, {"obs": [1, 4]})
+    path = folder / "still.onnx"
+    path.write_bytes(graph.SerializeToString())
+    return path
 
 
 class CtrlC(gkjax.Progress):
@@ -81,9 +92,9 @@ def test_another_study_takes_nothing_from_the_chunks(tmp_path, change):
 
 def test_a_subject_is_known_by_its_content(tmp_path):
     moved = [shutil.copy(file, tmp_path) for file in BIPED]
-    assert identity(load_setup(*moved)) == (own := identity(load_setup(*BIPED)))
+    assert LeggedEnv(load_setup(*moved)).identity() == (own := LeggedEnv(load_setup(*BIPED)).identity())
     edited(example.SCENE, tmp_path, ('mass="5"', 'mass="5.1"'))
-    assert identity(load_setup(*moved)) != own
+    assert LeggedEnv(load_setup(*moved)).identity() != own
 
 
 def test_a_chunk_gives_back_every_bit(evaluator, tmp_path):
@@ -94,8 +105,9 @@ def test_a_chunk_gives_back_every_bit(evaluator, tmp_path):
         assert bits(found) == bits(outcome) and repr(found) == repr(outcome)
 
 
-def test_the_stored_sample_opens():
-    outcome = TrialCache(SAMPLES / "chunk.v1").find("a", walk())
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_the_stored_sample_opens(version):
+    outcome = TrialCache(SAMPLES / f"chunk.{version}").find("a", walk())
     assert (outcome.status, outcome.seconds, len(outcome.segments)) == ("upright", 0.4, 1)
     assert np.isfinite(outcome.segments[0].velocity).all()
 
@@ -138,6 +150,27 @@ def test_other_studies_merge_too(study, keys, tmp_path):
     for number in range(2):
         study(*BIPED, **keys, shards=2, shard=number, out=tmp_path / str(number))
     merged, whole = gkjax.merge(tmp_path), study(*BIPED, **keys)
+    assert repr((merged.trials, merged.summary, merged.verdict)) == repr((whole.trials, whole.summary, whole.verdict))
+
+
+@pytest.mark.parametrize("base", [toys.BIPED | {"safety": {"n_episodes": 4, "limits": {"torque": 30}}}, PENDULUM])
+def test_a_battery_shards_merges_and_resumes(base, tmp_path, monkeypatch):
+    path = toys.battery(tmp_path, base, performance={"p0": 0.4, "p1": 0.8, "n_max": 8}, report_md="notes.md")
+    policy = still_cart(tmp_path) if base is PENDULUM else None
+    keys = {"engine": "native", "chunk": 2, "threads": 1}
+    for number in range(2):
+        assert "SHARD" in codes(gkjax.gate(path, policy, **keys, shards=2, shard=number, out=tmp_path / f"{number}"))
+    assert not (tmp_path / "notes.md").exists()
+    with monkeypatch.context() as patch:
+        patch.setattr("gkjax.rollout.loop.RolloutLoop.run", None)
+        merged = gkjax.merge(tmp_path)
+    assert (tmp_path / "notes.md").exists()
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        gkjax.gate(path, policy, **keys, out=tmp_path / "whole", progress=CtrlC(after=3 if base is PENDULUM else 7))
+    assert "to go on, repeat with out=" in stop.value.__notes__[0]
+    whole = gkjax.gate(path, policy, **keys, out=tmp_path / "whole")
+    assert "RESUMED" in codes(whole)
     assert repr((merged.trials, merged.summary, merged.verdict)) == repr((whole.trials, whole.summary, whole.verdict))
 
 

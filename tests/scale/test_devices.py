@@ -8,7 +8,7 @@ import pytest
 
 import gkjax
 from gkjax.cli.main import main
-from gkjax.sim.engines.devices import fitting_chunk
+from gkjax.core.programs import fitting_chunk
 from tests.support import BIPED, MJX, codes
 
 

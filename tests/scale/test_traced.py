@@ -11,7 +11,7 @@ ARGS = ({"x": np.ones(3, np.float32)},)
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("gkjax.core.programs.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("gkjax.core.caching.cache_dir", lambda: tmp_path)
     return tmp_path / "traced"
 
 

@@ -22,7 +22,7 @@ def test_it_tracks_within_a_quarter(command):
 
 def test_its_files_are_small_and_like_a_real_export(evaluator):
     assert sum(path.stat().st_size for path in BIPED) < 1e6
-    assert list(evaluator.contract.joints) != evaluator.robot.scene.driven_joints()
+    assert list(evaluator.env.contract.joints) != evaluator.env.robot.scene.driven_joints()
 
 
 def test_the_training_script_writes_a_policy_that_fits_its_contract(tmp_path):

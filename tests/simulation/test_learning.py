@@ -9,15 +9,14 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from gkjax.envs.task import Info
-from gkjax.release.ppo.episodes import Episodes
-from gkjax.release.ppo.export import to_onnx
-from gkjax.release.ppo.networks import Moments
-from gkjax.release.ppo.ppo import Experience, PpoConfig, advantages
+from gkjax.envs.env import Info, TrialBatch
+from gkjax.release.ppo.experience import Exploration
+from gkjax.release.ppo.networks import RunningMoments
 from gkjax.release.ppo.train import train
-from gkjax.rollout.loop import TrialBatch
-from gkjax.sim.engines.registry import make_engine
-from gkjax.sim.plant import EngineOptions, Inputs, ModelOverrides, Plant, State
+from gkjax.release.ppo.update import Experience, PpoConfig, advantages
+from gkjax.sim.engines import ENGINES, EngineOptions
+from gkjax.sim.plant import Inputs, ModelOverrides, Plant, State
+from scripts.onnx_export import to_onnx
 
 PUCK = """<mujoco><option timestep="0.1" gravity="0 0 0" integrator="implicitfast"/>
 <worldbody><body><joint name="x" type="slide" axis="1 0 0" damping="1"/>
@@ -66,7 +65,7 @@ def learn(engine, threads=2, updates=200, seed=0):
     config = PpoConfig(
         updates, horizon=6, hidden=(32, 32), learning_rate=3e-3, discount=DISCOUNT, initial_std=0.3, seed=seed
     )
-    return train(Regulator(), tables, make_engine(engine, Regulator.plant, EngineOptions(threads, LANES)), 1, config)
+    return train(Regulator(), tables, ENGINES[engine].make(Regulator.plant, EngineOptions(threads, LANES)), 1, config)
 
 
 @pytest.mark.parametrize("engine", ["native", "mjx"])
@@ -78,14 +77,14 @@ def test_ppo_finds_the_known_optimum(engine):
     assert -np.polyfit(x, actions, 1)[0] == pytest.approx(best_gain(), abs=0.03)
     np.testing.assert_allclose(actions, -best_gain() * x, atol=0.04)
 
-    session = onnxruntime.InferenceSession(to_onnx(trained.agent))
+    session = onnxruntime.InferenceSession(to_onnx(trained.model))
     exported = [session.run(None, {"obs": np.float32([[20 * value + 5]])})[0][0, 0] for value in x]
     np.testing.assert_allclose(exported, actions, atol=1e-5)
 
 
 def test_training_follows_the_seed_and_not_the_threads():
     first, again, other = (
-        to_onnx(learn("native", threads, 2, seed).agent) for threads, seed in ((2, 0), (1, 0), (2, 1))
+        to_onnx(learn("native", threads, 2, seed).model) for threads, seed in ((2, 0), (1, 0), (2, 1))
     )
     assert first == again != other
 
@@ -104,13 +103,13 @@ def test_advantages_bootstrap_at_a_time_limit_and_not_at_a_failure():
 
 def test_slow_exploration_is_standard_normal_and_remembers():
     keys = jax.random.split(jax.random.PRNGKey(0), 300)
-    noise = np.asarray(jax.lax.scan(Episodes(None, None, 500, 0.5)._noise, jnp.zeros(500), keys)[1])[100:]
+    noise = np.asarray(jax.lax.scan(Exploration(None, None, 500, 0.5)._noise, jnp.zeros(500), keys)[1])[100:]
     assert (noise.var(), np.mean(noise[10:] * noise[:-10])) == pytest.approx((1, 0.5 * 0.97**10), abs=0.03)
 
 
 def test_running_moments_equal_those_of_all_the_data():
     parts = [np.random.default_rng(size).normal(size, 3, (size, 2)) for size in (5, 40, 11)]
-    moments = Moments.none(2)
+    moments = RunningMoments.none(2)
     for part in parts:
         moments = moments.including(part)
     np.testing.assert_allclose(

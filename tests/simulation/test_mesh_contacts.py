@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from mujoco import mjx
 
-from gkjax.sim.private_apis import native_mesh_contacts
+from gkjax.sim.engines.lowering import native_mesh_contacts
 
 SCENE = """<mujoco>
 <asset><mesh name="foot" vertex="-.1 -.03 0  .1 -.04 0  .1 .04 0  -.1 .03 0  0 -.02 .05  0 .02 .05"/></asset>

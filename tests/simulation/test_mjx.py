@@ -1,17 +1,13 @@
 """MJX against the native engine, on the bundled robot."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
 import gkjax
-from gkjax.core.progress import Progress
 from gkjax.envs.legged.axes import AXES
 from gkjax.envs.trial import Push
-from gkjax.rollout.runner import BatchRunner
-from gkjax.sim.plant import EngineOptions
-from tests.support import BIPED, MJX, bits, codes, open_evaluator, walk
+from tests.release import toys
+from tests.support import BIPED, MJX, Alone, bits, codes, walk
 
 pytestmark = pytest.mark.xdist_group("mjx")  # on one worker, so that each program compiles once
 
@@ -46,8 +42,7 @@ VALUES = {
 
 @pytest.fixture(scope="module")
 def mjx(evaluator):
-    """MJX alone, with no probe and no native replay to hide behind."""
-    return BatchRunner(evaluator.subject, "mjx", EngineOptions(2, MJX["chunk"]), Progress())
+    return Alone(evaluator, "mjx", chunk=MJX["chunk"])
 
 
 def gap(these, those):
@@ -59,7 +54,7 @@ def gap(these, those):
 def test_every_axis_changes_the_motion_and_the_engines_agree_on_how(evaluator, mjx, axis):
     plain, trials = ([walk(0.8, seed=s, params=p) for s in range(8)] for p in ({}, {axis: VALUES.get(axis, 1.5)}))
     native = evaluator.run(trials, "")
-    effect, disagreement = gap(native, evaluator.run(plain, "")), gap(native, mjx.run(trials, ""))
+    effect, disagreement = gap(native, evaluator.run(plain, "")), gap(native, mjx.run(trials))
     assert effect > 1e-3
     assert disagreement < effect / 3
 
@@ -71,28 +66,28 @@ def test_every_axis_changes_the_motion_and_the_engines_agree_on_how(evaluator, m
 )
 def test_every_drive_agrees(evaluator, mjx, changes):
     trials = [walk(0.6, seed=seed, changes=changes) for seed in range(4)]
-    native, lowered = evaluator.run(trials, ""), mjx.run(trials, "")
+    native, lowered = evaluator.run(trials, ""), mjx.run(trials)
     assert gap(native, lowered) < 3e-3
     np.testing.assert_allclose(native[0].peak_torque, lowered[0].peak_torque, atol=1)
 
 
 def test_a_result_depends_on_neither_threads_nor_company(mjx):
     trials = [walk(0.4, seed=seed) for seed in range(20)]
-    crowd = mjx.run(trials, "")
-    mjx.machine(mjx.shape(trials[0])).engine.workers = 1
-    assert [bits(outcome) for outcome in mjx.run([trials[19], trials[2]], "")] == [bits(crowd[19]), bits(crowd[2])]
+    crowd = mjx.run(trials)
+    mjx.engine(trials[0]).workers = 1
+    assert [bits(outcome) for outcome in mjx.run([trials[19], trials[2]])] == [bits(crowd[19]), bits(crowd[2])]
     assert len(set(map(bits, crowd))) == len(crowd)
 
 
 def test_a_diverged_trial_stops_no_other(mjx):
     blown = walk(0.4, pushes=(Push(at=0.2, force=(9e8, 0, 0)),))
-    diverged, other = mjx.run([blown, walk(0.4)], "")
-    assert (diverged.status, bits(other)) == ("diverged", bits(mjx.run([walk(0.4)], "")[0]))
+    diverged, other = mjx.run([blown, walk(0.4)])
+    assert (diverged.status, bits(other)) == ("diverged", bits(mjx.run([walk(0.4)])[0]))
 
 
 def test_a_fork_changes_no_bit(mjx):
     trials = [walk(0.6, pushes=(Push(at=0.3, force=(0, force, 0)),)) for force in (10, 40)]
-    assert list(map(bits, mjx.run(trials, "", fork_s=0.3))) == list(map(bits, mjx.run(trials, "")))
+    assert list(map(bits, mjx.run(trials, fork_s=0.3))) == list(map(bits, mjx.run(trials)))
 
 
 def test_run_end_to_end():
@@ -103,27 +98,23 @@ def test_run_end_to_end():
     assert {row["engine"] for row in result.trials} == {"mjx"}
 
 
-def test_falls_on_mjx_are_confirmed_natively():
-    result = gkjax.grid(*BIPED, axes={"friction": [0.02, 1]}, seeds=4, seconds=2, **MJX)
-    assert [(row["status"], row["engine"]) for row in result.trials] == [("fell", "native")] * 4 + [
+def test_falls_on_mjx_are_audited_or_all_confirmed_natively():
+    keys = {"axes": {"friction": [0.02, 1]}, "seeds": 4, "seconds": 2, **MJX}
+    audited = gkjax.grid(*BIPED, **keys)
+    assert [(row["status"], row["engine"]) for row in audited.trials] == [("fell", "mjx")] * 4 + [
         ("upright", "mjx")
     ] * 4
-    assert result.manifest["replayed_natively"] == 4
+    assert audited.manifest["engine_comparisons"][0]["holds"] and audited.manifest["replayed_natively"] >= 4
+    confirmed = gkjax.grid(*BIPED, **keys, confirm="all")
+    assert [row["engine"] for row in confirmed.trials] == ["native"] * 4 + ["mjx"] * 4
 
 
-def test_a_fall_that_only_mjx_saw_is_overturned_and_reported(monkeypatch):
-    evaluator, run = open_evaluator(*BIPED, **MJX), BatchRunner.run
-
-    def with_a_false_fall(self, trials, label, **keys):
-        outcomes = run(self, trials, label, **keys)
-        return [
-            dataclasses.replace(o, status="fell") if (o.engine, o.trial.seed) == ("mjx", 99) else o for o in outcomes
-        ]
-
-    monkeypatch.setattr(BatchRunner, "run", with_a_false_fall)
-    outcomes = evaluator.run([walk(0.4, seed=seed) for seed in (98, 99)], "")
-    assert [(outcome.status, outcome.engine) for outcome in outcomes] == [("upright", "mjx"), ("upright", "native")]
-    assert "ENGINES_DISAGREE" in {finding.code for finding in evaluator.findings()}
+def test_a_legged_gate_runs_on_mjx(tmp_path):
+    sections = {"performance": {"p0": 0.4, "p1": 0.8}, "regression": {"baseline": str(BIPED[0]), "n_pairs": 6}}
+    result = gkjax.gate(toys.battery(tmp_path, toys.BIPED, **sections), **MJX)
+    assert (result.exit_code, result.manifest["engine"]) == (0, "mjx")
+    assert {row["engine"] for row in result.trials} == {"mjx"} and result.manifest["engine_comparisons"][0]["holds"]
+    assert "SCENE_LOWERED" in codes(result)
 
 
 def test_the_envelope_is_found_on_mjx_and_confirmed_natively():
@@ -134,8 +125,8 @@ def test_the_envelope_is_found_on_mjx_and_confirmed_natively():
 
 
 def test_the_memory_estimate_covers_what_xla_plans(mjx):
-    mjx.run([trial := walk(0.1)], "")
-    engine = mjx.machine(mjx.shape(trial)).engine
-    plan = engine.step._compiled.memory_analysis()
+    mjx.run([trial := walk(0.1)])
+    engine = mjx.engine(trial)
+    plan = engine.step.compiled.memory_analysis()
     planned = plan.temp_size_in_bytes + plan.argument_size_in_bytes + plan.output_size_in_bytes
     assert planned < engine.lane_bytes * MJX["chunk"] < 20 * planned

@@ -7,9 +7,9 @@ import pytest
 
 from gkjax import example
 from gkjax.envs.trial import Push
-from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
 from gkjax.rollout.recording import record
-from gkjax.sim.plant import EngineOptions
+from gkjax.sim.engines import EngineOptions
 from tests.simulation import plain_harness
 from tests.support import BIPED, bits, edited, open_evaluator, walk
 
@@ -71,7 +71,7 @@ def test_pushes_and_kicks_act_when_and_where_they_are_asked(evaluator):
 
 
 def test_a_push_follows_the_heading(evaluator):
-    _, path = record(evaluator.native, walk(0.2, (0, 0, 0), seed=3, pushes=(Push(at=0, kick=(1, 0, 0)),)))
+    _, path = record(evaluator, walk(0.2, (0, 0, 0), seed=3, pushes=(Push(at=0, kick=(1, 0, 0)),)))
     yaw = 2 * np.arctan2(path.qpos[0, 6], path.qpos[0, 3])
     assert abs(yaw) > 0.5
     np.testing.assert_allclose(path.qvel[1, :2], (np.cos(yaw), np.sin(yaw)), atol=0.2)
@@ -99,8 +99,10 @@ def test_recurrent_state_is_carried_and_starts_at_zero_in_every_trial(evaluator)
     def count(params, carry, obs):
         return (carry[0] + 0.01,), carry[0]
 
-    policy = dataclasses.replace(evaluator.subject.policy, apply=count, params=(), carry=(np.zeros(12, np.float32),))
-    counting = Evaluator(dataclasses.replace(evaluator.subject, policy=policy), "native", EngineOptions(1))
+    policy = dataclasses.replace(evaluator.env.setup.policy, apply=count, params=(), carry=(np.zeros(12, np.float32),))
+    counting = Evaluator.of_setup(
+        dataclasses.replace(evaluator.env.setup, policy=policy), EngineChoice("native", EngineOptions(1))
+    )
     for _ in range(2):
         np.testing.assert_allclose(record(counting.native, walk(0.1))[1].action[:, 0], np.arange(5) / 100, atol=1e-7)
 
@@ -130,6 +132,6 @@ def test_a_diverged_trial_is_no_fall_and_stops_no_other(evaluator, capfd):
 
 
 def test_a_fall_is_called_at_the_stated_height_or_tilt(evaluator):
-    outcome, path = record(evaluator.native, walk(5, changes={"kp": 1}))
+    outcome, path = record(evaluator, walk(5, changes={"kp": 1}))
     assert outcome.fell and len(path.time) == round(outcome.seconds / 0.02)
-    assert path.qpos[-1, 2] == pytest.approx(0.6 * evaluator.robot.standing_height, abs=0.04)
+    assert path.qpos[-1, 2] == pytest.approx(0.6 * evaluator.env.robot.standing_height, abs=0.04)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from gkjax.contract import Naming, Source, build_contract, load_contract, override, pipeline
 from gkjax.contract.pipeline import Signals
-from gkjax.rollout.loop import stack
+from gkjax.core.pytrees import stack
 
 BASE = {
     "joints": ["b", "a"],

@@ -7,7 +7,7 @@ import pytest
 
 from gkjax import InvalidInput, example
 from gkjax.envs.legged.setup import load_setup
-from gkjax.sim.drives import scene_limits
+from gkjax.sim.actuators import scene_limits
 from gkjax.studies.margins.ladders import foot_contact
 from gkjax.studies.stability import bench
 from tests.support import BIPED, edited, open_evaluator, walk
@@ -21,7 +21,7 @@ def lab_with(tmp_path, *replacements, **keys):
 
 
 def test_the_bipeds_measures_match_its_drawing(evaluator):
-    robot = evaluator.robot
+    robot = evaluator.env.robot
     assert robot.standing_height == pytest.approx(0.1 + 0.44 * np.cos(0.35) + 0.05)
     assert (len(robot.soles), len(robot.feet), robot.arms) == (8, 2, [])
     assert robot.scene.model.body(robot.trunk).name == "torso"
@@ -62,8 +62,8 @@ def test_a_box_can_be_the_floor(tmp_path):
 )
 def test_the_smallest_stated_torque_limit_acts(tmp_path, replacements, limit):
     evaluator = lab_with(tmp_path, *replacements)
-    knee = evaluator.robot.joint_names.index("left_knee_joint")
-    assert scene_limits(evaluator.robot)[0][knee].tolist() == [-limit, limit]
+    knee = evaluator.env.robot.joint_names.index("left_knee_joint")
+    assert scene_limits(evaluator.env.robot)[0][knee].tolist() == [-limit, limit]
     (outcome,) = evaluator.run([walk(1)], "")
     assert outcome.peak_torque[knee] == limit
     assert outcome.saturation[knee] > 0.05
@@ -98,7 +98,7 @@ def test_the_contracts_limits_act_on_request():
 )
 def test_friction_is_the_one_that_acts(tmp_path, replacement):
     evaluator = lab_with(tmp_path, replacement)
-    assert foot_contact(evaluator.robot)[0] == 0.7
+    assert foot_contact(evaluator.env.robot)[0] == 0.7
     assert [outcome.status for outcome in evaluator.run([walk(params={"friction": mu}) for mu in (0.03, 1)], "")] == [
         "fell",
         "upright",

@@ -37,8 +37,10 @@ ACTION = np.float32([1.2, -0.3, 0.8, 1])
 
 
 def test_order_clock_and_imu_change_in_one_program(evaluator):
-    runner, names = evaluator.native, list(evaluator.contract.terms)
-    base, shin = (evaluator.robot.scene.model.body(i).name for i in (evaluator.robot.base, evaluator.robot.base + 3))
+    names = list(evaluator.env.contract.terms)
+    base, shin = (
+        evaluator.env.robot.scene.model.body(i).name for i in (evaluator.env.robot.base, evaluator.env.robot.base + 3)
+    )
     changes = [
         {"imu": base},
         {"imu": shin},
@@ -46,13 +48,13 @@ def test_order_clock_and_imu_change_in_one_program(evaluator):
         {"imu": base, "terms.gait_phase.columns": ["cos", "sin"], "terms.gait_phase.phases": [0.5]},
     ]
     trials = [walk(0.1, changes=change) for change in changes]
-    assert len({runner.shape(trial) for trial in trials}) == 1
-    plain, _, turned, clock = (record(runner, trial)[1].obs[0] for trial in trials)
+    assert len({evaluator.env.shape(trial) for trial in trials}) == 1
+    plain, _, turned, clock = (record(evaluator, trial)[1].obs[0] for trial in trials)
     np.testing.assert_array_equal(turned[:6], plain[-6:])
     np.testing.assert_array_equal(turned[-9:], plain[:9])
     np.testing.assert_allclose(clock[-2:], -plain[-2:][::-1], atol=1e-6)
     with pytest.raises(InvalidInput, match="term_order: should list each of base_ang_vel"):
-        runner.shape(walk(changes={"term_order": names[1:]}))
+        evaluator.env.shape(walk(changes={"term_order": names[1:]}))
 
 
 def mine(state):
@@ -68,7 +70,7 @@ def cart_files(folder):
 
 def test_a_wheeled_robot_on_its_own_actuators_moves_and_senses_as_in_plain_mujoco(tmp_path):
     evaluator = open_evaluator(*cart_files(tmp_path), functions={"mine": mine})
-    _, rows = record(evaluator.native, walk(0.5))
+    _, rows = record(evaluator, walk(0.5))
     plain = mujoco.MjModel.from_xml_path(str(CART))
     data, now = mujoco.MjData(plain), mujoco.MjData(plain)
     mujoco.mj_resetDataKeyframe(plain, data, 0)
@@ -88,7 +90,7 @@ def test_a_wheeled_robot_on_its_own_actuators_moves_and_senses_as_in_plain_mujoc
 def test_wheels_reach_their_speed_under_the_other_drives(tmp_path, drive):
     changes = {"drive": drive, "sim_dt": 0.004}
     evaluator = open_evaluator(*cart_files(tmp_path), functions={"mine": mine}, changes=changes)
-    assert record(evaluator.native, walk(1))[1].qvel[-1, [7, 9]] == pytest.approx([4, 6], abs=0.3)
+    assert record(evaluator, walk(1))[1].qvel[-1, [7, 9]] == pytest.approx([4, 6], abs=0.3)
 
 
 def test_only_the_command_names_a_function(tmp_path):

@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax.core.progress import Progress
-from gkjax.rollout.runner import BatchRunner
-from gkjax.sim.plant import EngineOptions
-from tests.support import BIPED, codes, open_evaluator, walk
+from tests.support import BIPED, Alone, codes, open_evaluator, walk
 
 pytest.importorskip("warp", reason="needs the warp extra")
 pytestmark = pytest.mark.xdist_group("warp")
 
 
 def gaps(evaluator, trials, chunk):
-    alone = BatchRunner(evaluator.subject, "warp", EngineOptions(1, chunk), Progress())
-    pairs = list(zip(evaluator.run(trials, ""), alone.run(trials, "")))
+    alone = Alone(evaluator, "warp", 1, chunk)
+    pairs = list(zip(evaluator.run(trials, ""), alone.run(trials)))
     assert all(own.upright for pair in pairs for own in pair)
     return [float(np.linalg.norm(a.displacement - b.displacement)) for a, b in pairs]
 

@@ -6,8 +6,8 @@ from gkjax.contract.rewrite import Rewriter
 from gkjax.core.result import Finding, Result
 from gkjax.diagnosis.doctor.advice import advise, headline
 from gkjax.diagnosis.repair.study import run_repair
+from gkjax.envs.legged.env import walking_command
 from gkjax.envs.trial import Trial, steady
-from gkjax.rollout.cross_check import walking_command
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.tables import SILENT_CONTRACT
 from gkjax.studies.checks.study import run_checks
@@ -25,8 +25,8 @@ def run_doctor(
     evaluator: Evaluator, inspected: Result, rewrite: Rewriter, *, seed: int, seeds: int, budget_s: float
 ) -> Result:
     """Margins are measured only from a contract that needs no repair."""
-    schedule = steady(walking_command(evaluator.contract))
-    low, high = (float(f"{10 * evaluator.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
+    schedule = steady(walking_command(evaluator.env.contract))
+    low, high = (float(f"{10 * evaluator.env.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
     parts = [
         inspected,
         run_checks(evaluator, [], {}),

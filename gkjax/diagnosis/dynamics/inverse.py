@@ -9,7 +9,8 @@ import numpy as np
 from gkjax.contract import DEFAULT_DRIVE, Contract
 from gkjax.core import names
 from gkjax.diagnosis.dynamics.steps import NEIGHBOURS, Steps
-from gkjax.sim.drives import actuate_robot, scene_limits
+from gkjax.sim.actuators import scene_limits
+from gkjax.sim.drives import actuate_robot
 from gkjax.sim.robot import Robot, ancestors
 
 _NEAR_GROUND = 0.01  # of the standing height
@@ -35,7 +36,7 @@ class Playback:
         rig = actuate_robot(robot, contract.drive or DEFAULT_DRIVE, period, sim_dt=held, timestep=step, limits=limits)
         self.model, self._controls = rig.plant.model, rig.plant.controls
         gains = np.array([contract.kp, contract.kd])
-        for name, values in rig.world({}, gains[None]).fields.items():
+        for name, values in rig.overrides({}, gains[None]).fields.items():
             getattr(self.model, name)[:] = values[0]
         if self.model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4):  # it has no discrete inverse
             self.model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
@@ -88,7 +89,7 @@ class Playback:
             height[i], up[i] = own_height, own_up
         up, box = up[:, geoms], model.geom_aabb[geoms]
         lowest = height[:, geoms] + (up * box[:, :3] - np.abs(up) * box[:, 3:]).sum(axis=2)
-        near = np.asarray(lowest < self.robot.floor_height + _NEAR_GROUND * self.robot.standing_height)
+        near = np.asarray(lowest < self.robot.start_ground_height + _NEAR_GROUND * self.robot.standing_height)
         return np.asarray(near[where.reshape(rows.shape)].any(axis=1))
 
     def residuals(self, model: mujoco.MjModel) -> Iterator[tuple[mujoco.MjData, np.ndarray]]:

@@ -14,7 +14,7 @@ from gkjax.diagnosis.repair.edits import Edit, applied, differences
 from gkjax.diagnosis.repair.oddities import Oddity, oddities
 from gkjax.diagnosis.repair.probes import Mark, Probe
 from gkjax.envs.legged.setup import PolicySetup
-from gkjax.sim.drives import scene_limits
+from gkjax.sim.actuators import scene_limits
 
 
 @dataclass(eq=False)

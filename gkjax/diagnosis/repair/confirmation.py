@@ -11,7 +11,7 @@ from gkjax.diagnosis.repair.candidates import Candidate
 from gkjax.diagnosis.repair.probes import Probe, battery, fresh
 from gkjax.diagnosis.repair.search import Search
 from gkjax.diagnosis.repair.track import CandidateEvaluator
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 
 ALPHA = 0.01
@@ -54,7 +54,7 @@ def confirm(search: Search, winner: Candidate, seed: int, attempt: int) -> Confi
     gains = {probe: root.marks[probe].loss - winner.marks[probe].loss for probe in search.probes}
     telling = [probe for probe, gain in gains.items() if gain >= max(gains.values()) / 2] or list(gains)
     probes = fresh(search.rules.original, seed, 1 + attempt, telling)
-    search.track.run({winner: probes, root: probes}, "confirmation", "Confirming on fresh seeds", native=True)
+    search.track.run({winner: probes, root: probes}, "confirmation", "Confirming on fresh seeds", exact=True)
     gaps = np.array([root.marks[probe].loss - winner.marks[probe].loss for probe in probes])
 
     top = max(probe.command[0] for probe in probes)

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract import Contract
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial, steady, stream, trial_seed
+from gkjax.envs.trial import Outcome, Trial, steady, stream, trial_seed
 
 FALL = 12.0  # nats, and more for an earlier one
 _SECONDS, _SETTLE_S = 4.0, 1.5

@@ -28,7 +28,7 @@ class Control(NamedTuple):
 
 def screen(track: CandidateEvaluator, root: Candidate, seed: int) -> tuple[list[Probe], list[Probe]]:
     """The probes for the search, and all that count. A contract that passes the short ones takes longer ones too."""
-    contract, label = track.evaluator.contract, "Trying the contract as it is"
+    contract, label = track.evaluator.env.contract, "Trying the contract as it is"
     short = battery(contract, seed)
     track.run({root: short}, "original", label)
     probes = outside_dead_zone(root.marks, short)
@@ -42,7 +42,7 @@ def screen(track: CandidateEvaluator, root: Candidate, seed: int) -> tuple[list[
 
 
 def controls(track: CandidateEvaluator, probes: Sequence[Probe]) -> list[Control]:
-    robot, (friction, _) = track.evaluator.robot, foot_contact(track.evaluator.robot)
+    robot, (friction, _) = track.evaluator.env.robot, foot_contact(track.evaluator.env.robot)
     suspects = [("friction", friction, 1.0)] * (friction < _SLIPPERY)
     suspects += [("armature", 0.0, _ARMATURE)] * (not robot.scene.model.dof_armature[robot.dof_index].any())
     tried = [Candidate((), {}, 0.0, params={name: value}) for name, _, value in suspects]

@@ -99,7 +99,7 @@ def _searched(search: Search, counted: list[Probe], rewrite: Rewriter, seed: int
 
 def run_repair(evaluator: Evaluator, rewrite: Rewriter, *, seed: int, budget_s: float, max_edits: int) -> Result:
     deadline, track, root = time.monotonic() + budget_s, CandidateEvaluator(evaluator), Candidate((), {}, 0.0)
-    rules = Rules(evaluator.subject, rewrite.named)
+    rules = Rules(evaluator.env.setup, rewrite.named)
     probes, counted = screen(track, root, seed)
     scenes = [] if root.is_sound(probes) else controls(track, probes)
     search = Search(track, rules, root, probes, max_edits)
@@ -111,7 +111,7 @@ def run_repair(evaluator: Evaluator, rewrite: Rewriter, *, seed: int, budget_s: 
     summary |= dict.fromkeys(("after", "confirmation", "file", "diff"))
     summary |= {key: [] for key in ("edits", "changes", "alternatives", "closest")} | answer.summary
     summary |= {
-        "clues": [oddity.text for oddity in rules.oddities(evaluator.contract) if oddity.text],
+        "clues": [oddity.text for oddity in rules.oddities(evaluator.env.contract) if oddity.text],
         "scene_controls": [control._asdict() for control in scenes],
         "dead_zone": any(mark.dead_zone for probe, mark in root.marks.items() if probe not in answer.probes),
         "search": {

@@ -11,7 +11,7 @@ from gkjax.core import stats
 from gkjax.diagnosis.transfer.differences import Difference
 from gkjax.diagnosis.transfer.nominal import ALPHA, Nominal, p_worse
 from gkjax.diagnosis.transfer.swaps import Swap, Swapper
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 
 _SCREENING_SEEDS = 3
 _PARTS = 4  # into which a round of narrowing cuts what is left
@@ -67,7 +67,7 @@ class Counterfactual:
         """What wins seeds back on MJX runs again natively, since a verdict would rest on it."""
         self._tried |= zip(swaps, self._swapper.each(swaps, self._nominal.trials, stage))
         better = [attempt.swap for attempt in self.attempts if attempt.changes]
-        self._tried |= zip(better, self._swapper.each(better, self._nominal.trials, stage, native=True))
+        self._tried |= zip(better, self._swapper.each(better, self._nominal.trials, stage, exact=True))
 
     def _keeps_up(self, outcomes: Sequence[Outcome], seeds: Sequence[int]) -> np.ndarray:
         return np.asarray(self._nominal.course.reach(outcomes) >= self._nominal.reference[list(seeds)])

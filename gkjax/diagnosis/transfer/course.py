@@ -7,11 +7,10 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.core import names, rotations
-from gkjax.envs.legged.goals import AFTER_PUSH_S
 from gkjax.envs.legged.judge import MIN_SEGMENT_S, judge, judge_segment
-from gkjax.envs.legged.task import FALL_HEIGHT, FALL_TILT
-from gkjax.envs.outcome import Outcome, Segment
-from gkjax.envs.trial import MAX_PUSHES, Push, ScheduleRow, Trial
+from gkjax.envs.legged.terminations import Posture
+from gkjax.envs.legged.timeline import AFTER_PUSH_S
+from gkjax.envs.trial import MAX_PUSHES, Outcome, Push, ScheduleRow, Segment, Trial
 from gkjax.sim.robot import Robot
 from gkjax.trace import Trace
 
@@ -71,11 +70,9 @@ def _pushes(trace: Trace, robot: Robot, seconds: float) -> tuple[Push, ...]:
 
 def _fall_time(trace: Trace, dt: float) -> float:
     """The height counts only where the trace records one."""
-    roll, pitch, _ = rotations.roll_pitch_yaw(trace.qpos[:, 3:7])
     height = trace.qpos[:, 2]
-    fallen = (np.maximum(np.abs(roll), np.abs(pitch)) > FALL_TILT) | (height[0] > 0) & (
-        height < FALL_HEIGHT * height[0]
-    )
+    posture = Posture(trace.qpos[:, 3:7], height, height[0])
+    fallen = posture.fallen if height[0] > 0 else posture.too_tilted
     return float(fallen.argmax() * dt) if fallen.any() else np.inf
 
 

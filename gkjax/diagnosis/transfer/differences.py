@@ -11,7 +11,7 @@ from gkjax.core import rotations
 from gkjax.core.names import bare
 from gkjax.diagnosis.transfer.matching import Matching
 from gkjax.envs.legged.axes import read_field
-from gkjax.sim.drives import scene_limits
+from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot, ancestors
 
 GROUPS = ("armature", "damping", "ranges", "effort", "mass", "placement", "contact", "solver")

@@ -75,7 +75,7 @@ def find_leftovers(matching: Matching, differences: Sequence[Difference]) -> tup
         f"the number of {what}" for count, what in _COUNTS.items() if getattr(here, count) != getattr(there, count)
     ]
     left += [f"the option {flag}" for flag in _FLAGS if getattr(here.opt, flag) != getattr(there.opt, flag)]
-    heights = [robot.start[robot.base_qpos + 2] - robot.floor_height for robot in (target, source)]
+    heights = [robot.start[robot.base_qpos + 2] - robot.start_ground_height for robot in (target, source)]
     if abs(heights[0] - heights[1]) > 1e-3:
         left.append(f"the start height, {heights[0]:.3f} m for the source's {heights[1]:.3f} m")
     other = _other_fields(matching, differences)

@@ -10,8 +10,7 @@ import numpy as np
 
 from gkjax.core import stats
 from gkjax.diagnosis.transfer.course import ReferenceSchedule
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial, trial_seed
+from gkjax.envs.trial import Outcome, Trial, trial_seed
 from gkjax.rollout import tables
 
 ALPHA = 0.05

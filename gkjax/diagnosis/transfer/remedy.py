@@ -13,7 +13,7 @@ from gkjax.diagnosis.transfer.counterfactual import Counterfactual
 from gkjax.diagnosis.transfer.nominal import ALPHA, Nominal, run_until_decided
 from gkjax.diagnosis.transfer.patch import patched_xml
 from gkjax.diagnosis.transfer.swaps import Swap
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.sim.robot import robot_of
 from gkjax.sim.scene import load_scene
@@ -31,14 +31,14 @@ class Remedy:
 def _run_file(evaluator: Evaluator, nominal: Nominal, xml: str) -> Sequence[Outcome]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / PATCHED).write_text(xml, encoding="utf-8")
-        robot = robot_of(load_scene(path), evaluator.contract)
-    run = partial(evaluator.beside(robot).run, label=f"Confirming {PATCHED}")
+        robot = robot_of(load_scene(path), evaluator.env.contract)
+    run = partial(evaluator.beside(evaluator.env.with_robot(robot)).run, label=f"Confirming {PATCHED}")
     return run_until_decided(run, nominal.trials, nominal.course, nominal.reference)
 
 
 def _confirm(evaluator: Evaluator, nominal: Nominal, swap: Swap) -> tuple[str | None, dict[str, Any]]:
     try:
-        outcomes = _run_file(evaluator, nominal, xml := patched_xml(evaluator.robot.scene, swap))
+        outcomes = _run_file(evaluator, nominal, xml := patched_xml(evaluator.env.robot.scene, swap))
     except (ValueError, InvalidInput) as error:
         return None, {"confirmed": False, "reason": "it does not load: " + " ".join(str(error).split())}
     lost = int(nominal.lost(outcomes).sum())

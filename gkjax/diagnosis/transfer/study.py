@@ -20,8 +20,7 @@ from gkjax.diagnosis.transfer.remedy import PATCHED, find_remedy
 from gkjax.diagnosis.transfer.swaps import Swapper
 from gkjax.diagnosis.verdict import Evidence, Status, decide
 from gkjax.envs.legged.task_files import TaskSpec
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import TrialLog
@@ -38,7 +37,7 @@ class Transfer:
 
     def __init__(self, evaluator: Evaluator, trace: Trace, evidence: Evidence, seed: int, seeds: int) -> None:
         self.evaluator, self.trace, self.evidence, self.seed, self.seeds = evaluator, trace, evidence, seed, seeds
-        self.source, self.findings = dynamics.load_source(trace, evaluator.contract, evaluator.robot)
+        self.source, self.findings = dynamics.load_source(trace, evaluator.env.contract, evaluator.env.robot)
         self.summary: dict[str, Any] = dict.fromkeys(("residual", "models", "nominal", "counterfactual", "task"))
         self.causes: list[Cause] = []
         self.files: dict[str, bytes] = {}
@@ -46,8 +45,8 @@ class Transfer:
         self.task_rows: Sequence[Any] = ()
         self.swapper, self.twin = Swapper(TrialLog(evaluator), ()), False
         if self.source:
-            matching = match(evaluator.robot, self.source)
-            differences = find_differences(matching, efforts=evaluator.subject.limits == "scene")
+            matching = match(evaluator.env.robot, self.source)
+            differences = find_differences(matching, efforts=evaluator.env.setup.limits == "scene")
             left, self.twin = find_leftovers(matching, differences)
             self.swapper = Swapper(TrialLog(evaluator), differences)
             self.summary["models"] = {"differences": [d.data() for d in differences], "not_swappable": left}
@@ -60,18 +59,18 @@ class Transfer:
 
     @cached_property
     def source_evaluator(self) -> Evaluator:
-        return self.evaluator.beside(self.source or self.evaluator.robot)
+        return self.evaluator.beside(self.evaluator.env.with_robot(self.source or self.evaluator.env.robot))
 
     def check_dynamics(self) -> None:
         evaluator = self.evaluator
-        if (steps := select_steps(self.trace, evaluator.contract)) is None:
+        if (steps := select_steps(self.trace, evaluator.env.contract)) is None:
             self.findings.append(Finding("NOT_CHECKED", f"boundary D was not checked: {dynamics.NEEDS_STEPS}"))
             return
         source, limits = (
-            evaluator.robot if self.identical else self.source,
-            evaluator.subject.torque_limits(evaluator.contract),
+            evaluator.env.robot if self.identical else self.source,
+            evaluator.env.setup.torque_limits(evaluator.env.contract),
         )
-        found = dynamics.check_dynamics(steps, evaluator.contract, evaluator.robot, source, limits)
+        found = dynamics.check_dynamics(steps, evaluator.env.contract, evaluator.env.robot, source, limits)
         self.evidence, self.summary["residual"] = replace(self.evidence, d=found.status), found.summary
         self.findings += found.findings
         self.sentences.append(dynamics.describe(found))
@@ -83,7 +82,7 @@ class Transfer:
         return self.source_evaluator.run(trials, "Running the source")
 
     def run_nominal(self) -> Nominal:
-        course = course_of(self.trace, self.evaluator.contract, self.evaluator.robot)
+        course = course_of(self.trace, self.evaluator.env.contract, self.evaluator.env.robot)
         on_target = partial(self.swapper.log.run, stage="Running the target")
         nominal = run_nominal(course, self.seed, self.seeds, on_target, self._on_source if self.source else None)
         data = self.summary["nominal"] = nominal.data()

@@ -6,8 +6,7 @@ import numpy as np
 
 from gkjax.diagnosis.transfer.differences import Difference
 from gkjax.envs.legged.axes import MODEL_FIELDS
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout.search import TrialLog
 
 Swap = tuple[Difference, ...]
@@ -30,20 +29,20 @@ class Swapper:
             params |= difference.params(share)
         return trial.model_copy(update={"params": dict(sorted(params.items()))})
 
-    def run(self, trials: Sequence[Trial], stage: str, native: bool = False) -> list[Outcome]:
+    def run(self, trials: Sequence[Trial], stage: str, exact: bool = False) -> list[Outcome]:
         def on_mjx(trial: Trial) -> bool:
             return all(name.rstrip(".0123456789") in _ON_MJX for name in trial.params)
 
-        batched = np.array([not native and not self.log.evaluator.is_native and on_mjx(t) for t in trials], bool)
+        batched = np.array([not exact and not self.log.evaluator.is_exact and on_mjx(t) for t in trials], bool)
         outcomes: dict[int, Outcome] = {}
         for natively in (False, True):
             indices = np.flatnonzero(batched != natively).tolist()
-            outcomes |= zip(indices, self.log.run([trials[i] for i in indices], stage, native=natively))
+            outcomes |= zip(indices, self.log.run([trials[i] for i in indices], stage, exact=natively))
         return [outcomes[index] for index in range(len(trials))]
 
     def each(
-        self, swaps: Sequence[Swap], trials: Sequence[Trial], stage: str, native: bool = False
+        self, swaps: Sequence[Swap], trials: Sequence[Trial], stage: str, exact: bool = False
     ) -> list[list[Outcome]]:
         """The outcomes of `trials` under each swap."""
-        outcomes = iter(self.run([self.trial(trial, swap) for swap in swaps for trial in trials], stage, native))
+        outcomes = iter(self.run([self.trial(trial, swap) for swap in swaps for trial in trials], stage, exact))
         return [[next(outcomes) for _ in trials] for _ in swaps]

@@ -17,19 +17,23 @@ _INSTALL = "install gkjax with its gym extra"
 
 
 class _JointTypes:
-    """`mujoco.mjtJoint` as plain integers."""
+    """Stands in for `mujoco.mjtJoint`, with plain integers."""
 
     def __getattr__(self, name: str) -> int:
         return int(getattr(mujoco.mjtJoint, name))
 
 
 class _Mujoco:
-    """gymnasium-robotics 1.4.2 asserts that a NumPy integer is among MuJoCo's enums, which fails since 3.17."""
+    """Stands in for the module `mujoco` inside gymnasium-robotics.
+
+    Its release 1.4.2 asserts that a NumPy integer is among MuJoCo's enums, which fails since MuJoCo 3.17.
+    """
 
     mjtJoint = _JointTypes()
 
     def __getattr__(self, name: str) -> Any:
-        setattr(self, name, value := getattr(mujoco, name))
+        value = getattr(mujoco, name)
+        setattr(self, name, value)
         return value
 
 
@@ -41,6 +45,7 @@ def _register_robotics() -> None:
 
 
 def find_spec(name: str) -> Any:
+    """Return the spec that is registered under a Gymnasium id, or refuse the id."""
     try:
         import gymnasium
     except ImportError:
@@ -59,7 +64,7 @@ def find_spec(name: str) -> Any:
 
 @contextlib.contextmanager
 def blaming(name: str, action: str) -> Iterator[None]:
-    """An environment's own error is no bug of gkjax's."""
+    """Turn an error in the environment's own code into a refusal, since it is no bug in gkjax."""
     try:
         yield
     except GkjaxError:
@@ -70,6 +75,7 @@ def blaming(name: str, action: str) -> Iterator[None]:
 
 
 def make(spec: Any, max_steps: int | None = None) -> Any:
+    """Make the environment of a spec, with a time limit in place of its own if one is given."""
     import gymnasium
 
     with blaming(spec.id, "start"), warnings.catch_warnings():
@@ -78,6 +84,7 @@ def make(spec: Any, max_steps: int | None = None) -> Any:
 
 
 def spaces_of(env: Any) -> Spaces:
+    """Return an environment's observation and action spaces, or refuse a kind of space that gkjax lacks."""
     from gymnasium import spaces
 
     def part(space: Any, key: str | None = None) -> Part:
@@ -87,8 +94,13 @@ def spaces_of(env: Any) -> Spaces:
             raise Unsupported(f"env: {env.spec.id} has a {type(space).__name__} space; wrap it to give Box or Discrete")
         return Part(space.shape, False, key)
 
-    seen, done = env.observation_space, env.action_space
-    observation = tuple(part(v, k) for k, v in seen.spaces.items()) if isinstance(seen, spaces.Dict) else (part(seen),)
-    if (action := part(done)).discrete:
+    if isinstance(env.observation_space, spaces.Dict):
+        observation = tuple(part(space, key) for key, space in env.observation_space.spaces.items())
+    else:
+        observation = (part(env.observation_space),)
+    action = part(env.action_space)
+    if action.discrete:
         return Spaces.unbounded(observation, action)
-    return Spaces(observation, action, done.low.astype(np.float32).ravel(), done.high.astype(np.float32).ravel())
+    low = env.action_space.low.astype(np.float32).ravel()
+    high = env.action_space.high.astype(np.float32).ravel()
+    return Spaces(observation, action, low, high)

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from gkjax.core import Array
-from gkjax.envs.gym.task import Sensed
+from gkjax.envs.gym.task import Transition
 from gkjax.sim.plant import Sensing, StepOutput
 
 _ANCHOR_FIELDS = {"qpos": "qpos", "torso": "xpos", "mass": "xipos"}
@@ -18,7 +18,9 @@ _ANCHOR_WIDTH = 4
 
 
 @dataclass(frozen=True)
-class Rules:
+class GymRules:
+    """The settings by which one environment differs from the others."""
+
     entry_point: str  # under gymnasium.envs.mujoco
     hidden: int = 0  # leading entries of qpos that are not observed: x, or x and y
     healthy: tuple[tuple[int, float, float], ...] = ()  # (entry of qpos, low, high)
@@ -33,79 +35,101 @@ class Rules:
     contact_cost: float = 0.0
     most_contact_cost: float = math.inf
 
+    def _anchor_xy(self, model: mujoco.MjModel, data: Mapping[str, Array]) -> Array:
+        match self.anchor:
+            case "qpos":
+                return data["qpos"][..., :2]
+            case "torso":
+                return data["xpos"][..., 1, :2]
+            case _:
+                share = model.body_mass[:, None] / model.body_mass.sum()
+                return (share * data["xipos"]).sum(-2)[..., :2]
+
     def sensing(self, model: mujoco.MjModel) -> Sensing | None:
-        """The anchor's x and y, then what rounding them to float32 loses, then the further fields.
+        """Return sensors for the anchor's x and y, then what rounding them to float32 loses, then the further fields.
 
         A velocity is a small difference of two positions, which float32 alone would blur far from the origin.
         """
-        if not (anchor := self.anchor):
+        if self.anchor is None:
             return None
-        share = model.body_mass[:, None] / model.body_mass.sum()
 
         def read(data: Mapping[str, Array]) -> Array:
-            where = data[_ANCHOR_FIELDS[anchor]]
-            xy = (where if anchor == "qpos" else where[..., 1, :] if anchor == "torso" else (share * where).sum(-2))[
-                ..., :2
-            ]
+            xy = self._anchor_xy(model, data)
             rounded = xy.astype(np.float32)
-            parts = [
-                data[name][..., 6:] if name == "qfrc_actuator" else data[name][..., 1:, :] for name in self.observed
-            ]
-            flat = [part.reshape(*xy.shape[:-1], -1) for part in parts]
-            world = [data["cfrc_ext"][..., 0, :]] if self.contact_cost else []
-            return xy.__array_namespace__().concatenate([rounded, xy - rounded, *flat, *world], axis=-1)
+            parts = [rounded, xy - rounded]
+            for name in self.observed:  # Gymnasium leaves out the base's dofs and the world body
+                values = data[name][..., 6:] if name == "qfrc_actuator" else data[name][..., 1:, :]
+                parts.append(values.reshape(*xy.shape[:-1], -1))
+            if self.contact_cost:  # the cost counts the world body too
+                parts.append(data["cfrc_ext"][..., 0, :])
+            return xy.__array_namespace__().concatenate(parts, axis=-1)
 
-        fields, blank = (_ANCHOR_FIELDS[anchor], *self.observed), mujoco.MjData(model)
+        fields = (_ANCHOR_FIELDS[self.anchor], *self.observed)
+        blank = mujoco.MjData(model)
         return Sensing(len(read({name: getattr(blank, name) for name in fields})), fields, read)
 
     def memory(self, sensors: Array) -> Array:
+        """Return what the next step needs of these sensors, which is where the anchor was."""
         return sensors[:_ANCHOR_WIDTH]
 
     def _health(self, rest: np.ndarray, qpos: Array, qvel: Array) -> tuple[Array, Array]:
+        """Say whether the state is healthy, and how far it has gone from `rest` towards the edge of health."""
         healthy = jnp.all(jnp.abs(jnp.concatenate([qpos[2:], qvel])) < self.state_limit)
         danger = jnp.zeros((), jnp.float32)
         for index, low, high in self.healthy:
             healthy &= (low < qpos[index]) & (qpos[index] < high)
-            away = qpos[index] - float(rest[index])
-            danger = jnp.maximum(
-                danger, away / jnp.where(away > 0, high - float(rest[index]), low - float(rest[index]))
-            )
+            at_rest = float(rest[index])
+            away = qpos[index] - at_rest
+            danger = jnp.maximum(danger, away / jnp.where(away > 0, high - at_rest, low - at_rest))
         return healthy, jnp.minimum(danger, 1)
 
+    def _progress_info(self, model: mujoco.MjModel, qpos: Array, velocity: Array) -> dict[str, Array]:
+        info = {"x_position": qpos[0], "x_velocity": velocity[0]}
+        if self.hidden == 2:
+            info |= {"y_position": qpos[1], "y_velocity": velocity[1], "distance_from_origin": jnp.hypot(*qpos[:2])}
+        elif self.healthy:
+            info["z_distance_from_origin"] = qpos[1] - float(model.qpos0[1])
+        return info
+
     def step(
-        self, model: mujoco.MjModel, dt: float, memory: Array, action: Array, reading: StepOutput
-    ) -> tuple[Sensed, list[str]]:
-        """What Gymnasium's `step` returns, and the keys of its info."""
-        qpos, qvel, extra = reading.qpos[-1], reading.qvel[-1], reading.sensors[_ANCHOR_WIDTH:]
+        self, model: mujoco.MjModel, dt: float, memory: Array, action: Array, output: StepOutput
+    ) -> tuple[Transition, list[str]]:
+        """Return what Gymnasium's `step` returns, and the keys of its info."""
+        qpos = output.qpos[-1]
+        qvel = output.qvel[-1]
+        further = output.sensors[_ANCHOR_WIDTH:]
         healthy, danger = self._health(model.qpos0, qpos, qvel)
-        rewards = {"reward_survive": self.alive * healthy.astype(jnp.float32)} if self.alive else {}
+        rewards = {}
         info = {}
+        if self.alive:
+            rewards["reward_survive"] = self.alive * healthy.astype(jnp.float32)
         if self.anchor:
-            moved = self.memory(reading.sensors) - memory
+            moved = self.memory(output.sensors) - memory
             velocity = (moved[:2] + moved[2:]) / dt
-            rewards |= {
-                "reward_forward": self.forward * velocity[0],
-                "reward_ctrl": -self.control_cost * action @ action,
-            }
-            info = {"x_position": qpos[0], "x_velocity": velocity[0]}
-            if self.hidden == 2:
-                info |= {"y_position": qpos[1], "y_velocity": velocity[1], "distance_from_origin": jnp.hypot(*qpos[:2])}
-            elif self.healthy:
-                info["z_distance_from_origin"] = qpos[1] - float(model.qpos0[1])
+            rewards["reward_forward"] = self.forward * velocity[0]
+            rewards["reward_ctrl"] = -self.control_cost * action @ action
+            info = self._progress_info(model, qpos, velocity)
         if self.contact_cost:
-            extra = jnp.clip(extra, -self.force_clip, self.force_clip)
-            cost = self.contact_cost * jnp.sum(extra[-6 * model.nbody :] ** 2)
-            rewards["reward_contact"], extra = -jnp.minimum(cost, self.most_contact_cost), extra[:-6]
-        obs = jnp.concatenate([qpos[self.hidden :], jnp.clip(qvel, -self.speed_clip, self.speed_clip), extra])
+            further = jnp.clip(further, -self.force_clip, self.force_clip)
+            cost = self.contact_cost * jnp.sum(further[-6 * model.nbody :] ** 2)
+            rewards["reward_contact"] = -jnp.minimum(cost, self.most_contact_cost)
+            further = further[:-6]
         info |= rewards
-        reward, never = sum(reversed(rewards.values())), jnp.zeros((), bool)
-        values = jnp.stack(list(info.values()))
-        return Sensed(obs, reward, ~healthy, never, values, self.memory(reading.sensors), danger), list(info)
+        transition = Transition(
+            obs=jnp.concatenate([qpos[self.hidden :], jnp.clip(qvel, -self.speed_clip, self.speed_clip), further]),
+            reward=sum(reversed(rewards.values())),
+            terminated=~healthy,
+            truncated=jnp.zeros((), bool),
+            info=jnp.stack(list(info.values())),
+            memory=self.memory(output.sensors),
+            danger=danger,
+        )
+        return transition, list(info)
 
 
 RULES = {
-    "InvertedPendulum-v5": Rules("inverted_pendulum_v5:InvertedPendulumEnv", healthy=((1, -0.2, 0.2),)),
-    "Hopper-v5": Rules(
+    "InvertedPendulum-v5": GymRules("inverted_pendulum_v5:InvertedPendulumEnv", healthy=((1, -0.2, 0.2),)),
+    "Hopper-v5": GymRules(
         "hopper_v5:HopperEnv",
         hidden=1,
         healthy=((1, 0.7, math.inf), (2, -0.2, 0.2)),
@@ -114,7 +138,7 @@ RULES = {
         anchor="qpos",
         control_cost=1e-3,
     ),
-    "Walker2d-v5": Rules(
+    "Walker2d-v5": GymRules(
         "walker2d_v5:Walker2dEnv",
         hidden=1,
         healthy=((1, 0.8, 2.0), (2, -1.0, 1.0)),
@@ -122,8 +146,8 @@ RULES = {
         anchor="qpos",
         control_cost=1e-3,
     ),
-    "HalfCheetah-v5": Rules("half_cheetah_v5:HalfCheetahEnv", hidden=1, anchor="qpos", alive=0, control_cost=0.1),
-    "Ant-v5": Rules(
+    "HalfCheetah-v5": GymRules("half_cheetah_v5:HalfCheetahEnv", hidden=1, anchor="qpos", alive=0, control_cost=0.1),
+    "Ant-v5": GymRules(
         "ant_v5:AntEnv",
         hidden=2,
         healthy=((2, 0.2, 1.0),),
@@ -133,7 +157,7 @@ RULES = {
         control_cost=0.5,
         contact_cost=5e-4,
     ),
-    "Humanoid-v5": Rules(
+    "Humanoid-v5": GymRules(
         "humanoid_v5:HumanoidEnv",
         hidden=2,
         healthy=((2, 1.0, 2.0),),

@@ -1,4 +1,4 @@
-"""One task for every Gymnasium environment. What differs between them is how a reading is understood."""
+"""One task for every Gymnasium environment. What differs between them is how a step's output is understood."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,36 +8,38 @@ import jax
 import jax.numpy as jnp
 
 from gkjax.core import Array
-from gkjax.core.programs import select
-from gkjax.envs.task import Info
+from gkjax.core.pytrees import select
+from gkjax.envs.env import Info
 from gkjax.policy.spaces import Spaces
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
 
-class Start(NamedTuple):
-    """What Gymnasium's `reset` gave for one seed. A row holds several, and an episode draws one."""
+class Reset(NamedTuple):
+    """What Gymnasium's `reset` gave for one seed. A row of the table holds several, and an episode draws one."""
 
     physics: State
     obs: Array
     memory: Array
 
 
-class Sensed(NamedTuple):
+class Transition(NamedTuple):
     """What Gymnasium's `step` would return."""
 
     obs: Array
     reward: Array
     terminated: Array
     truncated: Array
-    info: Array  # in the order of the task's `info_keys`; NaN where the step gave none
+    info: Array  # in the order of the task's `info_keys`, with NaN where the step gave none
     memory: Array  # what the next step needs of this one
     danger: Array  # from 0, to 1 at the edge of termination; 0 where that is not known
 
 
-class Gym(NamedTuple):
+class GymState(NamedTuple):
+    """What the task carries from one control step to the next."""
+
     step: jax.Array
     action: jax.Array
-    last: Sensed
+    last: Transition
     total: jax.Array  # the return so far
     peak: jax.Array  # the largest size of each info so far, or NaN
     peak_step: jax.Array
@@ -46,41 +48,50 @@ class Gym(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GymTask:
-    """Actions are clipped to their space, as Stable-Baselines3 does."""
+    """An episode of a Gymnasium environment."""
 
     plant: Plant
     spaces: Spaces
     info_keys: tuple[str, ...]
     max_steps: int
-    sense: Callable[[Array, Array, StepOutput], Sensed]  # (memory, action, reading)
+    interpret: Callable[[Array, Array, StepOutput], Transition]  # takes the memory, the action and the output
 
-    def start(self, row: Start, key: jax.Array) -> tuple[Gym, State]:
+    def start(self, row: Reset, key: jax.Array) -> tuple[GymState, State]:
+        """Begin an episode from one of the row's resets."""
         index = jax.random.randint(key, (), 0, len(row.obs)) if len(row.obs) > 1 else 0
-        start = jax.tree.map(lambda leaf: leaf[index], row)
-        zero, no = jnp.zeros((), jnp.float32), jnp.zeros((), bool)
+        reset = jax.tree.map(lambda leaf: leaf[index], row)
+        zero = jnp.zeros((), jnp.float32)
+        false = jnp.zeros((), bool)
         unknown = jnp.full(len(self.info_keys), jnp.nan, jnp.float32)
-        state = Gym(
+        state = GymState(
             step=jnp.zeros((), jnp.int32),
             action=jnp.zeros(self.spaces.action.width, jnp.float32),
-            last=Sensed(start.obs, zero, no, no, unknown, start.memory, zero),
+            last=Transition(reset.obs, zero, false, false, unknown, reset.memory, zero),
             total=zero,
             peak=unknown,
             peak_step=jnp.zeros(len(self.info_keys), jnp.int32),
-            diverged=no,
+            diverged=false,
         )
-        return state, start.physics
+        return state, reset.physics
 
-    def observe(self, row: Start, state: Gym) -> tuple[Gym, jax.Array]:
+    def observe(self, row: Reset, state: GymState) -> tuple[GymState, jax.Array]:
+        """Return the observation of the last transition."""
         return state, state.last.obs
 
-    def act(self, row: Start, state: Gym, action: jax.Array) -> tuple[Gym, Inputs]:
-        model, action = self.plant.model, jnp.clip(action, self.spaces.low, self.spaces.high).astype(jnp.float32)
-        force, kick = jnp.zeros((model.nbody, 3), jnp.float32), jnp.zeros(model.nv, jnp.float32)
-        return state._replace(action=action), Inputs(jnp.tile(action, (self.plant.substeps, 1)), force, kick)
+    def act(self, row: Reset, state: GymState, action: jax.Array) -> tuple[GymState, Inputs]:
+        """Clip the action to its space, as Stable-Baselines3 does, and hold it for the control step."""
+        model = self.plant.model
+        action = jnp.clip(action, self.spaces.low, self.spaces.high).astype(jnp.float32)
+        inputs = Inputs(
+            ctrl=jnp.tile(action, (self.plant.substeps, 1)),
+            force=jnp.zeros((model.nbody, 3), jnp.float32),
+            kick=jnp.zeros(model.nv, jnp.float32),
+        )
+        return state._replace(action=action), inputs
 
-    def advance(self, row: Start, state: Gym, reading: StepOutput) -> tuple[Gym, Info]:
-        """A diverged episode keeps its last sane state."""
-        now = self.sense(state.last.memory, state.action, reading)
+    def advance(self, row: Reset, state: GymState, output: StepOutput) -> tuple[GymState, Info]:
+        """Take in one transition. A diverged episode keeps its last sane state."""
+        now = self.interpret(state.last.memory, state.action, output)
         size = jnp.abs(now.info)
         higher = ~jnp.isnan(size) & ~(size <= state.peak)
         moved = state._replace(
@@ -90,9 +101,8 @@ class GymTask:
             peak=jnp.where(higher, size, state.peak),
             peak_step=jnp.where(higher, state.step, state.peak_step),
         )
-        diverged = reading.diverged | ~(jnp.isfinite(now.obs).all() & jnp.isfinite(now.reward))
+        diverged = output.diverged | ~(jnp.isfinite(now.obs).all() & jnp.isfinite(now.reward))
         state = select(diverged, state._replace(diverged=diverged), moved)
-        over = diverged | now.terminated
-        return state, Info(
-            jnp.where(diverged, 0, now.reward), over, ~over & (now.truncated | (state.step >= self.max_steps))
-        )
+        terminated = diverged | now.terminated
+        truncated = ~terminated & (now.truncated | (state.step >= self.max_steps))
+        return state, Info(jnp.where(diverged, 0, now.reward), terminated, truncated)

@@ -1,4 +1,4 @@
-"""The named ways in which a trial's world can differ from the scene."""
+"""The axes: the named ways in which a trial's world can differ from the scene."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from gkjax.core import rotations
 from gkjax.envs.legged.faults import MAX_LATENCY_S, flawless
 from gkjax.envs.trial import Push, Trial, horizontal
 from gkjax.sim.drives import ActuatedRobot
+from gkjax.sim.plant import read_field
 
 # Every field that an axis may write. They are varied together, so that one program serves all axes.
 MODEL_FIELDS = (
@@ -30,35 +31,37 @@ MODEL_FIELDS = (
 _PUSH_WINDOW = (0.3, 0.5)  # of the trial: after the start's transient, with time left to fall
 
 
-def read_field(model: Any, name: str) -> Any:
-    return getattr(model.opt, name[4:]) if name.startswith("opt.") else getattr(model, name)
+class TrialWorld:
+    """One trial's model, gains, faults and pushes, while its axes are applied to them."""
 
-
-class Draft:
-    """One trial's world while its axes are applied."""
-
-    def __init__(self, rig: ActuatedRobot, trial: Trial, gains: np.ndarray, yaw: float) -> None:
-        self.robot, self.plant, self.trial, self.yaw = rig.robot, rig.plant, trial, yaw
+    def __init__(self, actuated: ActuatedRobot, trial: Trial, gains: np.ndarray, yaw: float) -> None:
+        self.robot = actuated.robot
+        self.plant = actuated.plant
+        self.trial = trial
+        self.yaw = yaw  # rad, at the start
         self.gains = gains  # (2, joints): kp and kd
         self.faults = flawless(gains.shape[1])
         self.pushes = list(trial.pushes)
         self.edited: dict[str, np.ndarray] = {}
 
     def edit(self, name: str) -> np.ndarray:
-        """This trial's own copy of a model field."""
+        """Return this trial's own copy of a model field, to be changed in place."""
         if name not in self.edited:
             self.edited[name] = np.array(read_field(self.plant.model, name))
         return self.edited[name]
 
     def field(self, name: str) -> np.ndarray:
+        """Return a model field as this trial has it, to be read only."""
         return self.edited[name] if name in self.edited else np.asarray(read_field(self.plant.model, name))
 
 
-Apply = Callable[[Draft, float], None]
+Apply = Callable[[TrialWorld, float], None]
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One way to vary a trial. `apply` puts a value, which lies within `allowed`, into the trial's world."""
+
     meaning: str
     unit: str
     allowed: tuple[float, float]
@@ -67,89 +70,92 @@ class Axis:
 
 
 def _contact(geom_field: str, pair_field: str, values: Callable[[float], tuple[Any, Any]]) -> Apply:
-    """Both sides of every foot contact get the value, so priority and mixing rules cannot hide it."""
+    """Give both sides of every foot contact the value, so that priority and mixing rules cannot hide it."""
 
-    def apply(draft: Draft, value: float) -> None:
-        model, robot = draft.plant.model, draft.robot
+    def apply(world: TrialWorld, value: float) -> None:
+        model = world.plant.model
+        robot = world.robot
         geoms = np.concatenate([robot.floor, np.flatnonzero(np.isin(model.geom_bodyid, robot.feet))])
         pairs = np.isin(model.pair_geom1, robot.floor) | np.isin(model.pair_geom2, robot.floor)
         for name, rows, new in zip((geom_field, pair_field), (geoms, pairs), values(value)):
-            draft.edit(name)[rows, : len(new)] = new
+            world.edit(name)[rows, : len(new)] = new
 
     return apply
 
 
-def _payload(draft: Draft, kg: float) -> None:
-    draft.edit("body_mass")[draft.robot.trunk] += kg
+def _payload(world: TrialWorld, kg: float) -> None:
+    world.edit("body_mass")[world.robot.trunk] += kg
 
 
-def _mass_scale(draft: Draft, scale: float) -> None:
+def _mass_scale(world: TrialWorld, scale: float) -> None:
     for name in ("body_mass", "body_inertia"):
-        draft.edit(name)[draft.robot.bodies] *= scale
+        world.edit(name)[world.robot.bodies] *= scale
 
 
 def _centre_of_mass(column: int) -> Apply:
-    def apply(draft: Draft, metres: float) -> None:
-        draft.edit("body_ipos")[draft.robot.trunk, column] += metres
+    def apply(world: TrialWorld, metres: float) -> None:
+        world.edit("body_ipos")[world.robot.trunk, column] += metres
 
     return apply
 
 
 def _joints(name: str, combine: Callable[[np.ndarray, float], Any]) -> Apply:
-    def apply(draft: Draft, value: float) -> None:
-        field, dofs = draft.edit(name), draft.robot.dof_index
+    def apply(world: TrialWorld, value: float) -> None:
+        field = world.edit(name)
+        dofs = world.robot.dof_index
         field[dofs] = combine(field[dofs], value)
 
     return apply
 
 
 def _gain(row: int) -> Apply:
-    def apply(draft: Draft, scale: float) -> None:
-        draft.gains[row] *= scale
+    def apply(world: TrialWorld, scale: float) -> None:
+        world.gains[row] *= scale
 
     return apply
 
 
-def _motor_strength(draft: Draft, scale: float) -> None:
-    draft.gains *= scale
-    draft.edit("jnt_actfrcrange")[draft.robot.joints] *= scale
-    draft.edit("actuator_forcerange")[draft.plant.controls] *= scale
+def _motor_strength(world: TrialWorld, scale: float) -> None:
+    world.gains *= scale
+    world.edit("jnt_actfrcrange")[world.robot.joints] *= scale
+    world.edit("actuator_forcerange")[world.plant.controls] *= scale
 
 
-def _fault(name: str, convert: Callable[[Draft, float], Any]) -> Apply:
-    def apply(draft: Draft, value: float) -> None:
-        draft.faults = draft.faults._replace(**{name: convert(draft, value)})
+def _fault(name: str, convert: Callable[[TrialWorld, float], Any]) -> Apply:
+    def apply(world: TrialWorld, value: float) -> None:
+        world.faults = world.faults._replace(**{name: convert(world, value)})
 
     return apply
 
 
-def _gyro_bias(draft: Draft, size: float) -> np.ndarray:
-    direction = draft.trial.rng("gyro_bias").normal(size=3)
+def _gyro_bias(world: TrialWorld, size: float) -> np.ndarray:
+    direction = world.trial.rng("gyro_bias").normal(size=3)
     return size * direction / np.linalg.norm(direction)
 
 
-def _imu_mount(draft: Draft, degrees: float) -> np.ndarray:
-    axis = np.array(horizontal(1, draft.trial.rng("imu_tilt").uniform(-np.pi, np.pi)))
+def _imu_mount(world: TrialWorld, degrees: float) -> np.ndarray:
+    axis = np.array(horizontal(1, world.trial.rng("imu_tilt").uniform(-np.pi, np.pi)))
     return np.asarray(rotations.from_axis_angle(axis, np.radians(degrees)))
 
 
-def _encoder_offset(draft: Draft, size: float) -> np.ndarray:
-    return size * draft.trial.rng("encoder_offset").uniform(-1, 1, len(draft.robot.joints)) * ~draft.robot.wheels
+def _encoder_offset(world: TrialWorld, size: float) -> np.ndarray:
+    return size * world.trial.rng("encoder_offset").uniform(-1, 1, len(world.robot.joints)) * ~world.robot.wheels
 
 
-def _slope(draft: Draft, degrees: float) -> None:
-    """Tilting gravity is tilting the floor, with the robot starting square to it."""
-    left = np.array(horizontal(1, draft.yaw + np.pi / 2))
-    gravity = draft.edit("opt.gravity")
+def _slope(world: TrialWorld, degrees: float) -> None:
+    """Tilt gravity, which is the same as tilting the floor with the robot starting square to it."""
+    left = np.array(horizontal(1, world.yaw + np.pi / 2))
+    gravity = world.edit("opt.gravity")
     gravity[:] = rotations.rotate(rotations.from_axis_angle(left, np.radians(degrees)), gravity)
 
 
 def _push(kind: str) -> Apply:
-    def apply(draft: Draft, size: float) -> None:
-        rng = draft.trial.rng(kind)
-        at, angle = draft.trial.seconds * rng.uniform(*_PUSH_WINDOW), rng.uniform(-np.pi, np.pi)
+    def apply(world: TrialWorld, size: float) -> None:
+        rng = world.trial.rng(kind)
+        at = world.trial.seconds * rng.uniform(*_PUSH_WINDOW)
+        angle = rng.uniform(-np.pi, np.pi)
         if size:
-            draft.pushes.append(Push.model_validate({"at": at, kind: horizontal(size, angle)}))
+            world.pushes.append(Push.model_validate({"at": at, kind: horizontal(size, angle)}))
 
     return apply
 
@@ -194,5 +200,5 @@ AXES: dict[str, Axis] = {
     "slope_deg": Axis("slope, uphill at the start", "deg", (-60, 60), "model", _slope),
     "push_n": Axis("one 0.1 s push on the trunk, in a random direction", "N", (0, 1e6), "pushes", _push("force")),
     "kick_mps": Axis("one jump in velocity, in a random direction", "m/s", (0, 100), "pushes", _push("kick")),
-    "timestep_ms": Axis("MuJoCo's step", "ms", (0.1, 50), "step", lambda *_: None),  # the rig is built with it
+    "timestep_ms": Axis("MuJoCo's step", "ms", (0.1, 50), "step", lambda *_: None),  # the model is compiled with it
 }

@@ -17,21 +17,24 @@ _NOISE = {"lin_vel": 0.1, "ang_vel": 0.2, "gravity": 0.05, "joint_pos": 0.01, "j
 
 
 class Faults(NamedTuple):
+    """How one trial's hardware is imperfect."""
+
     action_latency: Array  # () s, rounded to a physics step
-    sensor_latency: Array  # () s, likewise
-    drop_rate: Array  # () the chance that a command is lost, and the previous one held
-    noise: Array  # () in multiples of _NOISE
+    sensor_latency: Array  # () s, rounded likewise
+    drop_rate: Array  # () the chance that a command is lost, so that the previous one is held
+    noise: Array  # () in multiples of the usual training noise
     gyro_bias: Array  # (3,) rad/s
     imu_mount: Array  # (4,) the IMU's orientation in the base
     encoder_offset: Array  # (joints,) rad, added to what each encoder reads
 
 
 def flawless(joints: int) -> Faults:
+    """Return the faults of perfect hardware."""
     return Faults(0.0, 0.0, 0.0, 0.0, np.zeros(3), np.array([1.0, 0, 0, 0]), np.zeros(joints))
 
 
-class Lines(NamedTuple):
-    """What is in transit, newest first."""
+class DelayLines(NamedTuple):
+    """The targets and states that are still in transit, with the newest first."""
 
     key: jax.Array
     targets: jax.Array  # (control steps, joints)
@@ -39,10 +42,10 @@ class Lines(NamedTuple):
     qvel: jax.Array  # (physics steps, nv)
 
 
-def fill(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep: float, substeps: int) -> Lines:
-    """The lines of a robot that has been at rest in `pose`."""
+def at_rest(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep: float, substeps: int) -> DelayLines:
+    """Return the delay lines of a robot that has long been at rest in `pose`."""
     steps = math.ceil(MAX_LATENCY_S / timestep) + 1
-    return Lines(
+    return DelayLines(
         key=key,
         targets=jnp.tile(pose, (math.ceil(steps / substeps) + 1, 1)),
         qpos=jnp.tile(qpos, (steps, 1)),
@@ -50,12 +53,12 @@ def fill(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep: fl
     )
 
 
-def _steps(latency: jax.Array, timestep: float) -> jax.Array:
+def _in_steps(latency: jax.Array, timestep: float) -> jax.Array:
     return jnp.round(latency / timestep).astype(jnp.int32)
 
 
-def record(lines: Lines, qpos: jax.Array, qvel: jax.Array) -> Lines:
-    """`lines` after the physics steps that gave `qpos` and `qvel`, oldest first."""
+def record(lines: DelayLines, qpos: jax.Array, qvel: jax.Array) -> DelayLines:
+    """Return the lines after the physics steps that gave `qpos` and `qvel`, which hold the oldest first."""
     depth = len(lines.qpos)
     return lines._replace(
         qpos=jnp.concatenate([qpos[::-1], lines.qpos])[:depth],
@@ -63,29 +66,35 @@ def record(lines: Lines, qpos: jax.Array, qvel: jax.Array) -> Lines:
     )
 
 
-def late_state(faults: Faults, lines: Lines, timestep: float) -> tuple[jax.Array, jax.Array]:
-    age = _steps(faults.sensor_latency, timestep)
+def late_state(faults: Faults, lines: DelayLines, timestep: float) -> tuple[jax.Array, jax.Array]:
+    """Return the qpos and qvel that reach the policy now, after the sensors' latency."""
+    age = _in_steps(faults.sensor_latency, timestep)
     return lines.qpos[age], lines.qvel[age]
 
 
-def distort(faults: Faults, lines: Lines, signals: Signals) -> tuple[Lines, Signals]:
-    """What the sensors report for the true `signals`."""
+def distort(faults: Faults, lines: DelayLines, signals: Signals) -> tuple[DelayLines, Signals]:
+    """Return what the sensors report for the true `signals`."""
     signals = signals._replace(
         ang_vel=rotations.unrotate(faults.imu_mount, signals.ang_vel) + faults.gyro_bias,
         gravity=rotations.unrotate(faults.imu_mount, signals.gravity),
         joint_pos=signals.joint_pos + faults.encoder_offset,
     )
-    key, use = jax.random.split(lines.key)
+    key, noise_key = jax.random.split(lines.key)
     ends = np.cumsum([len(getattr(signals, name)) for name in _NOISE])
-    draws = jnp.split(jax.random.uniform(use, (int(ends[-1]),), jnp.float32, -1, 1), ends[:-1])
+    draws = jnp.split(jax.random.uniform(noise_key, (int(ends[-1]),), jnp.float32, -1, 1), ends[:-1])
     noisy = {name: getattr(signals, name) + faults.noise * _NOISE[name] * draw for name, draw in zip(_NOISE, draws)}
     return lines._replace(key=key), signals._replace(**noisy)
 
 
-def deliver(faults: Faults, lines: Lines, target: jax.Array, timestep: float, substeps: int) -> tuple[Lines, jax.Array]:
-    """The true angle `(substeps, joints)` that each drive aims at. A drive trusts its own encoder."""
-    key, use = jax.random.split(lines.key)
-    lost = jax.random.uniform(use) < faults.drop_rate
+def deliver(
+    faults: Faults, lines: DelayLines, target: jax.Array, timestep: float, substeps: int
+) -> tuple[DelayLines, jax.Array]:
+    """Send a target to the drives, and return the true angle `(substeps, joints)` that each drive then aims at.
+
+    A drive trusts its own encoder, so an encoder's offset moves the joint the other way.
+    """
+    key, loss_key = jax.random.split(lines.key)
+    lost = jax.random.uniform(loss_key) < faults.drop_rate
     targets = push(lines.targets, jnp.where(lost, lines.targets[0], target))
-    age = -((jnp.arange(substeps) - _steps(faults.action_latency, timestep)) // substeps)
+    age = -((jnp.arange(substeps) - _in_steps(faults.action_latency, timestep)) // substeps)
     return lines._replace(key=key, targets=targets), targets[age] - faults.encoder_offset

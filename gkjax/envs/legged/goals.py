@@ -1,61 +1,139 @@
-"""What a trial's plan and pushes ask for at one control step."""
+"""Goals: what is asked of the robot, what counts as reaching it, and when the robot has failed.
+
+A trial's schedule cuts it into segments, and its goal says what the rows of that schedule mean. To add a goal, write a
+class that follows `Goal`, and list it in `GOALS`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from gkjax.core import rotations
-from gkjax.envs.legged.table import Plan, Pushes
+from gkjax.contract import Contract
+from gkjax.core import Array, rotations
+from gkjax.envs.legged.terminations import Posture
+from gkjax.envs.trial import Trial
 
 _FOLLOWER_GAIN = 1.5  # 1/s
-_NEAR_M, _NEAR_RAD = 0.10, 0.05
-_HELD_RAMP_S = 1.0
-AFTER_PUSH_S = 2.0
+_NEAR_M = 0.10
+_NEAR_RAD = 0.05
 
 
-def segment(plan: Plan, step: jax.Array) -> jax.Array:
-    return jnp.maximum(jnp.sum(plan.start <= step) - 1, 0)
+class Situation(NamedTuple):
+    """Where a trial stands at one control step, as a goal sees it."""
+
+    step: jax.Array
+    segment: jax.Array  # the row of the schedule that is in force
+    qpos: jax.Array
+    position: jax.Array  # (3,) m, of the base in the world
+    yaw: jax.Array  # rad
+    posture: Posture
 
 
-def _waypoint_error(goal: jax.Array, position: jax.Array, yaw: jax.Array) -> jax.Array:
-    """(forward, left, turn) to the goal, with each part zero once it is near."""
-    error = rotations.turn(goal - jnp.append(position[:2], yaw), -yaw)
+class Goal(Protocol):
+    """What a trial asks of the robot. It is part of a trial's shape, so it must be hashable.
+
+    `applies_to` and `targets` run on the host. The other methods are pure JAX functions of one trial.
+    """
+
+    def applies_to(self, trial: Trial, contract: Contract) -> bool:
+        """Say whether this is the goal of the trial."""
+
+    def targets(self, trial: Trial, contract: Contract, start: np.ndarray, segments: int) -> Any:
+        """Return what the goal needs to know of a trial, as a pytree of arrays.
+
+        `start` is the base's (x, y, yaw) at the start. Arrays by segment are padded to `segments` rows.
+        """
+
+    def command(self, targets: Any, now: Situation) -> jax.Array:
+        """Return the velocity command (vx, vy, wz) that the policy is given."""
+
+    def arrived(self, targets: Any, now: Situation) -> jax.Array:
+        """Return two flags: whether the robot is at the segment's place, and whether it has the heading too."""
+
+    def failed(self, targets: Any, now: Situation) -> jax.Array:
+        """Say whether the trial ends here in failure."""
+
+
+def padded_rows(rows: np.ndarray, count: int) -> np.ndarray:
+    """Return `rows` with rows of zeros added, up to `count`."""
+    return np.pad(rows, ((0, count - len(rows)), (0, 0)))
+
+
+@dataclass(frozen=True)
+class VelocitySchedule:
+    """Follow a velocity command that changes at set times, and stay upright."""
+
+    def applies_to(self, trial: Trial, contract: Contract) -> bool:
+        """Take any trial, since this is the goal unless another applies."""
+        return True
+
+    def targets(self, trial: Trial, contract: Contract, start: np.ndarray, segments: int) -> np.ndarray:
+        """Return the command of each segment."""
+        return padded_rows(np.array(trial.schedule)[:, 1:], segments)
+
+    def command(self, targets: Any, now: Situation) -> jax.Array:
+        """Return the command of the segment in force."""
+        return targets[now.segment]
+
+    def arrived(self, targets: Any, now: Situation) -> jax.Array:
+        """Return false twice, since there is no place to arrive at."""
+        return jnp.zeros(2, bool)
+
+    def failed(self, targets: Any, now: Situation) -> jax.Array:
+        """Say whether the robot has fallen."""
+        return now.posture.fallen
+
+
+class Route(NamedTuple):
+    """The targets of `Waypoints`."""
+
+    poses: Array  # (segments, 3) x, y and yaw in the world
+    limits: Array  # (2, 3) the lowest and highest command that the follower may give
+
+
+@dataclass(frozen=True)
+class Waypoints:
+    """Walk to one pose after another, steered by a proportional follower, and stay upright."""
+
+    def applies_to(self, trial: Trial, contract: Contract) -> bool:
+        """Say whether the trial's schedule holds waypoints."""
+        return trial.waypoints
+
+    def targets(self, trial: Trial, contract: Contract, start: np.ndarray, segments: int) -> Route:
+        """Return the waypoints, which the trial gives from its start, in the world."""
+        poses = rotations.turn(np.array(trial.schedule)[:, 1:], start[2]) + start
+        ranges = contract.commands.limits or contract.commands.trained
+        limits = ranges.rows if ranges else [(-np.inf, np.inf)] * 3
+        return Route(padded_rows(poses, segments), np.array(limits).T)
+
+    def command(self, targets: Route, now: Situation) -> jax.Array:
+        """Return the follower's command."""
+        return jnp.clip(_FOLLOWER_GAIN * _pose_error(targets, now), *targets.limits)
+
+    def arrived(self, targets: Route, now: Situation) -> jax.Array:
+        """Say whether the robot is at the waypoint, and whether it has the waypoint's heading too."""
+        near = _pose_error(targets, now) == 0
+        return jnp.stack([near[:2].all(), near.all()])
+
+    def failed(self, targets: Route, now: Situation) -> jax.Array:
+        """Say whether the robot has fallen."""
+        return now.posture.fallen
+
+
+def _pose_error(route: Route, now: Situation) -> jax.Array:
+    """Return the way (forward, left, turn) to the waypoint, with each part zero once it is near."""
+    error = rotations.turn(route.poses[now.segment] - jnp.append(now.position[:2], now.yaw), -now.yaw)
     turn = (error[2] + jnp.pi) % (2 * jnp.pi) - jnp.pi
     away = jnp.linalg.norm(error[:2]) >= _NEAR_M
     return jnp.append(error[:2] * away, turn * (jnp.abs(turn) >= _NEAR_RAD))
 
 
-def command(plan: Plan, step: jax.Array, position: jax.Array, yaw: jax.Array) -> jax.Array:
-    goal = plan.goal[segment(plan, step)]
-    following = jnp.clip(_FOLLOWER_GAIN * _waypoint_error(goal, position, yaw), *plan.limits)
-    return jnp.where(plan.waypoints, following, goal)
+GOALS: list[Goal] = [Waypoints(), VelocitySchedule()]  # the first that applies is a trial's goal
 
 
-def arrived(plan: Plan, step: jax.Array, position: jax.Array, yaw: jax.Array) -> jax.Array:
-    """(2,) whether the robot is at the waypoint's place, and whether it also has its heading."""
-    near = _waypoint_error(plan.goal[segment(plan, step)], position, yaw) == 0
-    return plan.waypoints & jnp.stack([near[:2].all(), near.all()])
-
-
-def hold(plan: Plan, step: jax.Array, dt: float, target: jax.Array) -> jax.Array:
-    """`target` with the held joints taken over. They ramp to each segment's pose."""
-    now = segment(plan, step)
-    before, share = plan.held_pose[jnp.maximum(now - 1, 0)], (step - plan.start[now]) * dt / _HELD_RAMP_S
-    return jnp.where(plan.held, before + jnp.minimum(share, 1) * (plan.held_pose[now] - before), target)
-
-
-def shove(pushes: Pushes, step: jax.Array, yaw: jax.Array, bodies: int) -> tuple[jax.Array, jax.Array]:
-    """The force on each body `(bodies, 3)` and the kick `(3,)`, in the world's axes.
-
-    A push that covers part of the step is spread over all of it, with the same impulse.
-    """
-    turn = jnp.where(pushes.world, 0, yaw)
-    share = jnp.maximum(jnp.minimum(pushes.end, step + 1) - jnp.maximum(pushes.start, step), 0)
-    force = jnp.zeros((bodies, 3), jnp.float32).at[pushes.body].add(share[:, None] * rotations.turn(pushes.force, turn))
-    due = jnp.floor(pushes.start) == step
-    return force, jnp.sum(due[:, None] * rotations.turn(pushes.kick, turn), axis=0)
-
-
-def judged(plan: Plan, pushes: Pushes, step: jax.Array, dt: float) -> jax.Array:
-    """Whether the step is past its segment's transient, and clear of any push."""
-    shaken = (step + 1 > pushes.start) & (step < pushes.end + AFTER_PUSH_S / dt)
-    return (step >= plan.judged_from[segment(plan, step)]) & ~shaken.any()
+def goal_of(trial: Trial, contract: Contract) -> Goal:
+    """Return the goal that a trial has under a contract."""
+    return next(goal for goal in GOALS if goal.applies_to(trial, contract))

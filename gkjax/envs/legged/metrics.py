@@ -1,79 +1,114 @@
-"""Running sums of a trial, reduced as it goes so that memory does not grow with its length."""
+"""What is measured during a trial. The figures are running sums, so memory does not grow with a trial's length."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gkjax.core import Array
+from gkjax.envs.trial import Segment
 
-_AT_LIMIT = 0.999
-
-
-class Sums(NamedTuple):
-    """Over the judged steps of a segment. In a `Metrics` each has a leading axis of segments."""
-
-    steps: Array  # ()
-    velocity: Array  # (3,) vx, vy, wz in the base frame
-    saturated: Array  # (joints,) share of each step spent at the torque limit
-    action: Array  # (2, actions) the action and its square
-    joint_speed: Array  # () mean over the joints
-    switches: Array  # () foot contacts made or broken
-
-
-class Metrics(NamedTuple):
-    judged: Sums
-    arrived: Array  # (segments, 2) at the waypoint's place; there with its heading too
-    saturated: Array  # (joints,) as in Sums, over every step
-    peak_torque: Array  # (joints,)
-    target_range: Array  # (2, joints)
-    touching: Array  # (soles,) at the last step
+_AT_LIMIT = 0.999  # of a torque limit
 
 
 class Sample(NamedTuple):
     """What one control step adds."""
 
-    velocity: Array  # (3,)
+    velocity: Array  # (3,) vx, vy, wz in the base's frame
     torque: Array  # (substeps, joints)
     action: Array  # (actions,)
     target: Array  # (joints,)
     joint_vel: Array  # (joints,)
     touching: Array  # (soles,)
-    arrived: Array  # (2,)
+    arrived: Array  # (2,) as the goal says
 
 
-def empty(segments: int, joints: int, soles: int, actions: int) -> Metrics:
-    def zeros(*shape: int) -> jax.Array:
-        return jnp.zeros(shape, jnp.float32)
+class SegmentSums(NamedTuple):
+    """Sums over the judged steps of a segment. In `Metrics` each has a leading axis of segments."""
 
-    shapes = ((), (3,), (joints,), (2, actions), (), ())
-    return Metrics(
-        judged=Sums(*(zeros(segments, *shape) for shape in shapes)),
-        arrived=jnp.zeros((segments, 2), bool),
-        saturated=zeros(joints),
-        peak_torque=zeros(joints),
-        target_range=zeros(2, joints) + jnp.array([[jnp.inf], [-jnp.inf]], jnp.float32),
-        touching=jnp.zeros(soles, bool),
-    )
+    steps: Array  # ()
+    velocity: Array  # (3,)
+    saturated: Array  # (joints,) the share of each step that was spent at the torque limit
+    action: Array  # (2, actions) the action and its square
+    joint_speed: Array  # () the mean over the joints
+    switches: Array  # () foot contacts made or broken
 
 
-def add(tally: Metrics, sample: Sample, torque_bounds: Array, segment: Array, judged: Array) -> Metrics:
-    low, high = _AT_LIMIT * torque_bounds
-    saturated = jnp.mean((sample.torque <= low) | (sample.torque >= high), axis=0, dtype=jnp.float32)
-    step = Sums(
-        steps=jnp.float32(1),
-        velocity=sample.velocity,
-        saturated=saturated,
-        action=jnp.stack([sample.action, sample.action**2]),
-        joint_speed=jnp.abs(sample.joint_vel).mean(),
-        switches=jnp.sum(sample.touching != tally.touching, dtype=jnp.float32),
-    )
-    lowest, highest = tally.target_range
-    return Metrics(
-        judged=jax.tree.map(lambda total, new: total.at[segment].add(jnp.where(judged, new, 0)), tally.judged, step),
-        arrived=tally.arrived.at[segment].max(sample.arrived),
-        saturated=tally.saturated + saturated,
-        peak_torque=jnp.maximum(tally.peak_torque, jnp.abs(sample.torque).max(axis=0)),
-        target_range=jnp.stack([jnp.minimum(lowest, sample.target), jnp.maximum(highest, sample.target)]),
-        touching=sample.touching,
-    )
+class Metrics(NamedTuple):
+    """Everything that has been measured in one trial so far."""
+
+    judged: SegmentSums
+    arrived: Array  # (segments, 2) whether the robot was ever at the segment's place, and there with its heading
+    saturated: Array  # (joints,) as in SegmentSums, but over every step
+    peak_torque: Array  # (joints,)
+    target_range: Array  # (2, joints)
+    touching: Array  # (soles,) at the last step
+
+    @classmethod
+    def empty(cls, segments: int, joints: int, soles: int, actions: int) -> "Metrics":
+        """Return the metrics of a trial that has not begun."""
+
+        def zeros(*shape: int) -> jax.Array:
+            return jnp.zeros(shape, jnp.float32)
+
+        sums = SegmentSums(
+            steps=zeros(segments),
+            velocity=zeros(segments, 3),
+            saturated=zeros(segments, joints),
+            action=zeros(segments, 2, actions),
+            joint_speed=zeros(segments),
+            switches=zeros(segments),
+        )
+        return cls(
+            judged=sums,
+            arrived=jnp.zeros((segments, 2), bool),
+            saturated=zeros(joints),
+            peak_torque=zeros(joints),
+            target_range=zeros(2, joints) + jnp.array([[jnp.inf], [-jnp.inf]], jnp.float32),
+            touching=jnp.zeros(soles, bool),
+        )
+
+    def add(self, sample: Sample, torque_bounds: Array, segment: Array, judged: Array) -> "Metrics":
+        """Return the metrics after one more control step, which lies in `segment` and may or may not be `judged`."""
+        low, high = _AT_LIMIT * torque_bounds
+        saturated = jnp.mean((sample.torque <= low) | (sample.torque >= high), axis=0, dtype=jnp.float32)
+        step = SegmentSums(
+            steps=jnp.float32(1),
+            velocity=sample.velocity,
+            saturated=saturated,
+            action=jnp.stack([sample.action, sample.action**2]),
+            joint_speed=jnp.abs(sample.joint_vel).mean(),
+            switches=jnp.sum(sample.touching != self.touching, dtype=jnp.float32),
+        )
+
+        def accumulate(total: jax.Array, new: jax.Array) -> jax.Array:
+            return total.at[segment].add(jnp.where(judged, new, 0))
+
+        lowest, highest = self.target_range
+        return Metrics(
+            judged=jax.tree.map(accumulate, self.judged, step),
+            arrived=self.arrived.at[segment].max(sample.arrived),
+            saturated=self.saturated + saturated,
+            peak_torque=jnp.maximum(self.peak_torque, jnp.abs(sample.torque).max(axis=0)),
+            target_range=jnp.stack([jnp.minimum(lowest, sample.target), jnp.maximum(highest, sample.target)]),
+            touching=sample.touching,
+        )
+
+    def segment(self, index: int, dt: float) -> Segment:
+        """Turn the sums of one segment into means. The arrays must be NumPy's by now."""
+        sums = self.judged
+        steps = float(sums.steps[index])
+        per_step = 1 / steps if steps else np.nan
+        mean_action, mean_square = sums.action[index].astype(float) * per_step
+        at_place, at_pose = self.arrived[index]
+        return Segment(
+            judged_s=steps * dt,
+            velocity=sums.velocity[index].astype(float) * per_step,
+            saturation=sums.saturated[index] * per_step,
+            action_std=float(np.sqrt(np.maximum(mean_square - mean_action**2, 0)).mean()),
+            joint_speed=float(sums.joint_speed[index]) * per_step,
+            contact_switches=int(sums.switches[index]),
+            at_place=bool(at_place),
+            at_pose=bool(at_pose),
+        )

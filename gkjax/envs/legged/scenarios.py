@@ -1,8 +1,9 @@
-"""A legged robot under a contract as an arena, with one task and its disturbances for each scenario."""
+"""A legged robot in a battery: one task and its disturbances for each scenario, scored and open to attack."""
 
+import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -12,24 +13,25 @@ import numpy as np
 from gkjax.contract import Contract, contract_data
 from gkjax.contract.pipeline import Signals
 from gkjax.core import Array, rotations
+from gkjax.core.caching import digest
 from gkjax.core.errors import InvalidInput, suggest
-from gkjax.core.progress import Progress
 from gkjax.core.result import Finding
+from gkjax.envs.env import TrialBatch
+from gkjax.envs.legged.env import LeggedEnv, LeggedShape
+from gkjax.envs.legged.goals import GOALS
 from gkjax.envs.legged.judge import judge
 from gkjax.envs.legged.setup import PolicySetup
-from gkjax.envs.legged.table import Row, Sizes, step_at
-from gkjax.envs.legged.task import FALL_HEIGHT, FALL_TILT, Legged, LeggedTask
+from gkjax.envs.legged.table import LeggedRow, Sizes
+from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.envs.legged.task_files import TaskSpec, task_trials
-from gkjax.envs.outcome import Outcome, outcome_of
-from gkjax.envs.scored import Case, Episode, Gauge, Shifts, Success
-from gkjax.envs.trial import Trial
+from gkjax.envs.scored import Gauge, Shifts, Success
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.policy.spaces import Part, Spaces
-from gkjax.rollout.loop import Step, TrialBatch
-from gkjax.rollout.runner import BatchRunner, CompiledBatch
+from gkjax.sim.engines import Engine, EngineKind, EngineOptions
 from gkjax.sim.film import Stage
-from gkjax.sim.plant import Engine, EngineOptions, Inputs
+from gkjax.sim.plant import Inputs
 
-_SENSORS = {
+_SIGNAL_OF_TERM = {
     "gyro": "ang_vel",
     "gravity": "gravity",
     "base_velocity": "lin_vel",
@@ -40,30 +42,36 @@ _ENOUGH_WAYPOINTS = 0.5
 
 
 class Scenario(NamedTuple):
+    """A task, and the axes that are fixed while it runs."""
+
     task: TaskSpec
     params: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
-class _Deceived(LeggedTask):
-    """Its sensors and its command read wrongly, before the pipeline scales them and keeps their history."""
+class _DeceivedTask(LeggedTask):
+    """A task whose sensors and command read wrongly, before the pipeline scales them and keeps their history."""
 
     shifts: Shifts = field(default_factory=dict)
 
-    def _sensed(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
-        shifts = self.shifts
-        command = command.at[:2].add(shifts.get("command", 0)).at[2:].add(shifts.get("command_yaw", 0))
-        true = super()._sensed(row, qpos, qvel, command)
-        return true._replace(**{name: getattr(true, name) + shifts[t] for t, name in _SENSORS.items() if t in shifts})
+    def sensed(self, row: LeggedRow, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        command = command.at[:2].add(self.shifts.get("command", 0)).at[2:].add(self.shifts.get("command_yaw", 0))
+        signals = super().sensed(row, qpos, qvel, command)
+        for term, name in _SIGNAL_OF_TERM.items():
+            if term in self.shifts:
+                signals = signals._replace(**{name: getattr(signals, name) + self.shifts[term]})
+        return signals
 
 
 def spaces_of(contract: Contract) -> Spaces:
+    """Return the observation and action spaces of a policy that runs under this contract."""
     return Spaces.unbounded((Part((contract.obs_width,)),), Part((len(contract.action_joints),)))
 
 
-def _terms(contract: Contract) -> dict[str, int]:
-    """A sensor that the policy does not observe cannot deceive it. The scene's own sensors are out of reach."""
-    joints, kinds = len(contract.joints), {term.kind for term in contract.terms.values()}
+def _attackable_terms(contract: Contract) -> dict[str, int]:
+    """Return the width of each term that an attack can shift. A sensor that the policy ignores cannot deceive it."""
+    joints = len(contract.joints)
+    kinds = {term.kind for term in contract.terms.values()}
     sensed = {
         "gyro": (3, {"base_ang_vel"}),
         "gravity": (3, {"projected_gravity"}),
@@ -78,122 +86,213 @@ def _terms(contract: Contract) -> dict[str, int]:
 
 
 def _infos(outcome: Outcome) -> dict[str, float]:
-    """Higher is better in each. A segment that was never reached counts as standing still."""
+    """Return an episode's infos. Higher is better, and a segment that was never reached counts as standing still."""
     info = {"distance_m": outcome.distance_m}
     if outcome.trial.waypoints:
         return info | {"waypoints": float(np.mean([segment.at_place for segment in outcome.segments]))}
-    errors = [math.dist(row[1:], np.nan_to_num(s.velocity)) for row, s in zip(outcome.trial.schedule, outcome.segments)]
+    pairs = zip(outcome.trial.schedule, outcome.segments)
+    errors = [math.dist(row[1:], np.nan_to_num(segment.velocity)) for row, segment in pairs]
     return info | {"tracking": -float(np.mean(errors))}
 
 
-class LeggedArena:
-    """`scalars` maps the infos that will be asked for to the fields that ask."""
+def _check_infos(scenarios: Mapping[str, Scenario], wanted: Mapping[str, str]) -> None:
+    kinds = {"waypoints" if scenario.task.tour else "tracking" for scenario in scenarios.values()}
+    known = {"distance_m", *kinds} if len(kinds) == 1 else {"distance_m"}
+    for key, asker in wanted.items():
+        if key not in known:
+            raise InvalidInput(f"{asker}: these scenarios do not measure {key}; {suggest(key, sorted(known))}")
 
-    stepped_by_us = True
+
+class _AnyGoal(NamedTuple):
+    """The goals of a battery's scenarios as one, so that one program and one adversary serve them all."""
+
+    goals: tuple[Any, ...]
+
+    def applies_to(self, trial: Trial, contract: Contract) -> bool:
+        return True
+
+    def targets(self, trial: Trial, contract: Contract, start: np.ndarray, segments: int) -> Any:
+        chosen = [goal.applies_to(trial, contract) for goal in self.goals].index(True)
+        return chosen, [goal.targets(trial, contract, start, segments) for goal in self.goals]
+
+    def _of_the_chosen(self, method: str, targets: Any, now: Any) -> jax.Array:
+        chosen, each = targets
+        return jnp.stack([getattr(goal, method)(own, now) for goal, own in zip(self.goals, each)])[chosen]
+
+    def command(self, targets: Any, now: Any) -> jax.Array:
+        return self._of_the_chosen("command", targets, now)
+
+    def arrived(self, targets: Any, now: Any) -> jax.Array:
+        return self._of_the_chosen("arrived", targets, now)
+
+    def failed(self, targets: Any, now: Any) -> jax.Array:
+        return self._of_the_chosen("failed", targets, now)
+
+
+def _common_shape(shapes: Sequence[LeggedShape]) -> LeggedShape:
+    """Return one shape that has room for the trials of all these."""
+    if len({shape.actuation for shape in shapes}) > 1:
+        raise InvalidInput("scenarios: timestep_ms differs between them; give it once, in the battery's params")
+    goals = [goal for goal in GOALS if any(shape.goal == goal for shape in shapes)]
+    return shapes[0]._replace(
+        sizes=Sizes(*map(max, zip(*(dataclasses.astuple(shape.sizes) for shape in shapes)))),
+        fields=frozenset().union(*(shape.fields for shape in shapes)),
+        goal=goals[0] if len(goals) == 1 else _AnyGoal(tuple(goals)),
+    )
+
+
+class ScenarioEnv:
+    """A legged robot as a `ScoredEnv`. The methods are described in that protocol.
+
+    Args:
+        setup: The policy, the contract and the robot.
+        scenarios: The scenarios by name. A battery without any has one with an empty name.
+        success: What counts as a success.
+        wanted_infos: The infos that will be asked for, each with the battery's field that asks.
+    """
+
+    own_engine: EngineKind | None = None
 
     def __init__(
-        self, subject: PolicySetup, scenarios: Mapping[str, Scenario], success: Success, scalars: Mapping[str, str]
+        self, setup: PolicySetup, scenarios: Mapping[str, Scenario], success: Success, wanted_infos: Mapping[str, str]
     ) -> None:
-        contract, self._robot = subject.contract, subject.robot
-        self._subject, self._scenarios, self._machines = (
-            subject,
-            scenarios,
-            dict[Engine, tuple[BatchRunner, CompiledBatch]](),
-        )
-        self.name, self.success, self.scenarios = self._robot.scene.path.name, success, tuple(scenarios)
-        known = set.intersection(
-            *({"distance_m", "waypoints" if s.task.tour else "tracking"} for s in scenarios.values())
-        )
-        for key, asker in scalars.items():
-            if key not in known:
-                raise InvalidInput(f"{asker}: these scenarios do not measure {key}; {suggest(key, sorted(known))}")
-        runner = BatchRunner(subject, "native", EngineOptions(1), Progress())
-        shapes = [runner.shape(self._trial(Case(0, name))) for name in scenarios]
-        if len({shape.physics for shape in shapes}) > 1:
-            raise InvalidInput("scenarios: timestep_ms differs between them; give it once, in the battery's params")
-        sizes = Sizes(*map(max, zip(*(astuple(shape.sizes) for shape in shapes))))
-        self._shape = shapes[0]._replace(sizes=sizes, fields=frozenset().union(*(shape.fields for shape in shapes)))
-        self.task = runner.machine(self._shape).task
-        self.model: Any = self.task.plant.model
+        _check_infos(scenarios, wanted_infos)
+        contract = setup.contract
+        self._legged = LeggedEnv(setup)
+        self._robot = setup.robot
+        self._scenarios = scenarios
+        self._shape = _common_shape([self._legged.shape(self._expand(Trial(scenario=name))) for name in scenarios])
+        self._task = self._legged.task(self._shape)
+        self.name = self._robot.scene.path.name
+        self.success = success
+        self.scenarios = tuple(scenarios)
+        self.model: Any = self._task.plant.model
         self.dt: float | None = contract.policy_dt
         self.stage: Stage | None = Stage.of(self._robot)
         self.spaces = spaces_of(contract)
-        self.max_steps = max(step_at(scenario.task.length, contract.policy_dt) for scenario in scenarios.values())
         self.action_names: Sequence[str] = self._robot.joint_names
-        self.terms: Mapping[str, int] = _terms(contract)
-        self.findings: Sequence[Finding] = [
-            *(Finding("STEP_CHANGED", note) for note in self.task.rig.notes),
-            *subject.findings(),
-        ]
+        self.info_keys: Sequence[str] = ()
+        self.terms: Mapping[str, int] = _attackable_terms(contract)
         self.versions: Mapping[str, str] = {}
-        self.identity: Mapping[str, Any] = {
+        self.description: Mapping[str, Any] = {
             "scene": self._robot.scene.digest,
             "contract": contract_data(contract),
-            "scenarios": {name: [s.task.model_dump(), s.params] for name, s in scenarios.items()},
+            "scenarios": {name: [own.task.model_dump(), own.params] for name, own in scenarios.items()},
         }
 
-    def _trial(self, case: Case) -> Trial:
-        """The second trial of a study, since the first is noiseless."""
-        task, params = self._scenarios[case.scenario]
-        return task_trials(self._robot, task, params, case.seed, 2)[1]
+    def _expand(self, trial: Trial) -> Trial:
+        """Return the legged trial that a seed and a scenario stand for. It is number 1, since number 0 is noiseless."""
+        task, params = self._scenarios[trial.scenario]
+        (expanded,) = task_trials(self._robot, task, params, trial.seed, [1])
+        return expanded.but(nudge=trial.nudge)
 
-    def engine(self, name: str, options: EngineOptions) -> Engine:
-        runner = BatchRunner(self._subject, name, options, Progress())
-        runner.rigs[self._shape.physics] = self.task.rig
-        machine = runner.machine(self._shape)
-        self._machines[machine.engine] = runner, machine
-        return machine.engine
+    def shape(self, trial: Trial) -> LeggedShape:
+        """Return the one shape that all scenarios share."""
+        return self._shape
 
-    def table(self, engine: Engine, cases: Sequence[Sequence[Case]]) -> TrialBatch:
-        runner, machine = self._machines[engine]
-        return runner.table(machine, [self._trial(lane[0]) for lane in cases])
+    def model_key(self, shape: LeggedShape) -> Hashable:
+        """Return the same key for every trial."""
+        return ()
+
+    def controller_key(self, shape: LeggedShape) -> Hashable:
+        """Return the same key for every trial."""
+        return ()
+
+    def task(self, shape: Any = None) -> LeggedTask:
+        """Return the one task that all scenarios share."""
+        return self._task
+
+    def make_engine(self, kind: EngineKind, shape: LeggedShape, options: EngineOptions) -> Engine:
+        """Return an engine for the robot."""
+        return self._legged.make_engine(kind, shape, options)
+
+    def control_period(self, shape: LeggedShape) -> float:
+        """Return the length of a control step in s."""
+        return self._task.dt
+
+    def duration(self, trial: Trial) -> float:
+        """Return the length of the scenario's task in s."""
+        return self._scenarios[trial.scenario].task.length
+
+    def batch(self, shape: LeggedShape, trials: Sequence[Trial]) -> TrialBatch:
+        """Return the trials as a table."""
+        return self._legged.batch(shape, [self._expand(trial) for trial in trials])
+
+    def training_batch(self, starts: Sequence[Sequence[Trial]]) -> TrialBatch:
+        """Return a table of each lane's first trial, in which the lane restarts every time."""
+        return self.batch(self._shape, [lane[0] for lane in starts])
 
     def _does_task(self, outcome: Outcome, info: Mapping[str, float]) -> bool:
-        judgements = judge(outcome, self._subject.contract.commands.stand_threshold)
+        judgements = judge(outcome, self._legged.contract.commands.stand_threshold)
         if not any(judgement.judged for judgement in judgements):
             raise InvalidInput("success: no segment of the task can be judged; make one longer, or use type: upright")
-        return not any(j.failures for j in judgements) and info.get("waypoints", 1) >= _ENOUGH_WAYPOINTS
+        return not any(own.failures for own in judgements) and info.get("waypoints", 1) >= _ENOUGH_WAYPOINTS
 
-    def episode(self, case: Case, state: Legged, engine: str) -> Episode:
-        outcome, length = outcome_of(self.task, self._trial(case), state, engine), int(state.step)
-        info, total, diverged = _infos(outcome), float(length - outcome.fell), outcome.status == "diverged"
+    def outcome(self, shape: LeggedShape, trial: Trial, state: LeggedState, engine: str) -> Outcome:
+        """Return the episode, whose return is its number of steps upright."""
+        outcome = self._legged.outcome(shape, self._expand(trial), state, engine)
+        info = _infos(outcome)
+        total = float(outcome.length - outcome.fell)
         if self.success.legged:
             success = outcome.upright and (self.success.type == "upright" or self._does_task(outcome, info))
         else:
-            success = not diverged and self.success.met(length, total, info.get(self.success.key or ""))
-        return Episode(case, engine, bool(success), diverged, length, total, info)
+            success = not outcome.diverged and self.success.met(outcome.length, total, info.get(self.success.key or ""))
+        return dataclasses.replace(outcome, trial=trial, success=bool(success), total=total, info=info)
 
-    def commanded(self, step: Step) -> Array:
-        return step.state().target
+    def succeeds(self, outcome: Outcome) -> bool:
+        """Say whether the episode met the battery's criterion."""
+        return outcome.success
 
-    def observe(self, row: Row, state: Legged, shifts: Shifts) -> tuple[Legged, jax.Array]:
-        state, obs = _Deceived(**vars(self.task), shifts=shifts).observe(row, state)
+    def probe_trials(self, trial: Trial) -> list[Trial]:
+        """Return no trials. A battery's episodes are few, so the audit replays a good share of them instead."""
+        return []
+
+    def identity(self) -> str:
+        """Return a hash of the robot, the scenarios and the criterion."""
+        return digest([self._legged.identity(), self.description, self.success.model_dump()])
+
+    def findings(self) -> list[Finding]:
+        """Return what is assumed or odd about the robot's setup."""
+        return self._legged.findings()
+
+    def manifest(self) -> dict[str, Any]:
+        """Return nothing, since the battery itself is in the manifest."""
+        return {}
+
+    def commanded(self, state: LeggedState) -> Array:
+        """Return the joint targets."""
+        return state.target
+
+    def observe(self, row: LeggedRow, state: LeggedState, shifts: Shifts) -> tuple[LeggedState, jax.Array]:
+        """Observe through deceived sensors."""
+        state, obs = _DeceivedTask(**vars(self._task), shifts=shifts).observe(row, state)
         return state, obs + shifts.get("observation", 0)
 
-    def act(self, row: Row, state: Legged, action: jax.Array, shifts: Shifts) -> tuple[Legged, Inputs]:
-        """A push is level, on the trunk, with x where the robot is heading."""
-        state, inputs = self.task.act(row, state, action + shifts.get("action", 0))
+    def act(self, row: LeggedRow, state: LeggedState, action: jax.Array, shifts: Shifts) -> tuple[LeggedState, Inputs]:
+        """Act under attack. A push is level and on the trunk, with x where the robot is heading."""
+        state, inputs = self._task.act(row, state, action + shifts.get("action", 0))
         if "push" not in shifts:
             return state, inputs
-        yaw = rotations.roll_pitch_yaw(self.task.base(state.qpos)[1])[2]
-        push = rotations.turn(jnp.pad(shifts["push"], (0, 1)), yaw)
+        push = rotations.turn(jnp.pad(shifts["push"], (0, 1)), self._task.situation(row, state.step, state.qpos).yaw)
         return state, inputs._replace(force=inputs.force.at[self._robot.trunk].add(push))
 
-    def features(self, row: Row, state: Legged) -> jax.Array:
-        true = self.task.signals(row, state.qpos, state.qvel, state.command)
-        sensed = [getattr(true, name) for name in _SENSORS.values()]
-        return jnp.concatenate([*sensed, state.command, state.target, self.task.base(state.qpos)[0][2:]])
+    def features(self, row: LeggedRow, state: LeggedState) -> jax.Array:
+        """Return the true signals, the command, the targets and the base's height."""
+        signals = self._task.signals(row, state.qpos, state.qvel, state.command)
+        sensed = [getattr(signals, name) for name in _SIGNAL_OF_TERM.values()]
+        position = self._task.situation(row, state.step, state.qpos).position
+        return jnp.concatenate([*sensed, state.command, state.target, position[2:]])
 
-    def gauge(self, row: Row, state: Legged) -> Gauge:
-        robot, (position, quat) = self._robot, self.task.base(state.qpos)
-        roll, pitch, _ = rotations.roll_pitch_yaw(quat)
-        sunk = (1 - (position[2] - robot.floor_height) / robot.standing_height) / (1 - FALL_HEIGHT)
-        danger = jnp.clip(jnp.maximum(jnp.hypot(roll, pitch) / FALL_TILT, sunk), 0, 1)
-        true = self.task.signals(row, state.qpos, state.qvel, state.command)
-        error = jnp.linalg.norm(jnp.append(true.lin_vel[:2], true.ang_vel[2]) - state.command)
+    def gauge(self, row: LeggedRow, state: LeggedState) -> Gauge:
+        """Return how near the robot is to a fall and, if it must do its task, to missing its command."""
+        now = self._task.situation(row, state.step, state.qpos)
+        signals = self._task.signals(row, state.qpos, state.qvel, state.command)
+        error = jnp.linalg.norm(jnp.append(signals.lin_vel[:2], signals.ang_vel[2]) - state.command)
+        danger = now.posture._replace(standing_height=self._robot.standing_height).danger
         if self.success.type == "task":
             danger = (danger + jnp.minimum(error, 1)) / 2
-        distance = jnp.linalg.norm((position - self.task.base(row.qpos)[0])[:2])
+        start = self._task.situation(row, state.step, row.qpos).position
+        distance = jnp.linalg.norm((now.position - start)[:2])
         total = (state.step - state.fell).astype(jnp.float32)
         info = distance if self.success.key == "distance_m" else -error
         return Gauge(state.step, total, info, danger, state.diverged)

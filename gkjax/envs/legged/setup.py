@@ -1,18 +1,20 @@
-"""The three files under study, loaded and checked against each other."""
+"""The three files under study, loaded and checked against each other, with any terms that the user computes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gkjax.contract import Contract, assumptions, load_contract
 from gkjax.contract.load import check_widths
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike
+from gkjax.core.findings import simulation
 from gkjax.core.programs import use_disk_cache
 from gkjax.core.result import Finding
-from gkjax.envs.legged.custom import TermFunction, check_function
 from gkjax.envs.legged.imu import mount
 from gkjax.policy import Policy, load_policy
 from gkjax.sim.actuators import held_by_scene, scene_limits
@@ -23,11 +25,31 @@ from gkjax.sim.scene import Scene, load_scene
 Limits = Literal["scene", "contract"]
 
 PENETRATION_M = 0.002
-_DROP = 0.15  # of the standing height
+_LONG_DROP = 0.15  # of the standing height
+
+
+class TermInput(NamedTuple):
+    """What a user's term function is given: one robot at one policy step. Sensor faults reach the first five."""
+
+    lin_vel: jax.Array  # (3,) m/s, in the IMU's frame
+    ang_vel: jax.Array  # (3,) rad/s, likewise
+    gravity: jax.Array  # (3,) unit vector, likewise
+    joint_pos: jax.Array  # (joints,) rad, in the order of the contract's joints
+    joint_vel: jax.Array  # (joints,) rad/s
+    command: jax.Array  # (3,) vx, vy, wz
+    last_action: jax.Array  # (actions,)
+    time: jax.Array  # () s since the start
+    base_pos: jax.Array  # (3,) m, in the world
+    base_quat: jax.Array  # (4,) wxyz
+
+
+TermFunction = Callable[[TermInput], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class PolicySetup:
+    """A policy, the contract that it runs under, and the robot that it drives."""
+
     policy: Policy
     contract: Contract
     robot: Robot
@@ -35,59 +57,84 @@ class PolicySetup:
     functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
 
     def check(self, contract: Contract, origin: object) -> None:
-        """Refuse a contract that this policy and this robot cannot run under."""
+        """Refuse a contract that this policy and this robot cannot run under. `origin` names it in the message."""
         own = self.contract
         if set(contract.joints) != set(own.joints):
             raise InvalidInput("joints: a trial may reorder the contract's joints, but not name others")
-        wheels = [set(either.action.velocity_joints or ()) for either in (contract, own)]
-        if contract.keyframe != own.keyframe or wheels[0] != wheels[1]:
+        same_wheels = set(contract.action.velocity_joints or ()) == set(own.action.velocity_joints or ())
+        if contract.keyframe != own.keyframe or not same_wheels:
             raise InvalidInput("keyframe, action.velocity_joints: a trial cannot change them; use set= for the study")
         check_widths(contract, origin, self.policy.obs_width, self.policy.action_width, self.policy.name)
         check_places(self.robot, contract, origin)
         for name, term in contract.terms.items():
             if term.kind == "custom":
-                check_function(self.functions, contract, name, origin)
+                _check_function(self.functions, contract, name, origin)
 
     def torque_limits(self, contract: Contract) -> np.ndarray | None:
-        """`(joints, 2)` in the robot's order where `contract`'s limits are to act, else None."""
+        """Return the contract's torque ranges `(joints, 2)` in the robot's order, or None where the scene's act."""
         if self.limits == "scene" or contract.effort_limit is None:
             return None
         by_name = dict(zip(contract.joints, contract.effort_limit))
         return np.outer([by_name[name] for name in self.robot.joint_names], (-1, 1))
 
     def findings(self) -> list[Finding]:
-        """What is assumed or odd before anything moves. None of it changes a verdict."""
-        return assumptions(self.contract) + start_findings(self.robot) + self._actuator_findings() + self._ideal()
-
-    def _ideal(self) -> list[Finding]:
-        sensed = ", ".join(name for name, term in self.contract.terms.items() if term.kind == "sensor")
-        text = f"MuJoCo's sensors are read as they are, so sensor latency, noise and bias do not reach {sensed}"
-        return [Finding("SENSORS_IDEAL", text)] if sensed else []
+        """Return what is assumed or odd before anything moves. None of it changes a verdict."""
+        found = assumptions(self.contract) + start_findings(self.robot) + self._actuator_findings()
+        sensed = [name for name, term in self.contract.terms.items() if term.kind == "sensor"]
+        if sensed:
+            found.append(simulation.SENSORS_IDEAL(terms=", ".join(sensed)))
+        return found
 
     def _actuator_findings(self) -> list[Finding]:
-        robot, findings = self.robot, []
-        model, held = robot.scene.model, held_by_scene(robot)
-        idle = {
-            model.joint(j).name: own for j, own in robot.scene.actuators_by_joint().items() if j not in robot.joints
-        }
-        if kept := [name for name, own in idle.items() if own[0] in held]:
-            text = f"the policy does not drive {', '.join(kept)}; the scene's servos hold them as the keyframe has them"
-            findings.append(Finding("JOINTS_NOT_DRIVEN", text))
-        if loose := [name for name in idle if name not in kept]:
-            text = f"the policy does not drive {', '.join(loose)}; the scene's actuators there get a control of 0"
-            text += ". To hold them, add them to the contract's joints and leave them out of action.joints"
-            findings.append(Finding("JOINTS_NOT_DRIVEN", text))
-        unlimited = np.array(robot.joint_names)[~np.isfinite(scene_limits(robot)[0]).all(axis=1)]
+        robot = self.robot
+        holding = held_by_scene(robot)
+        held: list[str] = []
+        loose: list[str] = []
+        for joint, actuators in robot.scene.actuators_by_joint().items():
+            if joint not in robot.joints:
+                group = held if actuators[0] in holding else loose
+                group.append(robot.scene.model.joint(joint).name)
+        found = []
+        if held:
+            found.append(simulation.JOINTS_HELD_BY_SCENE(joints=", ".join(held)))
+        if loose:
+            found.append(simulation.JOINTS_NOT_DRIVEN(joints=", ".join(loose)))
+        limits, _ = scene_limits(robot)
+        unlimited = np.array(robot.joint_names)[~np.isfinite(limits).all(axis=1)]
         if self.limits == "scene" and len(unlimited):
-            findings.append(Finding("TORQUE_UNLIMITED", f"the scene states no torque limit for {', '.join(unlimited)}"))
-        return findings
+            found.append(simulation.TORQUE_UNLIMITED(joints=", ".join(unlimited)))
+        return found
+
+
+def _check_function(functions: Mapping[str, TermFunction], contract: Contract, name: str, origin: object) -> None:
+    """Refuse a custom term whose function is missing, cannot be traced, or has another width."""
+    if name not in functions:
+        raise InvalidInput(f"{origin}: terms.{name}: it is your own function; add functions.{name}=file.py:function")
+    joints = (len(contract.joints),)
+    shapes = TermInput._make(((3,), (3,), (3,), joints, joints, (3,), (len(contract.action_joints),), (), (3,), (4,)))
+    given = TermInput._make(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes)
+    try:
+        size = jax.eval_shape(lambda state: jnp.asarray(functions[name](state), jnp.float32), given).size
+    except Exception as error:  # the user's function can raise anything
+        first_line = str(error).strip().partition("\n")[0]
+        raise InvalidInput(
+            f"functions.{name}: JAX cannot trace it ({type(error).__name__}: {first_line}); write it with jax.numpy"
+        ) from error
+    width = contract.terms[name].width
+    if size != width:
+        raise InvalidInput(
+            f"functions.{name}: it gives {size} values, and {origin} has a width of {width}; correct one"
+        )
 
 
 def check_places(robot: Robot, contract: Contract, origin: object) -> None:
     """Refuse an IMU or a sensor that the scene lacks."""
     mount(robot, contract.imu)
     for name, term in contract.terms.items():
-        if term.sensor and (width := robot.scene.model.sensor_dim[find_sensor(robot, term.sensor)]) != term.width:
+        if not term.sensor:
+            continue
+        width = robot.scene.model.sensor_dim[find_sensor(robot, term.sensor)]
+        if width != term.width:
             raise InvalidInput(
                 f"{origin}: terms.{name}: {term.width} columns, and the sensor {term.sensor} gives {width}; "
                 "correct its width"
@@ -95,11 +142,12 @@ def check_places(robot: Robot, contract: Contract, origin: object) -> None:
 
 
 def start_findings(robot: Robot) -> list[Finding]:
-    height = f"; a base height of {robot.floor_height + robot.standing_height:.3f} m puts them on it"
+    """Return a finding if the scene starts the robot inside the ground or far above it."""
+    facts = {"gap_mm": abs(robot.clearance) * 1e3, "height": robot.start_ground_height + robot.standing_height}
     if robot.clearance < -PENETRATION_M:
-        return [Finding("START_PENETRATES", f"the feet start {-robot.clearance * 1e3:.0f} mm inside the floor{height}")]
-    if robot.clearance > _DROP * robot.standing_height:
-        return [Finding("START_ABOVE_FLOOR", f"the feet start {robot.clearance * 1e3:.0f} mm above the floor{height}")]
+        return [simulation.START_PENETRATES(**facts)]
+    if robot.clearance > _LONG_DROP * robot.standing_height:
+        return [simulation.START_ABOVE_FLOOR(**facts)]
     return []
 
 
@@ -111,7 +159,10 @@ def join(
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
 ) -> PolicySetup:
-    """The subject of a study. `origin` names the contract's file."""
+    """Load a policy, and check it against a contract and a scene that are already loaded.
+
+    `origin` names the contract's file in messages.
+    """
     use_disk_cache()
     if limits == "contract" and contract.effort_limit is None:
         raise InvalidInput(f"{origin}: effort_limit: limits=contract needs it; add preset= or set.effort_limit=")
@@ -120,9 +171,9 @@ def join(
             raise InvalidInput(f"functions.{name}: {origin} has no such term; add `{name}: {{kind: custom, width: N}}`")
     network = load_policy(policy, contract.inputs)
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
-    subject = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {})
-    subject.check(contract, origin)
-    return subject
+    setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {})
+    setup.check(contract, origin)
+    return setup
 
 
 def load_setup(
@@ -137,6 +188,7 @@ def load_setup(
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
 ) -> PolicySetup:
+    """Load the three files. The other arguments are the commands' keys of the same names, with `changes` for `set`."""
     world = load_scene(scene)
     terms = load_contract(contract, world.naming(robot), preset, changes, also=also, policy=policy)
     return join(policy, terms, contract, world, limits, functions)

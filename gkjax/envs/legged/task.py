@@ -1,4 +1,4 @@
-"""The legged task: the pipeline, the script and the faults, joined for one robot and one control step."""
+"""The legged task: the pipeline, the goal, the pushes and the faults, joined for one robot and one control step."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,23 +10,21 @@ import jax.numpy as jnp
 from gkjax.contract import pipeline
 from gkjax.contract.pipeline import Layout, Memory, Signals
 from gkjax.core import rotations
-from gkjax.core.programs import select
+from gkjax.core.pytrees import select
+from gkjax.envs.env import Info
 from gkjax.envs.legged import faults, imu
-from gkjax.envs.legged import goals as script
-from gkjax.envs.legged import metrics as tally
-from gkjax.envs.legged.custom import TermFunction, TermInput
-from gkjax.envs.legged.table import Row
-from gkjax.envs.task import Info
+from gkjax.envs.legged.goals import Goal, Situation
+from gkjax.envs.legged.metrics import Metrics, Sample
+from gkjax.envs.legged.setup import TermFunction, TermInput
+from gkjax.envs.legged.table import LeggedRow
+from gkjax.envs.legged.terminations import Posture, has_run_away
+from gkjax.envs.legged.timeline import is_judged
 from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
-FALL_HEIGHT = 0.6  # of the standing height
-FALL_TILT = 1.0  # rad of roll or pitch
-_RUNAWAY_SPEED = 1e4  # rad/s or m/s; an unstable integration passes this long before MuJoCo's own limit
 
-
-class Legged(NamedTuple):
-    """The task's state. Per-joint arrays are in the robot's order."""
+class LeggedState(NamedTuple):
+    """What the task carries from one control step to the next. Per-joint arrays are in the robot's order."""
 
     step: jax.Array
     qpos: jax.Array
@@ -37,46 +35,56 @@ class Legged(NamedTuple):
     fell: jax.Array
     diverged: jax.Array
     memory: Memory
-    lines: faults.Lines | None
-    tally: tally.Metrics
+    lines: faults.DelayLines | None
+    metrics: Metrics
     sensors: jax.Array | None  # the scene's own, in the last physics step
 
 
 @dataclass(frozen=True, eq=False)
 class LeggedTask:
-    rig: ActuatedRobot
+    """A legged robot that pursues a goal under a contract."""
+
+    actuated: ActuatedRobot
     layout: Layout
+    goal: Goal
     functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
 
     @property
     def plant(self) -> Plant:
-        return self.rig.plant
+        """The model that the engine steps."""
+        return self.actuated.plant
 
     @property
     def dt(self) -> float:
-        return self.rig.timestep * self.plant.substeps
+        """The control period in s."""
+        return self.actuated.timestep * self.plant.substeps
 
     @property
     def constants(self) -> tuple[object, ...]:
         """All that the compiled controller takes from the task. It is the same for every drive."""
-        robot, model = self.rig.robot, self.plant.model
-        sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.rig.sensed, self.plant.substeps)
+        robot = self.actuated.robot
+        model = self.plant.model
+        sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.actuated.sensed)
         places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index)
-        return (*sizes, *places, self.rig.timestep, robot.floor_height, self.layout)
+        return (*sizes, *places, self.plant.substeps, self.actuated.timestep, robot.ground, self.layout, self.goal)
 
-    def base(self, qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The base's position and quaternion."""
-        first = self.rig.robot.base_qpos
-        return qpos[first : first + 3], qpos[first + 3 : first + 7]
+    def situation(self, row: LeggedRow, step: jax.Array, qpos: jax.Array) -> Situation:
+        """Return where the trial stands at a step, for its goal."""
+        robot = self.actuated.robot
+        position = qpos[robot.base_qpos : robot.base_qpos + 3]
+        quat = self._base_quat(qpos)
+        posture = Posture(quat, position[2] - robot.ground.height(position), row.standing_height)
+        return Situation(step, row.segments.at(step), qpos, position, rotations.roll_pitch_yaw(quat)[2], posture)
 
-    def _pose(self, qpos: jax.Array) -> tuple[jax.Array, jax.Array]:
-        position, quat = self.base(qpos)
-        return position, rotations.roll_pitch_yaw(quat)[2]
+    def _base_quat(self, qpos: jax.Array) -> jax.Array:
+        first = self.actuated.robot.base_qpos
+        return qpos[first + 3 : first + 7]
 
-    def signals(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
-        """At the floating base."""
-        robot, (_, quat) = self.rig.robot, self.base(qpos)
-        first = robot.base_dof  # a free joint's velocity is linear in the world, and angular in the body
+    def signals(self, row: LeggedRow, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        """Return the true signals at the floating base."""
+        robot = self.actuated.robot
+        quat = self._base_quat(qpos)
+        first = robot.base_dof  # a free joint's velocity is linear in the world's axes, and angular in the body's
         return Signals(
             lin_vel=rotations.unrotate(quat, qvel[first : first + 3]),
             ang_vel=qvel[first + 3 : first + 6],
@@ -86,98 +94,113 @@ class LeggedTask:
             command=command,
         )
 
-    def _sensed(self, row: Row, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+    def sensed(self, row: LeggedRow, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        """Return the signals where the contract's IMU sits, before any fault distorts them."""
         signals = self.signals(row, qpos, qvel, command)
         return imu.carry(row.imu, qpos, qvel, signals) if row.imu else signals
 
-    def _outside(self, row: Row, state: Legged, signals: Signals) -> Iterator[jax.Array]:
+    def _outside_terms(self, row: LeggedRow, state: LeggedState, signals: Signals) -> Iterator[jax.Array]:
+        """Yield the raw value of each term that the pipeline cannot compute: a sensor, or a function of the user's."""
         for kind, name in self.layout.outside:
             if kind == "sensor" and state.sensors is not None:
                 sensor = self.plant.model.sensor(name)
                 yield state.sensors[sensor.adr[0] : sensor.adr[0] + sensor.dim[0]]
-            else:
-                own = row.pipeline.joint_index
-                seen = signals._replace(joint_pos=signals.joint_pos[own], joint_vel=signals.joint_vel[own])
-                given = TermInput(*seen, state.memory.actions[0], state.step * self.dt, *self.base(state.qpos))
-                yield jnp.ravel(jnp.asarray(self.functions[name](given), jnp.float32))
+                continue
+            now = self.situation(row, state.step, state.qpos)
+            given = TermInput(
+                lin_vel=signals.lin_vel,
+                ang_vel=signals.ang_vel,
+                gravity=signals.gravity,
+                joint_pos=signals.joint_pos[row.pipeline.joint_index],
+                joint_vel=signals.joint_vel[row.pipeline.joint_index],
+                command=signals.command,
+                last_action=state.memory.actions[0],
+                time=state.step * self.dt,
+                base_pos=now.position,
+                base_quat=now.posture.quat,
+            )
+            yield jnp.ravel(jnp.asarray(self.functions[name](given), jnp.float32))
 
-    def start(self, row: Row, key: jax.Array) -> tuple[Legged, State]:
-        model, pose = self.plant.model, row.qpos[self.rig.robot.qpos_index]
-        rest, no = jnp.zeros(model.nv, jnp.float32), jnp.zeros((), bool)
-        lines = faults.fill(key, row.qpos, model.nv, pose, self.rig.timestep, self.plant.substeps)
-        state = Legged(
+    def start(self, row: LeggedRow, key: jax.Array) -> tuple[LeggedState, State]:
+        """Return the task's state and the simulation's for a robot at rest."""
+        model = self.plant.model
+        pose = row.qpos[self.actuated.robot.qpos_index]
+        rest = jnp.zeros(model.nv, jnp.float32)
+        lines = faults.at_rest(key, row.qpos, model.nv, pose, self.actuated.timestep, self.plant.substeps)
+        soles = model.nsensordata - self.actuated.sensed
+        state = LeggedState(
             step=jnp.zeros((), jnp.int32),
             qpos=row.qpos,
             qvel=rest,
             command=rest[:3],
             measured=pose,
             target=pose,
-            fell=no,
-            diverged=no,
+            fell=jnp.zeros((), bool),
+            diverged=jnp.zeros((), bool),
             memory=pipeline.init(self.layout),
             lines=lines if row.faults else None,
-            tally=tally.empty(
-                len(row.plan.start), len(pose), model.nsensordata - self.rig.sensed, self.layout.action_width
-            ),
+            metrics=Metrics.empty(len(row.segments.start), len(pose), soles, self.layout.action_width),
             sensors=row.sensors,
         )
         return state, State(row.qpos, rest, jnp.zeros(model.na, jnp.float32), rest)
 
-    def observe(self, row: Row, state: Legged) -> tuple[Legged, jax.Array]:
-        command, lines = script.command(row.plan, state.step, *self._pose(state.qpos)), state.lines
+    def observe(self, row: LeggedRow, state: LeggedState) -> tuple[LeggedState, jax.Array]:
+        """Read the sensors, with their faults, and build the policy's observation."""
+        command = self.goal.command(row.targets, self.situation(row, state.step, state.qpos))
+        lines = state.lines
         if row.faults and lines:
-            late = self._sensed(row, *faults.late_state(row.faults, lines, self.rig.timestep), command)
-            lines, signals = faults.distort(row.faults, lines, late)
+            qpos, qvel = faults.late_state(row.faults, lines, self.actuated.timestep)
+            lines, signals = faults.distort(row.faults, lines, self.sensed(row, qpos, qvel, command))
         else:
-            signals = self._sensed(row, state.qpos, state.qvel, command)
-        outside = list(self._outside(row, state, signals))
+            signals = self.sensed(row, state.qpos, state.qvel, command)
+        outside = list(self._outside_terms(row, state, signals))
         memory, obs = pipeline.observe(self.layout, row.pipeline, state.memory, signals, outside)
         return state._replace(command=command, measured=signals.joint_pos, memory=memory, lines=lines), obs
 
-    def act(self, row: Row, state: Legged, action: jax.Array) -> tuple[Legged, Inputs]:
-        plant, lines = self.plant, state.lines
+    def act(self, row: LeggedRow, state: LeggedState, action: jax.Array) -> tuple[LeggedState, Inputs]:
+        """Turn the policy's action into targets for the drives, and add the pushes that are due."""
+        plant = self.plant
         action = jnp.where(row.action_gain == 0, 0, action)
         memory, target = pipeline.actuate(row.pipeline, state.memory, action, state.measured)
-        target = script.hold(row.plan, state.step, self.dt, target)
+        target = row.segments.hold(state.step, self.dt, target)
+        lines = state.lines
         if row.faults and lines:
-            lines, ctrl = faults.deliver(row.faults, lines, target, self.rig.timestep, plant.substeps)
+            lines, ctrl = faults.deliver(row.faults, lines, target, self.actuated.timestep, plant.substeps)
         else:
             ctrl = jnp.tile(target, (plant.substeps, 1))
-        force, kick = script.shove(row.pushes, state.step, self._pose(state.qpos)[1], plant.model.nbody)
-        first = self.rig.robot.base_dof
+        yaw = self.situation(row, state.step, state.qpos).yaw
+        force, kick = row.pushes.at(state.step, yaw, plant.model.nbody)
+        first = self.actuated.robot.base_dof
         inputs = Inputs(ctrl, force, jnp.pad(kick, (first, plant.model.nv - first - 3)))
         return state._replace(memory=memory, target=target, lines=lines), inputs
 
-    def _fallen(self, row: Row, qpos: jax.Array) -> jax.Array:
-        robot, (position, quat) = self.rig.robot, self.base(qpos)
-        roll, pitch, _ = rotations.roll_pitch_yaw(quat)
-        low = position[2] - robot.floor_height < FALL_HEIGHT * row.standing_height
-        return low | (jnp.maximum(jnp.abs(roll), jnp.abs(pitch)) > FALL_TILT)
-
-    def advance(self, row: Row, state: Legged, reading: StepOutput) -> tuple[Legged, Info]:
-        """The reward is 1 for each step upright. A diverged trial keeps its last sane state."""
-        qpos, qvel, step = reading.qpos[-1], reading.qvel[-1], state.step
+    def advance(self, row: LeggedRow, state: LeggedState, output: StepOutput) -> tuple[LeggedState, Info]:
+        """Measure the control step. The reward is 1 for a step upright, and a diverged trial keeps its last state."""
+        qpos = output.qpos[-1]
+        qvel = output.qvel[-1]
+        sensed = self.actuated.sensed
+        now = self.situation(row, state.step, qpos)
         signals = self.signals(row, qpos, qvel, state.command)
-        sample = tally.Sample(
+        sample = Sample(
             velocity=jnp.append(signals.lin_vel[:2], signals.ang_vel[2]),
-            torque=reading.effort[:, self.rig.robot.dof_index],
+            torque=output.effort[:, self.actuated.robot.dof_index],
             action=state.memory.actions[0],
             target=state.target,
             joint_vel=signals.joint_vel,
-            touching=reading.sensors[self.rig.sensed :] > 0,
-            arrived=script.arrived(row.plan, step, *self._pose(qpos)),
+            touching=output.sensors[sensed:] > 0,
+            arrived=self.goal.arrived(row.targets, now),
         )
-        where = script.segment(row.plan, step), script.judged(row.plan, row.pushes, step, self.dt)
+        judged = is_judged(row.segments, row.pushes, state.step, self.dt)
         moved = state._replace(
-            step=step + 1,
+            step=state.step + 1,
             qpos=qpos,
             qvel=qvel,
-            fell=self._fallen(row, qpos),
-            lines=state.lines and faults.record(state.lines, reading.qpos, reading.qvel),
-            tally=tally.add(state.tally, sample, row.torque_bounds, *where),
-            sensors=reading.sensors[: self.rig.sensed] if self.rig.sensed else None,
+            fell=self.goal.failed(row.targets, now),
+            lines=state.lines and faults.record(state.lines, output.qpos, output.qvel),
+            metrics=state.metrics.add(sample, row.torque_bounds, now.segment, judged),
+            sensors=output.sensors[:sensed] if sensed else None,
         )
-        diverged = reading.diverged | ~jnp.all(jnp.abs(qvel) < _RUNAWAY_SPEED)
+        diverged = output.diverged | has_run_away(qvel)
         state = select(diverged, state._replace(diverged=diverged), moved)
         failed = state.fell | state.diverged
         return state, Info(1 - failed.astype(jnp.float32), failed, ~failed & (state.step >= row.steps))

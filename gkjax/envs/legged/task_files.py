@@ -1,4 +1,4 @@
-"""What a task asks for, and the files that state it."""
+"""A task for a legged robot: what it asks for, the files that state it, and the trials that it makes."""
 
 import csv
 import io
@@ -29,10 +29,12 @@ from gkjax.envs.trial import (
     stream,
     trial_seed,
 )
-from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.sim.robot import Robot
 
 SCHEMA = "gkjax/task/v1"
+_LONE_SEGMENT_S = 10.0
+_TO_RECOVER_S = 1.0  # a periodic push this near the end could not be judged
+_ZERO = (0.0, 0.0, 0.0)
 _COLUMNS = ["t", "vx", "vy", "wz"]
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # a spreadsheet's #N/A or #DIV/0! is a bad cell, not a comment
 
@@ -43,10 +45,12 @@ def _not_negative(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _as_range(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
 # One number, or [low, high] to draw from.
-Size = Annotated[
-    Range, BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v)), AfterValidator(_not_negative)
-]
+Size = Annotated[Range, BeforeValidator(_as_range), AfterValidator(_not_negative)]
 
 
 class PushSpec(Record):
@@ -79,6 +83,8 @@ class Tour(Record):
 
 
 class TaskSpec(Record):
+    """A job to do: a schedule of commands or a tour of waypoints, with any held joints and pushes."""
+
     schedule: Annotated[tuple[ScheduleRow, ...], Field(min_length=1, max_length=MAX_SEGMENTS)] | None = None
     tour: Tour | None = None
     seconds: Seconds | None = None
@@ -98,7 +104,8 @@ class TaskSpec(Record):
                 raise ValueError(f"schedule[{index}]: {times[index]:g} s is not after the row before; sort the rows")
         if self.length <= times[-1] or self.length > MAX_SECONDS:
             raise ValueError(f"seconds: must be after the last row at {times[-1]:g} s, and at most {MAX_SECONDS:g}")
-        if late := [at for push in self.pushes for at in push.at if at >= self.length]:
+        late = [at for push in self.pushes for at in push.at if at >= self.length]
+        if late:
             raise ValueError(f"pushes: the one at {late[0]:g} s is after the end; move it, or raise seconds")
         if sum(self.length / push.every if push.every else len(push.at) for push in self.pushes) > MAX_PUSHES:
             raise ValueError(f"pushes: over the limit of {MAX_PUSHES} in a trial; space them out")
@@ -108,37 +115,48 @@ class TaskSpec(Record):
 
     @property
     def starts(self) -> list[float]:
+        """The time in s at which each segment starts."""
         if self.tour:
             return [index * self.tour.seconds_each for index in range(self.tour.count)]
         return [row[0] for row in self.schedule or ()]
 
     @property
     def length(self) -> float:
-        """`seconds`. Without it the last segment lasts as long as the one before, and a lone one 10 s."""
+        """The task's length in s. Without `seconds`, the last segment lasts as long as the one before it."""
+        if self.seconds:
+            return self.seconds
         times = self.starts
-        last = self.tour.seconds_each if self.tour else times[-1] - times[-2] if len(times) > 1 else 10.0
-        return self.seconds or times[-1] + last
+        if self.tour:
+            return times[-1] + self.tour.seconds_each
+        return times[-1] + (times[-1] - times[-2] if len(times) > 1 else _LONE_SEGMENT_S)
 
 
-def _read_csv(path: PathLike) -> dict[str, Any]:
+def _csv_rows(path: PathLike) -> list[tuple[int, list[str]]]:
+    """Return the number and the cells of each line that is neither blank nor a comment."""
     try:
         text = read_bytes(path, "schedule", 4 * MIB).decode("utf-8-sig")
         lines = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
         rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InvalidInput(f"{path}: not UTF-8 CSV ({error}); save it as that") from None
-    rows = [(number, row) for number, row in rows if any(row) and not _COMMENT.match(row[0])]
-    order, width = list(range(4)), 4
-    if rows and all((header := [cell.lower() for cell in rows[0][1]]).count(name) == 1 for name in _COLUMNS):
-        order, width, rows = [header.index(name) for name in _COLUMNS], len(header), rows[1:]
+    return [(number, row) for number, row in rows if any(row) and not _COMMENT.match(row[0])]
+
+
+def _read_csv(path: PathLike) -> dict[str, Any]:
+    rows = _csv_rows(path)
+    header = [cell.lower() for cell in rows[0][1]] if rows else []
+    if all(header.count(name) == 1 for name in _COLUMNS):
+        rows = rows[1:]
+    else:
+        header = _COLUMNS
     if not rows:
         raise InvalidInput(f"{path}: schedule: there are no rows; add lines of t,vx,vy,wz")
     schedule = []
     for number, row in rows:
         try:
-            if any(row[width:]):
+            if any(row[len(header) :]):
                 raise ValueError
-            schedule.append([float(row[column]) for column in order])
+            schedule.append([float(row[header.index(name)]) for name in _COLUMNS])
         except (ValueError, IndexError):
             raise InvalidInput(
                 f"{path}: line {number}: {','.join(row):.60} is not four numbers; write t,vx,vy,wz with commas "
@@ -148,6 +166,7 @@ def _read_csv(path: PathLike) -> dict[str, Any]:
 
 
 def built_in(name: str) -> Path:
+    """Return the file of a task that ships with gkjax."""
     known = sorted(path.stem for path in (conf_dir() / "tasks").glob("*.yaml"))
     if name not in known:
         raise InvalidInput(f"task: there is no built-in task {name}; {suggest(name, known)}")
@@ -155,33 +174,35 @@ def built_in(name: str) -> Path:
 
 
 def load_task(path: PathLike, changes: dict[str, Any] | None = None, pushes: tuple[PushSpec, ...] = ()) -> TaskSpec:
-    """`changes` replace the file's keys, and `pushes` join its own."""
+    """Read a task from YAML or CSV. `changes` replace the file's keys, and `pushes` join its own."""
     data = _read_csv(path) if Path(path).suffix.lower() == ".csv" else read_yaml(path, "schedule")
     data = dict(data) if isinstance(data, dict) else {"schedule": data}
-    if (schema := data.pop("schema", SCHEMA)) != SCHEMA:
+    schema = data.pop("schema", SCHEMA)
+    if schema != SCHEMA:
         raise Unsupported(f"{path}: schema: this gkjax reads {SCHEMA}, not {schema}")
-    if pushes and isinstance(own := data.get("pushes", []), list):
-        data["pushes"] = [*own, *pushes]
+    own_pushes = data.get("pushes", [])
+    if pushes and isinstance(own_pushes, list):
+        data["pushes"] = [*own_pushes, *pushes]
     return validate(TaskSpec, data | (changes or {}), path)
 
 
-_TO_RECOVER_S = 1.0  # a periodic push this near the end could not be judged
-
-
 def draw_pushes(specs: Sequence[PushSpec], seconds: float, seed: int) -> tuple[Push, ...]:
+    """Return the pushes of one trial. Its seed draws their sizes and directions."""
     pushes = []
+    last = seconds - _TO_RECOVER_S + 1e-9
     for index, spec in enumerate(specs):
         rng = stream(seed, f"pushes {index}")
-        last = seconds - _TO_RECOVER_S + 1e-9
-        for at in np.arange(spec.every, last, spec.every).tolist() if spec.every else spec.at:
-            angle, zero = rng.uniform(-np.pi, np.pi), (0.0, 0.0, 0.0)
-            force = horizontal(rng.uniform(*spec.force_n), angle) if spec.force_n else spec.force or zero
-            kick = horizontal(rng.uniform(*spec.kick_mps), angle) if spec.kick_mps else spec.kick or zero
+        times = np.arange(spec.every, last, spec.every).tolist() if spec.every else spec.at
+        for at in times:
+            angle = rng.uniform(-np.pi, np.pi)
+            force = horizontal(rng.uniform(*spec.force_n), angle) if spec.force_n else spec.force or _ZERO
+            kick = horizontal(rng.uniform(*spec.kick_mps), angle) if spec.kick_mps else spec.kick or _ZERO
             pushes.append(Push(at=at, force=force, kick=kick, duration=spec.duration, body=spec.body))
     return tuple(pushes)
 
 
 def held_joints(robot: Robot, patterns: Sequence[str]) -> tuple[str, ...]:
+    """Return the joints that match any of the names, the patterns with `*`, or the word `arms`."""
     held: list[str] = []
     for pattern in patterns:
         matched = [name for name in robot.joint_names if fnmatchcase(bare(name), bare(pattern))]
@@ -194,7 +215,8 @@ def held_joints(robot: Robot, patterns: Sequence[str]) -> tuple[str, ...]:
 def _schedule(spec: TaskSpec, seed: int) -> tuple[ScheduleRow, ...]:
     if not spec.tour:
         return spec.schedule or ()
-    rng, rows = stream(seed, "tour"), []
+    rng = stream(seed, "tour")
+    rows = []
     for start in spec.starts:
         x, y, _ = horizontal(spec.tour.radius_m * np.sqrt(rng.uniform()), rng.uniform(-np.pi, np.pi))
         rows.append((start, x, y, round(rng.uniform(-np.pi, np.pi), 6)))
@@ -202,21 +224,23 @@ def _schedule(spec: TaskSpec, seed: int) -> tuple[ScheduleRow, ...]:
 
 
 def task_trials(
-    robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE
+    robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, numbers: Sequence[int]
 ) -> list[Trial]:
-    """As in `run`, trial 0 has the noiseless start."""
+    """Return the task's trials of these numbers, for a base seed. As in `run`, trial 0 has the noiseless start."""
     held = held_joints(robot, spec.hold)
-    return [
-        Trial(
-            seed=own,
-            noiseless=index == 0,
+    trials = []
+    for number in numbers:
+        own_seed = trial_seed(seed, number)
+        trial = Trial(
+            seed=own_seed,
+            noiseless=number == 0,
             seconds=spec.length,
-            schedule=_schedule(spec, own),
+            schedule=_schedule(spec, own_seed),
             waypoints=spec.tour is not None,
-            pushes=draw_pushes(spec.pushes, spec.length, own),
+            pushes=draw_pushes(spec.pushes, spec.length, own_seed),
             held=held,
             held_motion=spec.hold_motion,
             params=params,
         )
-        for index, own in ((index, trial_seed(seed, index)) for index in shard.take(range(seeds), "seeds"))
-    ]
+        trials.append(trial)
+    return trials

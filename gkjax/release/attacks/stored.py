@@ -19,30 +19,38 @@ FEWEST_STEPS = 16_384  # before these an adversary is little more than noise
 Weights = Mapping[str, np.ndarray]  # `mean` and `var` of the input, then `kernel0`, `bias0` and so on
 
 
-class Training(Record):
+class TrainingRecord(Record):
+    """How long an adversary trained, and why it stopped."""
+
     steps: Count
     seconds: NonNegative
     stopped: Literal["won", "timesteps", "max_seconds"]
 
     @property
     def cut_short(self) -> bool:
+        """Whether time ran out before the adversary could learn anything."""
         return self.stopped == "max_seconds" and self.steps < FEWEST_STEPS
 
 
 class Description(Record):
+    """What an adversary was trained against, and for how long."""
+
     arena: str
     victim: str
     budgets: dict[str, NonNegative]
     key: str | None  # the hash of all that it was trained for; None where the victim has no hash
-    training: Training
+    training: TrainingRecord
 
 
 class Adversary(NamedTuple):
+    """A trained adversary, as its file holds it."""
+
     weights: Weights
     about: Description
 
 
-def _checksum(arrays: Weights) -> str:
+def checksum(arrays: Weights) -> str:
+    """Return a hash of the arrays' names, shapes and values."""
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode() + array.tobytes())
@@ -50,9 +58,11 @@ def _checksum(arrays: Weights) -> str:
 
 
 def to_bytes(adversary: Adversary) -> bytes:
+    """Return the content of an adversary's file."""
     arrays: dict[str, Any] = {"meta": np.array(json.dumps({"schema": SCHEMA} | adversary.about.model_dump()))}
     arrays |= adversary.weights
-    np.savez(stream := io.BytesIO(), sha256=_checksum(arrays), **arrays)
+    stream = io.BytesIO()
+    np.savez(stream, sha256=checksum(arrays), **arrays)
     return stream.getvalue()
 
 
@@ -71,15 +81,17 @@ def _is_network(weights: Weights) -> bool:
 
 
 def read_adversary(path: Path) -> Adversary:
+    """Read an adversary's file, or refuse one that is damaged or of another version."""
     try:
         arrays = read_archive(path)
         meta = parse_json(str(arrays.get("meta")), path)
     except InvalidInput:
         raise InvalidInput(f"{path}: not a whole archive of an adversary") from None
-    if (schema := meta.pop("schema", None)) != SCHEMA:
+    schema = meta.pop("schema", None)
+    if schema != SCHEMA:
         refusal = Unsupported if str(schema).startswith("gkjax/adversary/") else InvalidInput
         raise refusal(f"{path}: schema: this gkjax reads {SCHEMA}, not {schema!s:.60}")
-    if str(arrays.pop("sha256", None)) != _checksum(arrays):
+    if str(arrays.pop("sha256", None)) != checksum(arrays):
         raise InvalidInput(f"{path}: sha256: its content has changed since it was written")
     del arrays["meta"]
     if not _is_network(arrays):

@@ -1,51 +1,95 @@
-"""Training an adversary with PPO, until it breaks the victim on seeds of its own, or its steps or its time run out."""
+"""Getting a learned adversary: from the zoo where it holds one, and otherwise by training it with PPO.
+
+Training stops when the adversary breaks the victim on seeds of its own, or when its steps or its time run out.
+"""
 
 import dataclasses
 import math
 import time
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from gkjax.core.errors import Unsupported
-from gkjax.envs.scored import mixed
-from gkjax.release.attacks.duel import AdversarialEnv, Attacker, Stake
-from gkjax.release.attacks.network import policy_of, weights_of
-from gkjax.release.attacks.stored import FEWEST_STEPS, Training
-from gkjax.release.player import Player
-from gkjax.release.ppo.ppo import PpoConfig
+from gkjax.core.errors import GkjaxError, Unsupported
+from gkjax.core.findings.release import ZOO_ENTRY_REPLACED, ZOO_NEEDS_A_FILE, ZOO_NOT_WRITABLE
+from gkjax.core.result import Finding
+from gkjax.envs.env import TrialBatch
+from gkjax.envs.scored import ScoredEnv, draw_mixed
+from gkjax.envs.trial import Trial
+from gkjax.policy import Policy
+from gkjax.release.attacks.adversarial_env import AdversarialEnv, Attacker, AttackRow
+from gkjax.release.attacks.stored import FEWEST_STEPS, Adversary, Description, TrainingRecord, Weights, checksum
+from gkjax.release.attacks.zoo import Zoo, zoo_key
+from gkjax.release.ppo.networks import ActorCritic, Mlp, RunningMoments
 from gkjax.release.ppo.train import Trained, train
-from gkjax.rollout.loop import TrialBatch
-from gkjax.sim.plant import Engine
+from gkjax.release.ppo.update import PpoConfig
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.engines import Engine, EngineKind
 
 RECIPE = 1  # raise it with any change that would train another adversary from the same settings
-_ENVIRONMENTS = 64  # at least, on our engines; Gymnasium's are slow to make, and share one thread
+_ENVIRONMENTS = 64  # at least, on gkjax's engines; Gymnasium's own are slow to make, and share one thread
 _MOST_LANES = 128  # an accelerator's thousands would spend all the steps on a handful of updates
 _STEPS_PER_UPDATE = 2048
 _SHORTEST_HORIZON = 32
 _STARTS = 8  # for each environment
-_SCALES = (1.0, 0.75)  # a win at the smaller too leaves room for other seeds
+_VALIDATION_SCALES = (1.0, 0.75)  # a win at the smaller too leaves room for other seeds
 _VALIDATION_EPISODES = 8  # at each scale
 _STEPS_PER_VALIDATION_STEP = 4
+_BOLDNESS = 2.0  # exploration reached the edge of the budget, where the mean action alone falls short
 
 
 class Effort(NamedTuple):
+    """How much training an adversary gets."""
+
     seed: int
     timesteps: int
     max_seconds: float | None
 
 
-def _machine(player: Player) -> tuple[Engine, int]:
-    """The engine to train on, and how many environments."""
-    engine = player.engine(player.name)
-    if engine.lanes > _MOST_LANES:
-        engine = player.engine(player.name, _MOST_LANES)
-    return engine, engine.lanes * (math.ceil(_ENVIRONMENTS / engine.lanes) if player.arena.stepped_by_us else 1)
+def weights_of(model: ActorCritic) -> Weights:
+    """Return the actor's weights and its normaliser, as an adversary's file holds them."""
+    layers = model.weights["actor"]["params"]
+    named = {f"{part}{i}": layers[f"Dense_{i}"][part] for i in range(len(layers)) for part in ("kernel", "bias")}
+    named |= {"mean": model.obs.mean, "var": model.obs.var}
+    return {name: np.asarray(array) for name, array in named.items()}
 
 
-def _config(effort: Effort, environments: int) -> PpoConfig:
+def policy_of(weights: Weights) -> Policy:
+    """Return the policy that an adversary's weights stand for."""
+    count = len(weights) // 2 - 1
+    actor = Mlp(tuple(len(weights[f"bias{i}"]) for i in range(count)))
+
+    def apply(own: Any, carry: Any, features: jax.Array) -> tuple[Any, Any]:
+        layers = {f"Dense_{i}": {part: own[f"{part}{i}"] for part in ("kernel", "bias")} for i in range(count)}
+        moments = RunningMoments(own["var"][0], own["mean"], own["var"])
+        mean: Any = actor.apply({"params": layers}, moments.normalise(features))
+        return carry, _BOLDNESS * mean
+
+    return Policy(apply, dict(weights), (), len(weights["mean"]), actor.widths[-1])
+
+
+def learned_attacker(attack: AdversarialEnv, weights: Weights) -> Attacker:
+    """Return the attack that these weights make."""
+    return Attacker(attack, policy_of(weights), checksum(weights))
+
+
+class _Plan(NamedTuple):
+    """Where and how an adversary is trained."""
+
+    kind: EngineKind
+    engine: Engine
+    environments: int
+    config: PpoConfig
+
+
+def _plan(evaluator: Evaluator[ScoredEnv], effort: Effort) -> _Plan:
+    env = evaluator.env
+    kind, engine = evaluator.engine_for(Trial(scenario=env.scenarios[0]), _MOST_LANES)
+    environments = engine.lanes if env.own_engine else engine.lanes * math.ceil(_ENVIRONMENTS / engine.lanes)
     horizon = max(_SHORTEST_HORIZON, _STEPS_PER_UPDATE // environments)
-    return PpoConfig(
+    config = PpoConfig(
         updates=math.ceil(effort.timesteps / (horizon * environments)),
         horizon=horizon,
         minibatches=4,
@@ -58,75 +102,143 @@ def _config(effort: Effort, environments: int) -> PpoConfig:
         scaled_value=True,
         seed=effort.seed % 2**31,
     )
+    return _Plan(kind, engine, environments, config)
 
 
-def _tables(duel: AdversarialEnv, engine: Engine, seed: int, count: int) -> list[TrialBatch]:
-    arena, tables = duel.arena, []
-    cases = mixed(seed, "training", arena.scenarios, count * _STARTS)
-    for first in range(0, count, engine.lanes):
-        table = arena.table(engine, [cases[lane::count] for lane in range(first, first + engine.lanes)])
-        tables.append(table._replace(rows=Stake(table.rows, np.ones(engine.lanes), np.zeros(engine.lanes, bool))))
-    return tables
+def _training_batches(env: ScoredEnv, plan: _Plan, seed: int) -> list[TrialBatch]:
+    lanes = plan.engine.lanes
+    trials = draw_mixed(seed, "training", env.scenarios, plan.environments * _STARTS)
+    batches = []
+    for first in range(0, plan.environments, lanes):
+        batch = env.training_batch([trials[lane :: plan.environments] for lane in range(first, first + lanes)])
+        batches.append(batch._replace(rows=AttackRow(batch.rows, np.ones(lanes), np.zeros(lanes, bool))))
+    return batches
 
 
-class _Coach:
-    """Keeps the weights that left the victim the fewest successes, and says when to stop."""
+class _Validation:
+    """Tries the adversary now and then, keeps the weights that left the fewest successes, and says when to stop."""
 
-    def __init__(self, player: Player, duel: AdversarialEnv, effort: Effort, updates: int) -> None:
-        self._player, self._duel, self._updates = player, duel, updates
-        self._began, self._max_seconds = time.monotonic(), effort.max_seconds or math.inf
-        scenarios = duel.arena.scenarios
-        cases = mixed(effort.seed, "validation", scenarios, max(_VALIDATION_EPISODES, len(scenarios)))
-        self._cases = [case._replace(scale=scale) for scale in _SCALES for case in cases]
-        self._due, self._fewest = FEWEST_STEPS, [math.inf]
-        self._attacker: Attacker | None = None
-        self.outcome: tuple[Attacker, Training] | None = None
+    def __init__(self, evaluator: Evaluator[ScoredEnv], attack: AdversarialEnv, effort: Effort, updates: int) -> None:
+        scenarios = attack.env.scenarios
+        trials = draw_mixed(effort.seed, "validation", scenarios, max(_VALIDATION_EPISODES, len(scenarios)))
+        self._trials = [trial.but(attack_scale=scale) for scale in _VALIDATION_SCALES for trial in trials]
+        self._evaluator = evaluator
+        self._attack = attack
+        self._updates = updates
+        self._began = time.monotonic()
+        self._max_seconds = effort.max_seconds or math.inf
+        self._due = FEWEST_STEPS
+        self._fewest_left = [math.inf]  # successes at each scale, under the best weights
+        self.loops: dict[Any, Any] = {}  # compiled once, since only the weights change
+        self.best: Weights = {}
+        self.record: TrainingRecord | None = None
 
-    def _validate(self, trained: Trained) -> Attacker:
-        policy = policy_of(weights_of(trained.agent))
-        attacker = self._attacker = self._attacker or Attacker(self._duel, policy, self._duel.victim)
-        best, attacker.policy = attacker.policy, policy
-        episodes = self._player.on(self._player.name, attacker, self._cases, "")
+    def _validate(self, trained: Trained) -> None:
+        weights = weights_of(trained.model)
+        attacker = Attacker(self._attack, policy_of(weights), None)
+        attacker.loops = self.loops
+        episodes = self._evaluator.run(self._trials, "", agent=attacker)
         self._due = trained.steps + _STEPS_PER_VALIDATION_STEP * sum(episode.length for episode in episodes)
-        left = [float(sum(e.success or e.diverged for e in episodes if e.case.scale == scale)) for scale in _SCALES]
-        if left > self._fewest:
-            attacker.policy = best
-        self._fewest = min(self._fewest, left)
-        return attacker
+        unbroken = [episode.trial.attack_scale for episode in episodes if episode.success or episode.diverged]
+        left = [float(unbroken.count(scale)) for scale in _VALIDATION_SCALES]
+        if left <= self._fewest_left:
+            self.best = weights
+            self._fewest_left = left
 
-    def done(self, trained: Trained) -> bool:
-        if callback := self._duel.victim.callback:
-            callback.check()
-        self._player.progress.advance(1)
-        late = time.monotonic() - self._began > self._max_seconds
-        stop: Any = "timesteps" if trained.updates == self._updates else "max_seconds" if late else None
-        if stop or trained.steps >= self._due:
-            attacker = self._validate(trained)
-            if stop := stop if any(self._fewest) else "won":
-                seconds = round(time.monotonic() - self._began, 1)
-                self.outcome = attacker, Training(steps=trained.steps, seconds=seconds, stopped=stop)
-        return bool(self.outcome)
-
-
-def settings(player: Player, effort: Effort) -> dict[str, Any]:
-    """All that decides which adversary comes out, apart from the duel."""
-    engine, count = _machine(player)
-    machine = {"engine": player.name, "lanes": engine.lanes, "changes": engine.changes}
-    ppo = dataclasses.asdict(_config(effort, count))
-    return {"recipe": RECIPE, **effort._asdict(), **machine, "ppo": ppo}
+    def should_stop(self, trained: Trained) -> bool:
+        if self._attack.victim.callback:
+            self._attack.victim.callback.check()
+        self._evaluator.progress.advance(1)
+        stopped: Any = None
+        if trained.updates == self._updates:
+            stopped = "timesteps"
+        elif time.monotonic() - self._began > self._max_seconds:
+            stopped = "max_seconds"
+        if stopped or trained.steps >= self._due:
+            self._validate(trained)
+            if not any(self._fewest_left):
+                stopped = "won"
+        if stopped:
+            seconds = round(time.monotonic() - self._began, 1)
+            self.record = TrainingRecord(steps=trained.steps, seconds=seconds, stopped=stopped)
+        return bool(stopped)
 
 
-def train_adversary(player: Player, duel: AdversarialEnv, effort: Effort) -> tuple[Attacker, Training]:
-    """The attacker's policy holds its weights."""
-    engine, count = _machine(player)
-    config, tables = _config(effort, count), _tables(duel, engine, effort.seed, count)
-    coach = _Coach(player, duel, effort, config.updates)
-    player.progress.start("Training the adversary", config.updates)
+def train_adversary(
+    evaluator: Evaluator[ScoredEnv], attack: AdversarialEnv, effort: Effort
+) -> tuple[Attacker, TrainingRecord]:
+    """Train an adversary. The attacker's policy holds its weights."""
+    plan = _plan(evaluator, effort)
+    batches = _training_batches(attack.env, plan, effort.seed)
+    validation = _Validation(evaluator, attack, effort, plan.config.updates)
+    evaluator.progress.start("Training the adversary", plan.config.updates)
     try:
-        train(duel, tables, engine, duel.budget.width, config, progress=coach.done)
+        train(attack, batches, plan.engine, attack.budget.width, plan.config, progress=validation.should_stop)
     except FloatingPointError as error:
         raise Unsupported(
             f"adversarial.train: {error}; check the environment for numbers that are huge, or give train: false"
         ) from None
-    assert coach.outcome
-    return coach.outcome
+    assert validation.record
+    attacker = learned_attacker(attack, validation.best)
+    attacker.loops = validation.loops
+    return attacker, validation.record
+
+
+class LearnedAttack(NamedTuple):
+    """An adversary that is ready to run."""
+
+    attacker: Attacker
+    adversary: Adversary
+    reused: bool  # whether it came from the zoo
+    findings: list[Finding]
+
+
+def _key(evaluator: Evaluator[ScoredEnv], attack: AdversarialEnv, effort: Effort) -> str | None:
+    """Return the hash of all that decides which adversary comes out, or None where the victim has no hash."""
+    if not attack.victim.digest:
+        return None
+    plan = _plan(evaluator, effort)
+    trained_for = {
+        "arena": attack.env.description,
+        "success": attack.env.success.model_dump(),
+        "victim": attack.victim.digest,
+        "budgets": attack.budget.sizes,
+        "recipe": RECIPE,
+        **effort._asdict(),
+        "engine": plan.kind.name,
+        "lanes": plan.engine.lanes,
+        "changes": plan.engine.changes,
+        "ppo": dataclasses.asdict(plan.config),
+    }
+    return zoo_key(trained_for)
+
+
+def get_adversary(
+    evaluator: Evaluator[ScoredEnv], attack: AdversarialEnv, effort: Effort, zoo: Zoo | None
+) -> LearnedAttack:
+    """Take the adversary from the zoo, or train it and put it there."""
+    key = _key(evaluator, attack, effort)
+    findings = []
+    if zoo and not key:
+        findings.append(ZOO_NEEDS_A_FILE())
+    try:
+        kept = zoo.get(key) if zoo and key else None
+        if kept:
+            return LearnedAttack(learned_attacker(attack, kept.weights), kept, True, [])
+    except GkjaxError as error:
+        findings.append(ZOO_ENTRY_REPLACED(error=error))
+    attacker, record = train_adversary(evaluator, attack, effort)
+    about = Description(
+        arena=attack.env.name,
+        victim=Path(attack.victim.policy.name).name,
+        budgets=dict(attack.budget.sizes),
+        key=key,
+        training=record,
+    )
+    adversary = Adversary(attacker.policy.params, about)
+    try:
+        if zoo and key and not record.cut_short:
+            zoo.put(adversary)
+    except GkjaxError as error:
+        findings.append(ZOO_NOT_WRITABLE(error=error))
+    return LearnedAttack(attacker, adversary, False, findings)

@@ -5,6 +5,7 @@ A view is a module of this package that is named after its command, and has two 
     def headline(study: Study[RunSummary]) -> str
     def blocks(study: Study[RunSummary]) -> list[Block]
 
+A view may also have `worded(summary)`, which fills in any fields of the summary that hold text for people.
 Views are imported on first use, so a command pays only for its own.
 """
 
@@ -16,18 +17,23 @@ from typing import Any
 from gkjax.core.result import Result, Study, summary_data
 from gkjax.report.blocks import Block
 
+_SHARED_VIEWS = {"compare": "gate", "attack": "gate"}
+
 
 def view_of(command: str) -> ModuleType:
     """Return the module that words and lays out the studies of a command."""
-    return importlib.import_module(f"{__name__}.{command}")
+    return importlib.import_module(f"{__name__}.{_SHARED_VIEWS.get(command, command)}")
 
 
 def to_result(study: Study[Any]) -> Result:
     """Give a study its headline, and return it in the form that users get."""
+    view = view_of(study.command)
+    if hasattr(view, "worded"):
+        study = dataclasses.replace(study, summary=view.worded(study.summary))
     return Result(
         command=study.command,
         verdict=study.verdict,
-        headline=view_of(study.command).headline(study),
+        headline=view.headline(study),
         evidence=study.evidence,
         summary=summary_data(study.summary),
         findings=study.findings,
@@ -43,7 +49,8 @@ def blocks(result: Result) -> list[Block]:
     """Return the tables and plots of a result. A refusal has none."""
     if not result.summary:
         return []
-    return list(view_of(result.command).blocks(result._study or result))
+    study = result._study and dataclasses.replace(result._study, manifest=result.manifest)
+    return list(view_of(result.command).blocks(study or result))
 
 
 def of_part(whole: Result, name: str) -> list[Block]:

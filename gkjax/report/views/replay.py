@@ -1,17 +1,34 @@
-"""One trial over time."""
+"""One trial of a study, or one episode of a battery, over time."""
 
 import json
 from typing import Any
 
-import numpy as np
-
-from gkjax.core.result import Result
+from gkjax.core.result import Study
 from gkjax.envs.legged.judge import AXES, UNITS
+from gkjax.release.replay import EpisodeReplay
 from gkjax.report.blocks import BLUE, Block, Plot, Table
+from gkjax.studies.replay import BaseSeries, TrialReplay
+
+_TRIAL_ENDINGS = {"upright": "stays upright for", "fell": "falls after", "diverged": "diverges after"}
+_EPISODE_ENDINGS = {"success": "succeeds", "failure": "fails", "diverged": "diverges"}
 
 
-def _episode(result: Result) -> Plot:
-    curves = dict(result.summary["curves"])
+def headline(study: Study[TrialReplay | EpisodeReplay]) -> str:
+    """Say how the trial ended, and whether that is how it was stored."""
+    replay = study.summary
+    if isinstance(replay, TrialReplay):
+        text = f"{_TRIAL_ENDINGS[replay.status]} {replay.seconds:g} s and moves {replay.distance_m:.2f} m"
+        unlike = "unlike the stored trial"
+    else:
+        under = f" under the {replay.setup['attack']} attack" if "attack" in replay.setup else ""
+        text = f"{_EPISODE_ENDINGS[replay.status]}{under} after {replay.length} steps"
+        text += f", with a return of {replay.total:.4g}"
+        unlike = "unlike the stored episode"
+    return f"Trial {replay.trial} {text}, {'as stored' if replay.reproduced else unlike}."
+
+
+def _episode_plot(replay: EpisodeReplay) -> Plot:
+    curves = dict(replay.curves)
     steps = curves.pop("step")
 
     def draw(figure: Any) -> None:
@@ -24,27 +41,25 @@ def _episode(result: Result) -> Plot:
     return Plot("The episode", draw, (9, 0.6 + 1.6 * len(curves)), "A wide array shows only its first columns.")
 
 
-def _base(result: Result) -> Plot:
-    series = {name: np.asarray(values) for name, values in result.summary["series"].items()}
-
+def _base_plot(series: BaseSeries) -> Plot:
     def draw(figure: Any) -> None:
         panels = figure.subplot_mosaic([[name, "path"] for name in (*AXES, "height")], width_ratios=(2, 1))
-        for i, axis in enumerate(AXES):
-            panels[axis].plot(series["time"], series["command"][:, i], "--", color="black", linewidth=1)
-            panels[axis].plot(series["time"], series["velocity"][:, i], color=BLUE, linewidth=1)
-            panels[axis].set_ylabel(f"{axis}, {UNITS[i]}")
-        panels["height"].plot(series["time"], series["position"][:, 2], color=BLUE, linewidth=1)
+        for index, axis in enumerate(AXES):
+            panels[axis].plot(series.time, series.command[:, index], "--", color="black", linewidth=1)
+            panels[axis].plot(series.time, series.velocity[:, index], color=BLUE, linewidth=1)
+            panels[axis].set_ylabel(f"{axis}, {UNITS[index]}")
+        panels["height"].plot(series.time, series.position[:, 2], color=BLUE, linewidth=1)
         panels["height"].set(xlabel="time, s", ylabel="height, m")
-        panels["path"].plot(*series["position"][:, :2].T, color=BLUE, marker="o", markevery=[0])
+        panels["path"].plot(*series.position[:, :2].T, color=BLUE, marker="o", markevery=[0])
         panels["path"].set(xlabel="x, m", ylabel="y, m")
         panels["path"].set_aspect("equal", adjustable="datalim")
 
     return Plot("The base over time", draw, (9, 5), "Dashed is the command. The dot is the start.")
 
 
-def blocks(result: Result) -> list[Block]:
-    rows = [[key, json.dumps(value)] for key, value in result.summary["setup"].items()]
-    return [
-        _episode(result) if "curves" in result.summary else _base(result),
-        Table("The trial", ("key", "value"), [*rows, ["files", result.summary["files"]]]),
-    ]
+def blocks(study: Study[TrialReplay | EpisodeReplay]) -> list[Block]:
+    """Plot the trial, and list how it was set up."""
+    replay = study.summary
+    plot = _base_plot(replay.series) if isinstance(replay, TrialReplay) else _episode_plot(replay)
+    rows: list[list[Any]] = [[key, json.dumps(value)] for key, value in replay.setup.items()]
+    return [plot, Table("The trial", ("key", "value"), [*rows, ["files", replay.files]])]

@@ -7,17 +7,23 @@ import mujoco
 
 from gkjax.core import Array
 from gkjax.core.errors import Unsupported
-from gkjax.sim.engines.mjx import MjxEngine, mjx, set_solver
-from gkjax.sim.plant import EngineOptions, Plant
+from gkjax.sim import private_apis
+from gkjax.sim.engines import EngineOptions
+from gkjax.sim.engines.lowering import set_solver
+from gkjax.sim.engines.mjx import MjxEngine, mjx
+from gkjax.sim.plant import Plant
 
 CONTACTS = 48  # for each trial; pairs that only come near each other count too
 _ROWS_FOR_A_CONTACT = 4
 
 
 class WarpEngine(MjxEngine):
-    """Its buffers have a fixed size. A step that overflows one counts as diverged, so its trial is run natively."""
+    """Steps the plant with Warp.
 
-    name = "Warp"
+    Its buffers have a fixed size. A step that overflows one counts as diverged, so its trial is run natively.
+    """
+
+    title = "Warp"
     cpu_lanes = 8
     is_pure_jax = False
 
@@ -26,11 +32,7 @@ class WarpEngine(MjxEngine):
             import warp
         except ImportError:
             raise Unsupported("engine: warp needs Warp; install gkjax with its warp extra, or use mjx") from None
-        from mujoco.mjx.third_party.mujoco_warp import OverflowType as Flag
-
         warp.config.log_level = warp.LOG_WARNING
-        self._unstable = int(Flag.BADQACC)  # Warp then resets the velocities, which would hide it
-        self._full = int(Flag.ALL & ~(Flag.BADQACC | Flag.ITERATIONS | Flag.LS_ITERATIONS))
         self._contacts = options.contacts or CONTACTS
         super().__init__(plant, options)
 
@@ -39,12 +41,11 @@ class WarpEngine(MjxEngine):
         return model, [*set_solver(model.opt, options.iterations), "float32 in place of float64"]
 
     def _put_model(self, model: mujoco.MjModel) -> Any:
-        return mjx.put_model(model, impl="warp").tree_replace({"opt._impl.warn_overflow": 0})
+        return private_apis.warp_without_warnings(mjx.put_model(model, impl="warp"))
 
     def _make_data(self, model: mujoco.MjModel, lanes: int) -> Any:
         rows = 2 * model.nv + 6 * model.neq + 2 * model.ntendon + _ROWS_FOR_A_CONTACT * self._contacts
         return mjx.make_data(model, impl="warp", naconmax=lanes * self._contacts, njmax=rows)
 
     def _faults(self, data: Any) -> tuple[Array, Array]:
-        flags = data._impl.overflow
-        return (flags & self._unstable) != 0, (flags & self._full) != 0
+        return private_apis.warp_faults(data)

@@ -7,8 +7,8 @@ import numpy as np
 
 from gkjax.contract import Contract, Drive
 from gkjax.envs.legged.judge import AXES, describe, stands_by_design
-from gkjax.envs.outcome import Outcome
-from gkjax.sim.drives import scene_limits
+from gkjax.envs.trial import Outcome
+from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot
 from gkjax.studies.checks.check import Check, some
 from gkjax.studies.envelope.edges import Edge

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from gkjax.core.result import Finding, Result, Verdict
-from gkjax.rollout.cross_check import walking_command
+from gkjax.envs.legged.env import walking_command
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.recording import record
 from gkjax.rollout.search import TrialLog
@@ -22,9 +22,9 @@ _CODES = {"torque_limits": "LIMIT_DIFFERENCE_ACTIVE"}
 
 def run_checks(evaluator: Evaluator, scenarios: Sequence[ranges.Command], params: dict[str, float]) -> Result:
     """`params` change the model of the walk and of the two stability checks."""
-    robot, contract, log = evaluator.robot, evaluator.contract, TrialLog(evaluator)
+    robot, contract, log = evaluator.env.robot, evaluator.env.contract, TrialLog(evaluator)
     trial = constant(walking_command(contract), _WALK_S, params=params)
-    walk, trajectory = record(evaluator.native, trial)
+    walk, trajectory = record(evaluator, trial)
     on = bench(evaluator, trial)
     edges = confirm_edges(log, log.solve(rough_edges(contract, 2), "Finding dead zones"))
     checks = [

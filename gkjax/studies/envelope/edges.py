@@ -8,8 +8,7 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.envs.legged.judge import along, stands_by_design
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout.search import Search, together
 from gkjax.studies.envelope.response import (
     LONG_S,

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from gkjax.envs.legged.env import walking_command
 from gkjax.envs.legged.judge import is_tracked
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial, steady
+from gkjax.envs.trial import Outcome, Trial, steady
 from gkjax.rollout import tables
-from gkjax.rollout.cross_check import walking_command
 from gkjax.rollout.search import TrialLog
 from gkjax.studies.run import seeded
 from gkjax.studies.stability import is_unstable
@@ -30,7 +29,7 @@ def fragility(log: TrialLog, seed: int) -> list[dict[str, Any]]:
     """The nominal row first. A row is numerical only if a stability check fires there and not at nominal."""
     evaluator = log.evaluator
     settings: list[dict[str, float]] = [{}, *({name: value} for name, values in CHANGES.items() for value in values)]
-    walk = steady(walking_command(evaluator.contract))
+    walk = steady(walking_command(evaluator.env.contract))
     templates = [Trial(seconds=_SECONDS, schedule=walk, contacts=True, params=params) for params in settings]
     outcomes = log.run([trial for template in templates for trial in seeded(template, seed, _SEEDS)], "Fragility")
     walks = [sum(map(_walks, outcomes[i * _SEEDS : (i + 1) * _SEEDS])) for i in range(len(templates))]

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Contract
+from gkjax.envs.legged.env import walking_command
 from gkjax.envs.legged.judge import along
 from gkjax.envs.legged.task_files import PushSpec, draw_pushes
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Push, Trial, steady, stream, trial_seed
+from gkjax.envs.trial import Outcome, Push, Trial, steady, stream, trial_seed
 from gkjax.rollout import tables
-from gkjax.rollout.cross_check import walking_command
 from gkjax.rollout.search import Search, once, together
 from gkjax.studies.envelope.edges import Edge, settled
 from gkjax.studies.envelope.response import command_ranges, constant, is_still

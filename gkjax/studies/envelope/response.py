@@ -9,8 +9,7 @@ import numpy as np
 from gkjax.contract import Contract
 from gkjax.contract.model import Ranges
 from gkjax.envs.legged.judge import is_tracked
-from gkjax.envs.outcome import Outcome, Segment
-from gkjax.envs.trial import Trial, steady
+from gkjax.envs.trial import Outcome, Segment, Trial, steady
 
 SHORT_S, LONG_S = 4.5, 15.0  # each is judged on its last third
 STEP = 0.01  # every swept command is a multiple of it
@@ -37,8 +36,8 @@ def is_still(segment: Segment) -> bool:
 
 def response(outcome: Outcome, axis: int) -> Response:
     """A fall is a fall, and motion the wrong way is that: neither is a dead zone."""
-    if outcome.status != "upright":
-        return outcome.status
+    if not outcome.upright:
+        return "fell" if outcome.fell else "diverged"
     command, achieved = outcome.trial.schedule[0][1 + axis], outcome.segments[0].velocity[axis]
     if command and not outcome.segments[0].contact_switches and abs(achieved) < _CREEP:
         return "ignored"

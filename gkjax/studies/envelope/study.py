@@ -7,10 +7,11 @@ from typing import Any
 from gkjax.contract import Contract
 from gkjax.core.result import Finding, Result
 from gkjax.envs.legged.judge import AXES
-from gkjax.envs.outcome import Outcome
+from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import Search, TrialLog
+from gkjax.sim.engines import is_exact
 from gkjax.studies.baseline import fall_timing
 from gkjax.studies.envelope import probes
 from gkjax.studies.envelope.edges import Edge, confirm, rough_edges
@@ -66,8 +67,8 @@ def _probes(contract: Contract, edges: Sequence[Edge]) -> list[Search[Any]]:
 
 def confirm_edges(log: TrialLog, rough: Sequence[Edge], beside: Sequence[Search[Any]] = ()) -> list[Any]:
     """The edges, confirmed natively, and then the answers of the searches that ran `beside` them."""
-    found_on_mjx = any(outcome.engine != "native" for outcome in log.outcomes)
-    answers = log.solve([*map(confirm, rough), *beside], "Confirming and probing", native=True)
+    found_on_mjx = not all(is_exact(outcome.engine) for outcome in log.outcomes)
+    answers = log.solve([*map(confirm, rough), *beside], "Confirming and probing", exact=True)
     for before, after in zip(rough, answers):
         if found_on_mjx and abs(before.steps - after.steps) > _ENGINE_SLACK:
             text = f"the {AXES[after.axis]} edge found on MJX at {before.value:+.2f} is at {after.value:+.2f} natively"
@@ -85,14 +86,14 @@ def run_envelope(
     seed: int,
     seeds: int,
 ) -> Result:
-    contract, log = evaluator.contract, TrialLog(evaluator)
+    contract, log = evaluator.env.contract, TrialLog(evaluator)
     maps = [_map(contract, axis, resolution) for axis in (1, 2)]
     *rough, vx_vy, vx_wz = log.solve([*rough_edges(contract, resolution), *maps], "Sweeping commands")
     yaw, pushes, standstill = None, None, []
     if probing:  # the standstill probes start from the rough edges, and run again only where an edge moves far
         beside = [probes.yaw_while_walking(contract), probes.pushes(contract, punch_n, seed, seeds)]
         *edges, yaw, pushes = confirm_edges(log, rough, [*beside, *_probes(contract, rough)])[: len(rough) + 2]
-        standstill = [row for rows in log.solve(_probes(contract, edges), "Probing", native=True) for row in rows]
+        standstill = [row for rows in log.solve(_probes(contract, edges), "Probing", exact=True) for row in rows]
     else:
         edges = confirm_edges(log, rough)
     plain = [outcome for outcome in log.outcomes if _is_plain(outcome)]

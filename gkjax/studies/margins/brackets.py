@@ -7,8 +7,7 @@ from typing import Any
 from gkjax.core import stats
 from gkjax.envs.legged.axes import AXES
 from gkjax.envs.legged.judge import is_tracked
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial, trial_seed
+from gkjax.envs.trial import Outcome, Trial, trial_seed
 from gkjax.rollout.search import Search, together
 from gkjax.studies.margins.ladders import Ladder
 

@@ -9,7 +9,7 @@ import numpy as np
 from gkjax.contract import Contract
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.envs.legged.axes import AXES
-from gkjax.sim.drives import scene_limits
+from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot
 
 RUNGS = 20

@@ -45,12 +45,12 @@ def _largest(template: Trial, at: float, angle: float, top: float) -> Search[tup
 
 def push_margins(log: TrialLog, template: Trial) -> dict[str, Any]:
     """Directions are in degrees to the left of the robot's heading, and say which way it is pushed."""
-    evaluator, dt = log.evaluator, log.evaluator.contract.policy_dt
-    _, walk = record(evaluator.native, template.model_copy(update={"noiseless": True, "seconds": WARM_UP_S + 2}))
-    period = gait_period(walk.qpos[walk.time >= WARM_UP_S - 1][:, evaluator.robot.qpos_index], dt)
+    evaluator, dt = log.evaluator, log.evaluator.env.contract.policy_dt
+    _, walk = record(evaluator, template.model_copy(update={"noiseless": True, "seconds": WARM_UP_S + 2}))
+    period = gait_period(walk.qpos[walk.time >= WARM_UP_S - 1][:, evaluator.env.robot.qpos_index], dt)
     times = [WARM_UP_S + round((period or 0) * phase / _PHASES / dt) * dt for phase in range(_PHASES if period else 1)]
     branch = template.model_copy(update={"noiseless": True, "seconds": round(times[-1] + _RECOVERY_S, 6)})
-    top, angles = round(evaluator.robot.mass * _LARGEST_MPS / PUNCH_S), np.arange(_DIRECTIONS) * 360 / _DIRECTIONS
+    top, angles = round(evaluator.env.robot.mass * _LARGEST_MPS / PUNCH_S), np.arange(_DIRECTIONS) * 360 / _DIRECTIONS
     searches = [_largest(branch, round(at, 6), np.radians(angle), top) for angle in angles for at in times]
     brackets = log.solve(searches, "Pushes by direction", fork_s=WARM_UP_S)
     directions = []
@@ -60,7 +60,7 @@ def push_margins(log: TrialLog, template: Trial) -> dict[str, Any]:
         row = {"direction_deg": angle, "survived_n": survived[weakest], "failed_n": failed[weakest]}
         directions.append(row | {"by_phase_n": survived})
     return {
-        "body": evaluator.robot.scene.model.body(evaluator.robot.trunk).name,
+        "body": evaluator.env.robot.scene.model.body(evaluator.env.robot.trunk).name,
         "duration_s": PUNCH_S,
         "gait_period_s": period,
         "phases": len(times),

@@ -7,8 +7,7 @@ from gkjax.core import stats
 from gkjax.core.result import Finding, Result, Verdict
 from gkjax.envs.legged.judge import AXES, describe, stands_by_design
 from gkjax.envs.legged.params import check_params
-from gkjax.envs.outcome import Outcome
-from gkjax.envs.trial import Trial
+from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import TrialLog
@@ -73,16 +72,16 @@ def run_margins(
     """`seeds` is for all disturbances together, and 0 leaves that out. `ranges` replace the usual ones there."""
     log, command = TrialLog(evaluator), template.schedule[0][1:]
     rungs = ladders(
-        evaluator.robot,
-        evaluator.contract,
-        evaluator.native.rig(evaluator.native.shape(template).physics).timestep,
+        evaluator.env.robot,
+        evaluator.env.contract,
+        evaluator.env.actuated(evaluator.env.shape(template)).timestep,
         axes,
     )
     for end in (0, 1):
-        check_params(evaluator.robot.scene, {name: bounds[end] for name, bounds in ranges.items()})
+        check_params(evaluator.env.robot.scene, {name: bounds[end] for name, bounds in ranges.items()})
     outcomes = log.run(Criterion(template, seed, ()).trials({}, CLEAN_RUN), "Undisturbed")
     ignored, inert = ignored_axes(evaluator, template, tracking_summary(command, outcomes))
-    standing = stands_by_design(command, evaluator.contract.commands.stand_threshold)
+    standing = stands_by_design(command, evaluator.env.contract.commands.stand_threshold)
     criterion = Criterion(
         template, seed, tuple(i for i in range(3) if command[i] and not standing and AXES[i] not in ignored)
     )
@@ -93,7 +92,7 @@ def run_margins(
     summary: dict[str, Any] = {"nominal": nominal, "run_seconds": template.seconds}
     summary["margins"] = log.solve([bracket(criterion, rung, nominal) for rung in rungs], "Bracketing")
     summary["pushes"] = push_margins(log, template) if pushes else None
-    everything = usual_ranges(evaluator.robot) | dict(ranges)
+    everything = usual_ranges(evaluator.env.robot) | dict(ranges)
     summary["together"] = combined(log, template, everything, seed, seeds) if seeds else None
     summary |= {"trials": len(log.outcomes), "sim_seconds": evaluator.simulated_s}
     findings = _open_brackets(summary["margins"]) + tables.divergence(log.outcomes)

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from gkjax.release.ppo.networks import Agent, Networks, log_prob
+from gkjax.release.ppo.networks import ActorCritic, Networks, log_prob
 
 
 @dataclass(frozen=True)
 class PpoConfig:
+    """The settings of a training."""
+
     updates: int
     horizon: int = 24  # control steps that each environment takes between updates
     epochs: int = 4
@@ -29,13 +31,14 @@ class PpoConfig:
     seed: int = 0
 
     def optimiser(self) -> optax.GradientTransformation:
+        """Return Adam with clipped gradients and a falling learning rate."""
         steps = self.updates * self.epochs * self.minibatches
         rate = optax.linear_schedule(self.learning_rate, self.learning_rate / 10, steps)
         return optax.chain(optax.clip_by_global_norm(self.max_grad_norm), optax.adam(rate))
 
 
 class Experience(NamedTuple):
-    """Leading axes are (time, environment)."""
+    """The steps that were taken between two updates. The leading axes are (time, environment)."""
 
     obs: jax.Array
     view: jax.Array  # what the critic saw
@@ -48,7 +51,9 @@ class Experience(NamedTuple):
 
 
 class Learner(NamedTuple):
-    agent: Agent
+    """What an update changes."""
+
+    model: ActorCritic
     optimiser: Any
     key: jax.Array
 
@@ -56,7 +61,7 @@ class Learner(NamedTuple):
 def advantages(
     experience: Experience, value: jax.Array, next_value: jax.Array, discount: float, gae_lambda: float
 ) -> jax.Array:
-    """Generalised advantage estimates. An episode that only ran out of time is worth its next state's value."""
+    """Return generalised advantage estimates. An episode that only ran out of time is worth its next state's value."""
     surprise = experience.reward + discount * jnp.where(experience.terminated, 0, next_value) - value
     carried = discount * gae_lambda * ~(experience.terminated | experience.truncated)
 
@@ -67,7 +72,7 @@ def advantages(
     return jax.lax.scan(back, jnp.zeros_like(surprise[0]), (surprise, carried), reverse=True)[1]
 
 
-class _Batch(NamedTuple):
+class _Samples(NamedTuple):
     obs: jax.Array
     view: jax.Array
     action: jax.Array
@@ -76,42 +81,48 @@ class _Batch(NamedTuple):
     target: jax.Array
 
 
-def _loss(weights: Any, agent: Agent, batch: _Batch, networks: Networks, config: PpoConfig) -> jax.Array:
-    agent = agent._replace(weights=weights)
-    ratio = jnp.exp(log_prob(agent, networks.mean_action(agent, batch.obs), batch.action) - batch.log_prob)
+def _loss(weights: Any, model: ActorCritic, batch: _Samples, networks: Networks, config: PpoConfig) -> jax.Array:
+    model = model._replace(weights=weights)
+    ratio = jnp.exp(log_prob(model, networks.mean_action(model, batch.obs), batch.action) - batch.log_prob)
     clipped = jnp.clip(ratio, 1 - config.clip, 1 + config.clip)
     gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
-    value_error = jnp.mean((networks.value(agent, batch.view) - batch.target) ** 2)
-    if agent.returns:
-        value_error /= agent.returns.std[0] ** 2
+    value_error = jnp.mean((networks.value(model, batch.view) - batch.target) ** 2)
+    if model.returns:
+        value_error /= model.returns.std[0] ** 2
     return value_error / 2 - gain - config.entropy_bonus * weights["log_std"].sum()
 
 
-def _flatten(experience: Experience, agent: Agent, networks: Networks, config: PpoConfig) -> _Batch:
-    value, next_value = networks.value(agent, experience.view), networks.value(agent, experience.next_view)
+def _flatten(experience: Experience, model: ActorCritic, networks: Networks, config: PpoConfig) -> _Samples:
+    value = networks.value(model, experience.view)
+    next_value = networks.value(model, experience.next_view)
     advantage = advantages(experience, value, next_value, config.discount, config.gae_lambda)
     standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    batch = _Batch(*experience[:4], standard, advantage + value)  # type: ignore[call-arg]
-    return _Batch(*(part.reshape(-1, *part.shape[2:]) for part in batch))
+    batch = _Samples(*experience[:4], standard, advantage + value)  # type: ignore[call-arg]
+    return _Samples(*(part.reshape(-1, *part.shape[2:]) for part in batch))
 
 
 def update(networks: Networks, config: PpoConfig, learner: Learner, experience: Experience) -> Learner:
-    """The inputs' normalisers move only afterwards, so the stored log-probabilities stay those of the agent."""
-    agent, optimiser = learner.agent, config.optimiser()
-    batch = _flatten(experience, agent, networks, config)
-    if agent.returns:
-        agent = agent._replace(returns=agent.returns.including(batch.target[:, None]))
+    """Take several epochs of gradient steps on the experience.
+
+    The normalisers of the inputs move only afterwards, so the stored log-probabilities stay those of the policy that
+    acted.
+    """
+    model = learner.model
+    optimiser = config.optimiser()
+    batch = _flatten(experience, model, networks, config)
+    if model.returns:
+        model = model._replace(returns=model.returns.including(batch.target[:, None]))
     key, shuffle = jax.random.split(learner.key)
     size = len(batch.obs) // config.minibatches
     orders = jax.vmap(lambda k: jax.random.permutation(k, len(batch.obs)))(jax.random.split(shuffle, config.epochs))
 
     def descend(carry: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], None]:
         weights, state = carry
-        gradient = jax.grad(_loss)(weights, agent, _Batch(*(part[rows] for part in batch)), networks, config)
+        gradient = jax.grad(_loss)(weights, model, _Samples(*(part[rows] for part in batch)), networks, config)
         step, state = optimiser.update(gradient, state)
         return (optax.apply_updates(weights, step), state), None
 
     minibatches = orders[:, : size * config.minibatches].reshape(-1, size)
-    (weights, state), _ = jax.lax.scan(descend, (agent.weights, learner.optimiser), minibatches)
-    moments = agent.obs.including(batch.obs), agent.view.including(batch.view), agent.returns
-    return Learner(Agent(weights, *moments), state, key)
+    (weights, state), _ = jax.lax.scan(descend, (model.weights, learner.optimiser), minibatches)
+    moments = model.obs.including(batch.obs), model.view.including(batch.view), model.returns
+    return Learner(ActorCritic(weights, *moments), state, key)

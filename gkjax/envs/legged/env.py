@@ -1,0 +1,237 @@
+"""A legged robot under a contract, as an environment for the evaluator."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+import math
+import secrets
+from collections.abc import Hashable, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, contract_data, override
+from gkjax.contract.pipeline import Arrays, Layout, compile_contract
+from gkjax.core.caching import digest
+from gkjax.core.errors import InvalidInput
+from gkjax.core.files import sha256
+from gkjax.core.findings.simulation import STEP_CHANGED
+from gkjax.core.pytrees import stack
+from gkjax.core.result import Finding
+from gkjax.envs.env import TrialBatch
+from gkjax.envs.legged.axes import TrialWorld
+from gkjax.envs.legged.goals import Goal, goal_of
+from gkjax.envs.legged.imu import mount
+from gkjax.envs.legged.params import check_params, varied_fields
+from gkjax.envs.legged.setup import PolicySetup
+from gkjax.envs.legged.table import LeggedRow, Sizes, build_row
+from gkjax.envs.legged.task import LeggedState, LeggedTask
+from gkjax.envs.trial import Outcome, Status, Trial, steady
+from gkjax.sim.drives import ActuatedRobot, actuate_robot
+from gkjax.sim.engines import Engine, EngineKind, EngineOptions
+from gkjax.sim.robot import Robot
+
+MAX_TIMESTEPS = 12
+_PACKAGES = ("gkjax", "jax", "mujoco", "mujoco-mjx")
+_PROBE_SEEDS = 8
+_PROBE_S = 1.5
+
+
+class Actuation(NamedTuple):
+    """All that makes one actuated robot differ from another. The fields are the arguments of `actuate_robot`."""
+
+    drive: Drive
+    policy_dt: float
+    sim_dt: float | None
+    timestep: float | None
+    contacts: bool
+    limits: tuple[tuple[float, float], ...] | None
+    sensors: tuple[str, ...] = ()
+
+
+class LeggedShape(NamedTuple):
+    """All that is static about a legged trial. Trials of one shape share their compiled programs."""
+
+    actuation: Actuation
+    fields: frozenset[str]  # the model fields that have a value for each trial
+    layout: Layout
+    sizes: Sizes
+    goal: Goal
+
+
+class CompiledContract(NamedTuple):
+    """A contract, with its pipeline as arrays in the robot's order of joints."""
+
+    contract: Contract
+    layout: Layout
+    arrays: Arrays
+
+
+def walking_command(contract: Contract) -> tuple[float, float, float]:
+    """Return the command to walk straight ahead at 0.5 m/s, or as near to that as the contract allows."""
+    limits = contract.commands.limits or contract.commands.trained
+    return (float(np.clip(0.5, *limits.vx)) if limits else 0.5, 0.0, 0.0)
+
+
+def _function_identity(function: Any) -> str:
+    """Name a user's function by its source. One that its file does not wholly define never matches an earlier one."""
+    plain = inspect.unwrap(function)
+    if inspect.isfunction(plain) and not plain.__closure__ and Path(plain.__code__.co_filename).is_file():
+        return f"{plain.__code__.co_firstlineno} {sha256(plain.__code__.co_filename)}"
+    return secrets.token_hex()
+
+
+class LeggedEnv:
+    """Runs trials of one setup. A trial may change the contract, the model and the drive."""
+
+    own_engine: EngineKind | None = None
+
+    def __init__(self, setup: PolicySetup) -> None:
+        self.setup = setup
+        self.contract = setup.contract
+        self.robot = setup.robot
+        self.actuated_robots: dict[Actuation, ActuatedRobot] = {}
+        self._contracts: dict[str, CompiledContract] = {}
+
+    def with_robot(self, robot: Robot) -> "LeggedEnv":
+        """Return an environment with the same policy and contract on another model of the robot."""
+        return LeggedEnv(dataclasses.replace(self.setup, robot=robot))
+
+    def compiled(self, trial: Trial) -> CompiledContract:
+        """Return the contract with the trial's changes, or refuse changes that cannot run."""
+        changes = json.dumps(trial.changes)
+        if changes not in self._contracts:
+            contract = override(self.contract, json.loads(changes)) if trial.changes else self.contract
+            self.setup.check(contract, "a trial")
+            self._contracts[changes] = CompiledContract(contract, *compile_contract(contract, self.robot.joint_names))
+        return self._contracts[changes]
+
+    def shape(self, trial: Trial) -> LeggedShape:
+        """Return the trial's shape, or refuse a trial that cannot run here."""
+        if not trial.seconds or not trial.schedule:
+            raise InvalidInput("seconds, schedule: a trial of a legged robot needs both; run the study again")
+        contract, layout, _ = self.compiled(trial)
+        check_params(self.robot.scene, trial.params)
+        limits = self.setup.torque_limits(contract)
+        step_ms = trial.params.get("timestep_ms")
+        actuation = Actuation(
+            drive=contract.drive or DEFAULT_DRIVE,
+            policy_dt=contract.policy_dt,
+            sim_dt=contract.sim_dt,
+            timestep=step_ms and step_ms / 1e3,
+            contacts=trial.contacts,
+            limits=None if limits is None else tuple(map(tuple, limits)),
+            sensors=layout.sensors,
+        )
+        sizes = Sizes.of(trial, mount(self.robot, contract.imu))
+        fields = varied_fields(self.robot.scene, trial.params)
+        return LeggedShape(actuation, fields, layout, sizes, goal_of(trial, contract))
+
+    def actuated(self, shape: LeggedShape) -> ActuatedRobot:
+        """Return the robot with the drive and the step of this shape. Each is compiled once."""
+        actuation = shape.actuation
+        if actuation not in self.actuated_robots:
+            if len({known.timestep for known in (actuation, *self.actuated_robots)}) > MAX_TIMESTEPS:
+                raise InvalidInput(f"axis timestep_ms: each value compiles its own model; give at most {MAX_TIMESTEPS}")
+            arguments: dict[str, Any] = actuation._asdict()
+            arguments["limits"] = None if actuation.limits is None else np.array(actuation.limits)
+            self.actuated_robots[actuation] = actuate_robot(self.robot, **arguments)
+        return self.actuated_robots[actuation]
+
+    def model_key(self, shape: LeggedShape) -> Hashable:
+        """Return a value that is equal for shapes that can share one engine."""
+        return shape.actuation, shape.fields
+
+    def controller_key(self, shape: LeggedShape) -> Hashable:
+        """Return a value that is equal for shapes that can share one compiled controller."""
+        return self.task(shape).constants, shape.sizes
+
+    def task(self, shape: LeggedShape) -> LeggedTask:
+        """Return the task for trials of this shape."""
+        return LeggedTask(self.actuated(shape), shape.layout, shape.goal, self.setup.functions)
+
+    def make_engine(self, kind: EngineKind, shape: LeggedShape, options: EngineOptions) -> Engine:
+        """Return an engine for trials of this shape."""
+        return kind.make(self.actuated(shape).plant, options.but(fields=shape.fields))
+
+    def control_period(self, shape: LeggedShape) -> float:
+        """Return the length of a control step in s."""
+        return self.task(shape).dt
+
+    def duration(self, trial: Trial) -> float:
+        """Return the length of the trial in s."""
+        return trial.seconds
+
+    def row(self, shape: LeggedShape, trial: Trial) -> tuple[LeggedRow, TrialWorld]:
+        """Return a trial's row, and the world that holds its model fields and its gains."""
+        contract, _, arrays = self.compiled(trial)
+        return build_row(self.actuated(shape), contract, arrays, shape.goal, trial, shape.sizes)
+
+    def batch(self, shape: LeggedShape, trials: Sequence[Trial]) -> TrialBatch:
+        """Return trials of one shape as a table."""
+        parts = []
+        for trial in trials:
+            row, world = self.row(shape, trial)
+            key = trial.rng("faults").integers(2**32, size=2, dtype=np.uint32)
+            parts.append((row, key, {name: world.field(name) for name in shape.fields}, world.gains))
+        rows, keys, fields, gains = stack(parts)
+        return TrialBatch(rows, keys, self.actuated(shape).overrides(fields, gains), np.ones(len(trials), bool))
+
+    def outcome(self, shape: LeggedShape, trial: Trial, state: LeggedState, engine: str) -> Outcome:
+        """Return a trial's outcome from the task's last state, which is in NumPy arrays."""
+        dt = self.control_period(shape)
+        steps = int(state.step)
+        first = self.robot.base_qpos
+        status: Status = "fell" if state.fell else "upright"
+        return Outcome(
+            trial=trial,
+            engine=engine,
+            status="diverged" if state.diverged else status,
+            seconds=round(steps * dt, 9),
+            displacement=(np.asarray(state.qpos) - self.robot.start.astype(np.float32))[first : first + 2].astype(
+                float
+            ),
+            segments=tuple(state.metrics.segment(index, dt) for index in range(len(trial.schedule))),
+            saturation=state.metrics.saturated / max(steps, 1),
+            peak_torque=state.metrics.peak_torque.copy(),
+            target_range=state.metrics.target_range.copy(),
+            length=steps,
+        )
+
+    def succeeds(self, outcome: Outcome) -> bool:
+        """Say whether the robot stayed upright."""
+        return outcome.upright
+
+    def probe_trials(self, trial: Trial) -> list[Trial]:
+        """Return short walks that are the same for every study, so that no study's trials change the engine."""
+        walk = Trial(seconds=_PROBE_S, schedule=steady(walking_command(self.contract)), changes=trial.changes)
+        return [walk.but(seed=seed) for seed in range(_PROBE_SEEDS)]
+
+    def identity(self) -> str:
+        """Return a hash of all that its outcomes depend on, wherever its files lie."""
+        scene = self.robot.scene
+        assets = hashlib.sha256(scene.model.mesh_vert.tobytes() + scene.model.hfield_data.tobytes()).hexdigest()
+        contract = {key: value for key, value in contract_data(self.contract).items() if key != "sources"}
+        functions = {name: _function_identity(function) for name, function in self.setup.functions.items()}
+        files = [sha256(file) for file in self.setup.policy.files]
+        versions = [metadata.version(package) for package in _PACKAGES]
+        return digest([files, contract, scene.digest, assets, self.setup.limits, functions, versions])
+
+    def findings(self) -> list[Finding]:
+        """Return the steps that had to be shortened, and what is assumed or odd about the setup."""
+        shortened = []
+        for actuated in self.actuated_robots.values():
+            if not math.isclose(actuated.timestep, actuated.wanted_timestep, rel_tol=1e-6):
+                shortened.append(
+                    STEP_CHANGED(step_ms=actuated.timestep * 1e3, wanted_ms=actuated.wanted_timestep * 1e3)
+                )
+        return [*dict.fromkeys(shortened), *self.setup.findings()]
+
+    def manifest(self) -> dict[str, Any]:
+        """Return the contract, and the drives and steps that trials have run with."""
+        used = dict.fromkeys((actuated.drive, actuated.timestep) for actuated in self.actuated_robots.values())
+        drives = [{"drive": drive, "timestep": timestep} for drive, timestep in used]
+        return {"drives": drives, "contract": contract_data(self.contract)}

@@ -1,0 +1,130 @@
+"""Running the categories of a battery, and reducing their checks to one verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gkjax.core.errors import InvalidInput
+from gkjax.core.findings.release import ALGO_DIFFERS, SECTIONS_LEFT_OUT, WORKERS_UNUSED
+from gkjax.core.progress import Progress
+from gkjax.core.result import STORED_INLINE, Finding, Study, Verdict
+from gkjax.envs.scored import ScoredEnv
+from gkjax.release.attacks.budget import Budget
+from gkjax.release.battery import Battery, Category, beside
+from gkjax.release.candidate import PolicySource, PolicyUnderTest, load_candidate
+from gkjax.release.gate_run import GateRun
+from gkjax.release.limits import parse_limit
+from gkjax.release.opening import open_battery
+from gkjax.release.performance import PerformanceCheck, check_performance
+from gkjax.release.regression import RegressionCheck, check_regression
+from gkjax.release.robustness import AttackSummary, RobustnessCheck, check_robustness
+from gkjax.release.safety import SafetyCheck, check_safety
+from gkjax.rollout.evaluator import EngineChoice, Evaluator
+from gkjax.rollout.shards import Shard
+
+LANES = 32  # a check runs a few dozen episodes, and the policy is computed for every lane
+
+BatteryCheck = PerformanceCheck | SafetyCheck | RegressionCheck | RobustnessCheck
+
+
+@dataclass(frozen=True)
+class GateSummary:
+    """What `gate`, `compare` and `attack` found."""
+
+    arena: str  # the environment's name
+    success: str  # the criterion, in words
+    checks: list[BatteryCheck]
+    attacks: AttackSummary | None = field(metadata=STORED_INLINE)
+    episodes: int
+    steps: int
+
+
+def _load_baseline(battery: Battery, path: Path, env: ScoredEnv, source: PolicySource | None) -> PolicyUnderTest | None:
+    section = battery.regression
+    if section is None:
+        return None
+    if source is None:
+        if section.baseline is None:
+            raise InvalidInput("regression.baseline: missing; add it, or give baseline=PATH")
+        source = beside(path, section.baseline)
+    statistics = beside(path, section.vecnormalize) if section.vecnormalize else None
+    return load_candidate(source, statistics, env.spaces, env.name, "baseline")
+
+
+def _verdict(checks: Sequence[BatteryCheck]) -> Verdict:
+    statuses = {check.status for check in checks}
+    return next((verdict for verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) if verdict in statuses), Verdict.PASS)
+
+
+class Gate:
+    """A battery that is ready to run. Whatever can be refused is refused here, before the first episode.
+
+    Args:
+        whole: The battery.
+        path: Its file.
+        only: The categories to run.
+        candidate: The policy under test, if it is not the battery's own.
+        baseline: The policy to compare with, if it is not the battery's own.
+        choice: The engine and its settings.
+        progress: What is told of the progress.
+    """
+
+    def __init__(
+        self,
+        whole: Battery,
+        path: Path,
+        only: Sequence[Category],
+        candidate: PolicySource | None,
+        baseline: PolicySource | None,
+        choice: EngineChoice,
+        progress: Progress | None,
+    ) -> None:
+        battery = whole.keeping(only)
+        env, self._candidate, inputs = open_battery(battery, path, candidate)
+        self._battery = battery
+        self._path = path
+        self._left_out = [name for name in whole.sections if name not in only]
+        self.evaluator = Evaluator(env, self._candidate.agent, choice.but(usual_chunk=LANES), progress)
+        bounds = battery.safety.limits if battery.safety else {}
+        self._limits = [parse_limit(env, key, bound) for key, bound in bounds.items()]
+        self._baseline = _load_baseline(battery, path, env, baseline)
+        self._budget = Budget.of(battery.adversarial.sizes, env) if battery.adversarial else None
+        self.inputs = inputs | (self._baseline.inputs if self._baseline else {})
+
+    def run(self, command: str, shard: Shard) -> Study[GateSummary]:
+        """Run the checks, or one shard's share of their episodes."""
+        battery = self._battery
+        env = self.evaluator.env
+        run = GateRun(self._path, battery.base_seed, self.evaluator, self._candidate, shard)
+        checks: list[BatteryCheck] = []
+        attacks = None
+        if battery.performance:
+            checks += check_performance(run, battery.performance)
+        if battery.safety:
+            checks += check_safety(run, battery.safety, self._limits)
+        if battery.regression and self._baseline:
+            checks += check_regression(run, battery.regression, self._baseline)
+        if battery.adversarial and self._budget:
+            robustness, attacks = check_robustness(run, battery.adversarial, self._budget)
+            checks += robustness
+        summary = GateSummary(env.name, str(env.success), checks, attacks, len(run.rows), self.evaluator.control_steps)
+        manifest = {
+            "base_seed": battery.base_seed,
+            **run.manifest,
+            "versions": env.versions,
+            "battery": battery.model_dump(exclude_none=True),
+        }
+        findings = [*run.findings, *self._remarks(command)]
+        return Study(command, _verdict(checks), summary, "L1", findings, (), manifest, run.rows, run.files)
+
+    def _remarks(self, command: str) -> list[Finding]:
+        battery = self._battery
+        algorithms = self._candidate.algorithms
+        findings = []
+        if self._left_out and command == "gate":
+            findings.append(SECTIONS_LEFT_OUT(sections=", ".join(self._left_out)))
+        if battery.algo and algorithms and battery.algo not in algorithms:
+            findings.append(ALGO_DIFFERS(stated=battery.algo, actual=" or ".join(algorithms)))
+        if any(section.n_workers for section in (battery, *battery.sections.values())):
+            findings.append(WORKERS_UNUSED())
+        return findings
