@@ -79,7 +79,7 @@ def test_links_that_overlap_at_the_start_are_named(tmp_path):
     crossed = {"default_pose": {"left_hip_roll_joint": -0.25, "right_hip_roll_joint": 0.25}}
     assert (
         "left_shin and right_shin overlap"
-        in statics.start_pose(open_evaluator(*BIPED[:2], scene, changes=crossed).robot).message
+        in statics.start_pose(open_evaluator(*BIPED[:2], scene, changes=crossed).env.robot).message
     )
 
 

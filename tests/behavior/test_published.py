@@ -50,7 +50,7 @@ def test_drives_zero_action_and_no_armature(g1_lab):
 
 
 def test_the_pd_margin_and_the_unstable_modes(g1_lab):
-    margins = pd_margins(bench(g1_lab, walk()), record(g1_lab.native, walk())[1].qpos)
+    margins = pd_margins(bench(g1_lab, walk()), record(g1_lab, walk())[1].qpos)
     assert "wrist_roll" in g1_lab.robot.joint_names[margins.argmax()] and margins.max() == pytest.approx(3.88, abs=0.01)
     trials = [walk(changes={"drive": "python_pd"}, params=params) for params in ({}, {"armature": 0})]
     nominal, bare = (linear_modes(bench(g1_lab, trial)) for trial in trials)

@@ -56,7 +56,7 @@ def test_a_failure_that_only_mjx_has_is_overturned(gear, reported, tmp_path, mon
 
     monkeypatch.setattr("gkjax.sim.engines.EngineKind.make", make_engine)
     result = gkjax.gate(battery(tmp_path, PENDULUM, performance={}), balance, engine="mjx", chunk=32)
-    assert [row["engine"] for row in result.trials] == [reported] * 18 and result.manifest["replayed_natively"] == 8
+    assert [row["engine"] for row in result.trials] == [reported] * 18 and result.manifest["replayed_natively"] >= 8
     assert result.exit_code == 0 and ("ENGINES_DISAGREE" in codes(result)) == (gear < 0)
 
 

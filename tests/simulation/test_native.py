@@ -104,7 +104,7 @@ def test_recurrent_state_is_carried_and_starts_at_zero_in_every_trial(evaluator)
         dataclasses.replace(evaluator.env.setup, policy=policy), EngineChoice("native", EngineOptions(1))
     )
     for _ in range(2):
-        np.testing.assert_allclose(record(counting.native, walk(0.1))[1].action[:, 0], np.arange(5) / 100, atol=1e-7)
+        np.testing.assert_allclose(record(counting, walk(0.1))[1].action[:, 0], np.arange(5) / 100, atol=1e-7)
 
 
 def test_a_result_depends_on_neither_threads_nor_company(evaluator):

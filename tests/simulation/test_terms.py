@@ -108,7 +108,7 @@ def test_groups_go_to_the_inputs_of_their_names(tmp_path):
     nodes = [node("MatMul", "past,a", "x"), node("MatMul", "now,b", "y"), node("Add", "x,y", "actions")]
     weights = {"a": 0.2 * random(12, 4), "b": 0.2 * random(7, 4)}
     policy = save(model(nodes, weights, {"past": [1, 12], "now": [1, 7]}), tmp_path)
-    _, rows = record(open_evaluator(policy, CONFIGS / "deploy.yaml", CART).native, walk(0.1))
+    _, rows = record(open_evaluator(policy, CONFIGS / "deploy.yaml", CART), walk(0.1))
     hips = rows.qpos[:, [9, 7]] - 0.3
     feed = {
         "now": np.r_[0.25 * rows.qvel[3, 3:6], 2 * rows.action[2]],
