@@ -11,10 +11,10 @@ import numpy as np
 
 from gkjax.core.errors import InvalidInput, Unsupported, errors_about
 from gkjax.core.files import PathLike
+from gkjax.policy.encoder import open_policy
 from gkjax.policy.graph import OnnxGraph, build_graph
-from gkjax.policy.interface import Interface, prepare
+from gkjax.policy.interface import Interface
 from gkjax.policy.limits import bounded
-from gkjax.policy.onnx_file import read_model
 from gkjax.policy.policy import Carry, Policy
 from gkjax.policy.reference import run_sequence
 
@@ -24,11 +24,10 @@ PROBE_STEPS = 8
 TOLERANCE = 1e-3
 
 
-def convert_onnx(path: PathLike, inputs: Mapping[str, int] | None = None) -> Policy:
+def convert_onnx(path: PathLike, inputs: Mapping[str, int] | None = None, encoder: PathLike | None = None) -> Policy:
     """Convert a policy file, and compare the result with onnxruntime on a short sequence. See `load_policy`."""
-    model, files = read_model(path)
+    model, interface, files = open_policy(path, inputs, encoder)
     with errors_about(files[0]):
-        interface = prepare(model, inputs)
         graph = build_graph(model)
         apply = partial(_step, graph, interface)
         params = dict(graph.weights)

@@ -30,6 +30,7 @@ _RECURRENT_OPS = ("RNN", "GRU", "LSTM")
 # Such a node's outputs are Y, Y_h and Y_c. The first values of Y_h and Y_c are its inputs 5 and 6.
 _STATE_INPUT_OFFSET = 4
 _RESHAPING_OPS = {"Identity", "Squeeze", "Unsqueeze", "Reshape", "Transpose", "Slice", "Split", "Concat"}
+_CLIP_INPUT = "time_step"  # an export that holds its own motion clip takes the frame to play
 _JOINED_INPUT = "gkjax_obs"
 
 
@@ -89,6 +90,11 @@ def find_interface(graph: onnx.GraphProto) -> Interface:
         raise InvalidInput("the model has no input; export it with the observation as its input")
     pairs = _pair_states(graph, inputs) if len(inputs) > 1 else {}
     unpaired = [port for port in inputs if port.name not in pairs]
+    if len(unpaired) > 1 and any(port.name == _CLIP_INPUT for port in unpaired):
+        raise Unsupported(
+            f"its input {_CLIP_INPUT} plays a motion clip, so this is a motion-tracking policy; "
+            "gkjax runs only policies that follow velocity commands"
+        )
     if len(unpaired) != 1:
         raise Unsupported(
             f"cannot tell which of the inputs {_listed(port.name for port in unpaired or inputs)} is the one "

@@ -18,15 +18,16 @@ MAX_NODES = 20_000
 MAX_TENSOR_VALUES = 2**26
 MAX_TOTAL_VALUES = 2**28
 
-OPSETS = range(11, 21)
-_STANDARD_DOMAINS = ("", "ai.onnx")
+OPSETS = range(11, 30)
+STANDARD_DOMAINS = ("", "ai.onnx")
 _OPERATOR_NAMES = """
 Abs Acos Add And ArgMax ArgMin Asin Atan BatchNormalization Cast CastLike Ceil Celu Clip Concat Constant
 ConstantOfShape Conv Cos Div Dropout Elu Equal Erf Exp Expand Flatten Floor GRU Gather GatherElements GatherND Gelu
 Gemm Greater GreaterOrEqual HardSigmoid HardSwish Identity IsNaN LSTM LayerNormalization LeakyRelu Less LessOrEqual
-Log LogSoftmax MatMul Max Mean Min Mish Mod Mul Neg NonZero Not Or PRelu Pad Pow RNN Range Reciprocal ReduceL1
-ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round Selu Shape Sigmoid
-Sign Sin Size Slice Softmax Softplus Softsign Split Sqrt Squeeze Sub Sum Tan Tanh Tile Transpose Unsqueeze Where Xor
+Log LogSoftmax MatMul Max Mean Min Mish Mod Mul Neg NonZero Not Or PRelu Pad Pow RMSNormalization RNN Range Reciprocal
+ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Round Selu Shape
+Sigmoid Sign Sin Size Slice Softmax Softplus Softsign Split Sqrt Squeeze Sub Sum Swish Tan Tanh Tile Transpose
+Unsqueeze Where Xor
 """
 OPERATORS = frozenset(_OPERATOR_NAMES.split())  # a test checks that these are the ones that `ops` registers
 
@@ -45,13 +46,13 @@ def bounded(shape: Iterable[int], what: str = "a tensor") -> tuple[int, ...]:
 
 def check_supported(model: "onnx.ModelProto") -> int:
     """Refuse a model whose opset or operators do not convert, and return its opset."""
-    opset = next((entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS), None)
+    opset = next((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), None)
     if opset is None or opset not in OPSETS:
         raise Unsupported(f"opset {opset} is not supported; export with an opset from {OPSETS[0]} to {OPSETS[-1]}")
 
     used = set()
     for node in model.graph.node:
-        used.add(node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}::{node.op_type}")
+        used.add(node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}::{node.op_type}")
     unknown = sorted(used - OPERATORS)
     if unknown:
         raise Unsupported(

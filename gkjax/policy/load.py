@@ -11,7 +11,7 @@ from gkjax.core.files import PathLike
 from gkjax.policy.policy import Policy
 
 
-def load_policy(path: PathLike, inputs: Mapping[str, int] | None = None) -> Policy:
+def load_policy(path: PathLike, inputs: Mapping[str, int] | None = None, *, encoder: PathLike | None = None) -> Policy:
     """Load an ONNX or TorchScript policy as a JAX function, and check it against onnxruntime.
 
     No code from the file is run.
@@ -20,6 +20,8 @@ def load_policy(path: PathLike, inputs: Mapping[str, int] | None = None) -> Poli
         path: The policy's file. Its format is recognised by its content.
         inputs: For a policy with several observation inputs, the name and the width of each. The loaded policy takes
             one observation, which holds them side by side in this order.
+        encoder: The file of an encoder, whose output is part of the policy's input. The names in `inputs` are then
+            `encoder` for the encoder's input, and `before_latent` and `after_latent` for the rest of the policy's.
 
     Raises:
         InvalidInput: The file is damaged, or over a limit of size.
@@ -27,22 +29,23 @@ def load_policy(path: PathLike, inputs: Mapping[str, int] | None = None) -> Poli
     """
     from gkjax.policy.convert import convert_onnx
 
-    return convert_onnx(path, inputs)
+    return convert_onnx(path, inputs, encoder)
 
 
-def policy_widths(path: PathLike, inputs: Mapping[str, int] | None = None) -> tuple[int, int]:
+def policy_widths(
+    path: PathLike, inputs: Mapping[str, int] | None = None, *, encoder: PathLike | None = None
+) -> tuple[int, int]:
     """Return the widths of a policy's observation and action, and check that its operators are supported.
 
     This is much quicker than `load_policy`, whose arguments it takes. Only a file whose output shape cannot be inferred
     is converted.
     """
-    from gkjax.policy.interface import action_width, prepare
+    from gkjax.policy.encoder import open_policy
+    from gkjax.policy.interface import action_width
     from gkjax.policy.limits import check_supported
-    from gkjax.policy.onnx_file import read_model
 
-    model, files = read_model(path)
+    model, interface, files = open_policy(path, inputs, encoder)
     with errors_about(files[0]):
-        interface = prepare(model, inputs)
         check_supported(model)
         width = action_width(model, interface)
-    return interface.obs_width, width or load_policy(path, inputs).action_width
+    return interface.obs_width, width or load_policy(path, inputs, encoder=encoder).action_width

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import TensorProto, numpy_helper
 
 from gkjax.core.errors import InvalidInput, Unsupported, errors_about
+from gkjax.core.file_kinds import wrong_kind
 from gkjax.core.files import MIB, PathLike, existing_file, read_bytes
 from gkjax.policy.limits import MAX_FILE_BYTES, MAX_NODES, bounded
 from gkjax.policy.torchscript import translate
@@ -32,13 +33,13 @@ def dtype_of(code: int) -> np.dtype:
     return DTYPES[code]
 
 
-def read_model(path: PathLike) -> tuple[onnx.ModelProto, tuple[Path, ...]]:
-    """Read a policy file, and check the size and the values of its tensors.
+def read_model(path: PathLike, what: str = "policy") -> tuple[onnx.ModelProto, tuple[Path, ...]]:
+    """Read a policy file, and check the size and the values of its tensors. `what` is the key that named it.
 
     Returns:
         The model with its external weights copied in, and the files that were read, with the model's own first.
     """
-    content = read_bytes(path, "policy", MAX_FILE_BYTES)
+    content = read_bytes(path, what, MAX_FILE_BYTES)
     file = Path(path).expanduser()
     files = [file]
     total_bytes = len(content)
@@ -62,8 +63,9 @@ def _parse(content: bytes) -> onnx.ModelProto:
         raise InvalidInput(f"the file is empty; {_GET_IT_AGAIN}")
     if content.startswith(b"PK\x03\x04"):
         return _from_archive(content)
-    if content.startswith(b"version https://git-lfs"):
-        raise InvalidInput("a Git LFS pointer, not the policy itself; run `git lfs pull`")
+    other_kind = wrong_kind(content, "an ONNX or TorchScript policy")
+    if other_kind:
+        raise InvalidInput(other_kind)
     try:
         model = onnx.load_model_from_string(content)
     except (DecodeError, UnicodeDecodeError):
@@ -111,6 +113,8 @@ def _from_archive(content: bytes) -> onnx.ModelProto:
             "a PyTorch checkpoint, which holds no network; load it into its network and export that with "
             'torch.onnx.export(module, obs, "policy.onnx")'
         )
+    if names and all(name.endswith(".npy") for name in names):
+        raise InvalidInput("a NumPy archive, such as a trace, and not a policy; give the policy's .onnx or .pt file")
     raise InvalidInput("a zip archive, not an ONNX model; unpack it and give the .onnx file")
 
 

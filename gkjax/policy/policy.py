@@ -25,7 +25,7 @@ class Policy:
         action_width: The number of values in an action.
         name: What to call the policy, which is usually its file's path.
         metadata: The text entries of an ONNX file.
-        files: The files that were read: the model, and then any that hold its weights.
+        files: The files that were read: the model, and then any that hold its weights or its encoder.
     """
 
     apply: Callable[[Any, Carry, "jax.Array"], tuple[Carry, "jax.Array"]]

@@ -8,11 +8,23 @@ import onnx
 
 from gkjax.core.errors import InvalidInput
 from gkjax.policy.interface import Interface
+from gkjax.policy.limits import STANDARD_DOMAINS
 
-# onnx stamps a file with its own newest IR version, which onnxruntime may not know yet. No supported opset needs a
-# later version than this one.
+# onnx stamps a file with its own newest IR version and opset, which onnxruntime may not know yet. For the operators
+# that convert, later ones than these add only element types that do not load.
 _IR_VERSION = 10
+_OPSET = 24
 _LOG_ONLY_FATAL = 4
+
+
+def _lower_versions(model: onnx.ModelProto) -> None:
+    model.ir_version = min(model.ir_version, _IR_VERSION)
+    for entry in model.opset_import:
+        if entry.domain in STANDARD_DOMAINS:
+            entry.version = min(entry.version, _OPSET)
+    for node in model.graph.node:
+        if node.op_type == "Range":  # its one attribute came later, and concerns only 16-bit floats
+            del node.attribute[:]
 
 
 def _open_session(model: onnx.ModelProto) -> Any:
@@ -27,7 +39,7 @@ def _open_session(model: onnx.ModelProto) -> Any:
     options.inter_op_num_threads = 1
     options.log_severity_level = _LOG_ONLY_FATAL
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    model.ir_version = min(model.ir_version, _IR_VERSION)
+    _lower_versions(model)
     # Without enable_fallback=0, a model that fails is reported on standard output and tried again.
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0

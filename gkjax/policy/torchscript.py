@@ -2,13 +2,14 @@
 
 An archive holds a tree of modules in `data.pkl`, and the source of their methods as text. That text is parsed, and
 never compiled. The translator follows `forward` from the observation to the action, and notes each operator as an ONNX
-node. There are no loops, and a branch may depend only on constants. Whatever is not listed is refused by name.
+node. A branch or a loop may depend only on constants. Whatever is not listed is refused by name.
 """
 
 import ast
 import functools
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +21,14 @@ from gkjax.core.files import MIB
 from gkjax.policy.limits import MAX_NODES
 from gkjax.policy.pickles import PickledObject, StandIn
 from gkjax.policy.torch_archive import TorchArchive
-from gkjax.policy.torchscript_graph import GraphBuilder, ScriptTensor
-from gkjax.policy.torchscript_ops import GATE_ORDER, call_operator, call_recurrent
+from gkjax.policy.torchscript_graph import GraphBuilder, ScriptTensor, SizeMismatch
+from gkjax.policy.torchscript_ops import call_operator
+from gkjax.policy.torchscript_recurrent import GATE_ORDER, call_recurrent_module
 
 MAX_CODE_BYTES = MIB  # of the source files that are read
 
+_TRIAL_WIDTH = 2**14  # wider than any observation that is only read in slices
+_MAX_WIDTH_ATTEMPTS = 4
 _EXPORT_INSTEAD = (
     'export it to ONNX with torch.onnx.export(module, obs, "policy.onnx", dynamo=False), '
     "with any recurrent state as inputs and outputs"
@@ -43,6 +47,7 @@ _MALFORMED = (
 )
 
 _Scope = dict[str, Any]  # the variables of one call, by name
+_Translation = tuple[GraphBuilder, ScriptTensor]  # the graph, and the action in it
 
 
 @dataclass(frozen=True)
@@ -103,11 +108,10 @@ class _SourceCode:
 class _Translator:
     """Follows TorchScript code. A tensor stands for a value in the graph, and any other value is computed at once."""
 
-    def __init__(self, archive: TorchArchive) -> None:
-        self.graph = GraphBuilder()
-        self._code = _SourceCode(archive)
-        self._constants = archive.load("constants", _STAND_INS)
-        self._tensor_by_array_id: dict[int, ScriptTensor] = {}
+    def __init__(self, code: _SourceCode, constants: Any, obs_width: int) -> None:
+        self.graph = GraphBuilder(obs_width)
+        self._code = code
+        self._constants = constants
         self._steps = 0
 
     def call(self, called: Any, args: list[Any], keywords: _Scope) -> Any:
@@ -117,10 +121,20 @@ class _Translator:
                 kind = module.name.rpartition(".")[2]
                 if module.name.startswith(_RECURRENT_MODULES) and kind in GATE_ORDER and name == "forward__0":
                     attribute = functools.partial(self._attribute, module)
-                    return call_recurrent(self.graph, kind, attribute, *args, **keywords)
+                    return call_recurrent_module(self.graph, kind, attribute, *args, **keywords)
                 return self._call_function(self._code.members(module.name)[name], [module, *args], keywords)
+            case _Global("torch.append") if isinstance(args[0], list):
+                return args[0].append(args[1])
             case _Global("getattr"):
                 return self._attribute(*args)
+            case _Global("print" | "torch.device" | "ops.prim.device" | "ops.prim.dtype"):
+                return None  # nothing is printed, and every tensor is of floats on one device
+            case _Global("int" | "ops.prim.NumToTensor") if isinstance(args[0], int):
+                return args[0]  # tracing passes a size through a tensor and back
+            case _Global("float") if isinstance(args[0], int | float):
+                return float(args[0])
+            case _Global("range"):
+                return range(*args)
             case _Global(dotted) if dotted.startswith("__torch__."):
                 return self._call_function(self._code.definition(dotted), args, keywords)
             case _Global(dotted) if dotted.startswith("torch."):
@@ -139,9 +153,7 @@ class _Translator:
             return [self._from_pickle(item) for item in value]
         if not isinstance(value, np.ndarray):
             return value
-        if id(value) not in self._tensor_by_array_id:
-            self._tensor_by_array_id[id(value)] = self.graph.store(value)
-        return self._tensor_by_array_id[id(value)]
+        return self.graph.buffer(value)
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if owner == _Global("CONSTANTS"):  # they are called c0, c1 and so on
@@ -182,6 +194,8 @@ class _Translator:
                     self._assign(name, self._evaluate(value, scope), scope)
                 case ast.If():
                     self._run_branch(statement, scope)
+                case ast.For(target=variable, iter=items, orelse=[]):
+                    self._run_loop(variable, self._evaluate(items, scope), statement.body, scope)
                 case ast.Expr(value=value):
                     self._evaluate(value, scope)
                 case ast.Pass():
@@ -195,6 +209,18 @@ class _Translator:
             raise _unsupported_statement(statement)
         self._run_block(statement.body if condition else statement.orelse, scope)
 
+    def _run_loop(self, variable: ast.expr, items: Any, body: list[ast.stmt], scope: _Scope) -> None:
+        for item in items:
+            self._assign(variable, item, scope)
+            self._run_block(body, scope)
+
+    def _assign_attribute(self, owner: Any, name: str, value: Any) -> None:
+        """A module's tensors can be state. Its plain values cannot, since they decide branches and shapes."""
+        old = owner.state[name]
+        if not isinstance(old, np.ndarray) or not isinstance(value, ScriptTensor):
+            raise Unsupported(f"it changes self.{name:.40}, which is not a tensor")
+        self.graph.replace_buffer(old, value)
+
     def _assign(self, target: ast.expr, value: Any, scope: _Scope) -> None:
         self._count_step()
         match target:
@@ -203,6 +229,8 @@ class _Translator:
             case ast.Tuple(elts=targets):
                 for part, item in zip(targets, value, strict=True):
                     self._assign(part, item, scope)
+            case ast.Attribute(value=owner, attr=name):
+                self._assign_attribute(self._evaluate(owner, scope), name, value)
             case _:
                 raise Unsupported(f"its code assigns to {ast.unparse(target):.60}")
 
@@ -236,18 +264,62 @@ def _unsupported_statement(statement: ast.stmt) -> Unsupported:
     return Unsupported(f"its code has `{first_line:.60}`")
 
 
+def _translate_at(width: int, module: PickledObject, code: _SourceCode, constants: Any) -> _Translation:
+    """Follow `forward` for an observation of one width. Of a tuple that it returns, the first part is the action."""
+    translator = _Translator(code, constants, width)
+    action = translator.call(_Method(module, "forward"), [translator.graph.obs], {})
+    if isinstance(action, list) and action:
+        action = action[0]
+    if not isinstance(action, ScriptTensor):
+        raise Unsupported("its forward returns something other than a tensor")
+    return translator.graph, translator.graph.elementwise("Identity", action)
+
+
+def _solve_for_width(attempt: Callable[[int], _Translation], width: int, mismatch: SizeMismatch) -> int:
+    """Return the width at which a mismatch vanishes. A second attempt shows how fast it grows with the width."""
+    try:
+        attempt(2 * width)
+    except SizeMismatch as second:
+        growth = second.excess - mismatch.excess
+        if growth and not second.is_remainder:
+            solution = width - round(mismatch.excess * width / growth)
+            if solution > 0:
+                return solution
+    raise mismatch
+
+
+def _translate_at_own_width(attempt: Callable[[int], _Translation]) -> _Translation:
+    """Find the width of the observation, which TorchScript does not store, and translate for that.
+
+    The first attempt takes an observation that is far too wide. The first layer that it does not fit says by how much.
+    If every layer fits, the code only takes slices of the observation, and the last column that it reads ends it.
+    """
+    width = _TRIAL_WIDTH
+    for _ in range(_MAX_WIDTH_ATTEMPTS):
+        try:
+            graph, _ = attempt(width)
+        except SizeMismatch as mismatch:
+            if not mismatch.is_remainder:
+                return attempt(_solve_for_width(attempt, width, mismatch))
+            width -= mismatch.excess
+        else:
+            if 0 < graph.columns_read < width / 2:
+                return attempt(graph.columns_read)
+            break
+    raise Unsupported("no layer fixes the width of its observation")
+
+
 def translate(content: bytes) -> onnx.ModelProto:
-    """Return the ONNX model of a TorchScript archive. The buffers that `forward` writes to become recurrent state."""
+    """Return the ONNX model of a TorchScript archive. The buffers that `forward` changes become recurrent state."""
     archive = TorchArchive(content, "TorchScript")
     module = archive.load("data", _STAND_INS)
     if not isinstance(module, PickledObject):
         raise InvalidInput("TorchScript: data.pkl: it holds no module; save it again with torch.jit.save")
-    translator = _Translator(archive)
+    constants = archive.load("constants", _STAND_INS)
+    attempt = functools.partial(_translate_at, module=module, code=_SourceCode(archive), constants=constants)
     try:
-        action = translator.call(_Method(module, "forward"), [translator.graph.obs], {})
-        if not isinstance(action, ScriptTensor):
-            raise Unsupported("its forward returns something other than one tensor")
-        return translator.graph.model(action)
+        graph, action = _translate_at_own_width(attempt)
+        return graph.model(action)
     except Unsupported as error:
         cause = str(error)
     except _MALFORMED as error:

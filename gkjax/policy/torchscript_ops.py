@@ -1,35 +1,88 @@
-"""The PyTorch operators and recurrent modules that can be translated to ONNX nodes.
+"""The PyTorch operators that compute, translated to ONNX nodes.
 
-An operator is a function that takes the `GraphBuilder` and then PyTorch's own arguments.
+An operator is a function that takes the `GraphBuilder` and then PyTorch's own arguments. `torchscript_views` has those
+that only rearrange elements.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gkjax.core.errors import Unsupported
-from gkjax.policy.torchscript_graph import GraphBuilder, ScriptTensor
+from gkjax.core.schema import listed
+from gkjax.policy.limits import bounded
+from gkjax.policy.torchscript_graph import GraphBuilder, ScriptTensor, broadcast_shape, require_size
+from gkjax.policy.torchscript_recurrent import call_traced_recurrent
+from gkjax.policy.torchscript_views import VIEW_OPERATORS
 
-# For each recurrent module, where PyTorch keeps each gate, in the order in which ONNX lists them.
-GATE_ORDER = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2)}
-
-_TO_THE_END = 2**63 - 1
-_MAX_NORM_WIDTH = 2**20
 _SOFTPLUS_THRESHOLD = 20  # above this PyTorch's softplus is linear, and float32 cannot tell the difference
+_MAX_INTEGER = 2**63  # TorchScript's own
 
 # PyTorch calls these what ONNX does, in lower case.
-_UNARY = ("Relu", "Tanh", "Sigmoid", "Selu", "Mish", "Sqrt", "Exp", "Abs", "Neg", "Reciprocal")
-_BINARY = ("Add", "Sub", "Mul", "Div", "Pow")
+_UNARY = ("Relu", "Tanh", "Sigmoid", "Selu", "Mish", "Sqrt", "Exp", "Log", "Sin", "Cos", "Abs", "Neg", "Reciprocal")
+_BINARY = ("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+# Code also computes with plain numbers, such as the sizes of tensors.
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "floordiv": operator.floordiv,
+    "remainder": operator.mod,
+    "neg": operator.neg,
+    "__range_length": lambda start, stop, step: len(range(start, stop, step)),
+    "__derive_index": lambda index, start, step: start + index * step,
+}
 
 
-def _linear(graph: GraphBuilder, x: ScriptTensor, weight: Any, bias: ScriptTensor | None = None) -> ScriptTensor:
-    graph.note_width(x, weight.stored.shape[1])
-    product = graph.node("MatMul", x, graph.node("Transpose", weight))
-    return product if bias is None else graph.node("Add", product, bias)
+def _matmul(graph: GraphBuilder, a: ScriptTensor, b: ScriptTensor) -> ScriptTensor:
+    if len(b.shape) == 1:
+        require_size(a.shape[-1], b.shape[0], "a matrix product")
+        return graph.node("MatMul", a.shape[:-1], a, b)
+    require_size(a.shape[-1], b.shape[-2], "a linear layer")
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    return graph.node("MatMul", (*batch, *a.shape[-2:-1], b.shape[-1]), a, b)
+
+
+def _linear(graph: GraphBuilder, x: ScriptTensor, weight: ScriptTensor, bias: Any = None) -> ScriptTensor:
+    product = _matmul(graph, x, graph.node("Transpose", weight.shape[::-1], weight))
+    return product if bias is None else graph.elementwise("Add", product, bias)
+
+
+def _addmm(graph: GraphBuilder, bias: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> ScriptTensor:
+    if beta != 1 or alpha != 1:
+        raise Unsupported("it uses torch.addmm with factors")
+    return graph.elementwise("Add", _matmul(graph, a, b), bias)
+
+
+def _conv1d(
+    graph: GraphBuilder,
+    x: ScriptTensor,
+    weight: ScriptTensor,
+    bias: Any = None,
+    stride: Sequence[int] = (1,),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+    groups: int = 1,
+) -> ScriptTensor:
+    batch, channels, length = x.shape
+    out_channels, channels_per_group, kernel = weight.shape
+    require_size(channels, channels_per_group * groups, "a convolution")
+    steps = (length + 2 * padding[0] - dilation[0] * (kernel - 1) - 1) // stride[0] + 1
+    options = {"strides": stride, "pads": [padding[0]] * 2, "dilations": dilation, "group": groups}
+    return graph.node("Conv", (batch, out_channels, steps), x, weight, bias, **options)
+
+
+def _traced_convolution(graph: GraphBuilder, *args: Any) -> ScriptTensor:
+    """Tracing records a convolution with more arguments, of which those after `groups` only choose a kernel."""
+    x, weight, bias, stride, padding, dilation, is_transposed, _, groups, *_ = args
+    if is_transposed:
+        raise Unsupported("it has a transposed convolution")
+    return _conv1d(graph, x, weight, bias, stride, padding, dilation, groups)
 
 
 def _layer_norm(
@@ -41,10 +94,35 @@ def _layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> ScriptTensor:
-    (width,) = shape
+    (width,) = bounded(shape)
+    require_size(x.shape[-1], width, "a layer norm")
     if weight is None:
-        weight = graph.store([1.0] * min(width, _MAX_NORM_WIDTH))
-    return graph.elementwise("LayerNormalization", x, weight, bias, epsilon=float(eps))
+        weight = graph.constant(np.ones(width))
+    return graph.node("LayerNormalization", x.shape, x, weight, bias, epsilon=float(eps))
+
+
+def _batch_norm(graph: GraphBuilder, x: ScriptTensor, *args: Any) -> ScriptTensor:
+    weight, bias, mean, variance, is_training, _, eps, _ = args
+    if is_training:
+        raise Unsupported("its batch norm takes the statistics of the batch, as in training")
+    require_size(x.shape[1], mean.size, "a batch norm")
+    if weight is None:
+        weight = graph.constant(np.ones(mean.size))
+        bias = graph.constant(np.zeros(mean.size))
+    return graph.node("BatchNormalization", x.shape, x, weight, bias, mean, variance, epsilon=float(eps))
+
+
+def _reduce(op: str, graph: GraphBuilder, x: ScriptTensor, dim: Any = None, keepdim: bool = False) -> ScriptTensor:
+    all_axes = range(len(x.shape))
+    axes = list(all_axes) if dim in (None, []) else [all_axes[axis] for axis in listed(dim)]
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdim or axis not in axes]
+    return graph.node(op, tuple(shape), x, graph.ints(*axes), keepdims=int(keepdim))
+
+
+def _norm(graph: GraphBuilder, x: ScriptTensor, p: Any = 2, dim: Any = None, keepdim: bool = False) -> ScriptTensor:
+    if p not in (None, 1, 2):
+        raise Unsupported(f"it takes the {p!s:.20}-norm of a tensor")
+    return _reduce("ReduceL1" if p == 1 else "ReduceL2", graph, x, dim, keepdim)
 
 
 def _softplus(graph: GraphBuilder, x: ScriptTensor, beta: float = 1, threshold: float = 20) -> ScriptTensor:
@@ -55,7 +133,11 @@ def _softplus(graph: GraphBuilder, x: ScriptTensor, beta: float = 1, threshold: 
 
 
 def _clamp(graph: GraphBuilder, x: ScriptTensor, min: Any = None, max: Any = None) -> ScriptTensor:
-    return graph.elementwise("Clip", x, min, max)
+    if not isinstance(min, ScriptTensor) and not isinstance(max, ScriptTensor):
+        return graph.elementwise("Clip", x, min, max)
+    if min is not None:  # ONNX's Clip takes only scalars for its bounds
+        x = graph.elementwise("Max", x, min)
+    return x if max is None else graph.elementwise("Min", x, max)
 
 
 def _dropout(graph: GraphBuilder, x: ScriptTensor, p: float, train: bool) -> ScriptTensor:
@@ -64,35 +146,10 @@ def _dropout(graph: GraphBuilder, x: ScriptTensor, p: float, train: bool) -> Scr
     return x
 
 
-def _change_rank(op: str, graph: GraphBuilder, x: ScriptTensor, dim: int) -> ScriptTensor:
-    x.viewed = True
-    result = graph.node(op, x, graph.ints(dim))
-    return ScriptTensor(result.name, like_obs=x.like_obs and dim in (0, 1), viewed=True)
-
-
-def _slice(
-    graph: GraphBuilder, x: ScriptTensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
-) -> ScriptTensor:
-    if start not in (None, 0) or end not in (None, _TO_THE_END) or step != 1:
-        raise Unsupported("it takes a slice of a tensor")
-    return x
-
-
-def _unflatten(graph: GraphBuilder, x: ScriptTensor, dim: int, sizes: list[int]) -> ScriptTensor:
-    if dim != -1:
-        raise Unsupported("it unflattens an axis other than the last")
-    x.viewed = True
-    shape = graph.node("Concat", graph.node("Shape", x, end=-1), graph.ints(*sizes), axis=0)
-    return ScriptTensor(graph.node("Reshape", x, shape).name, viewed=True)
-
-
-def _select(graph: GraphBuilder, x: ScriptTensor, dim: int, index: int) -> ScriptTensor:
-    x.viewed = True
-    return ScriptTensor(graph.node("Gather", x, graph.store(index, int), axis=dim).name, viewed=True)
-
-
 def _elementwise(op: str, input_count: int, graph: GraphBuilder, *inputs: Any) -> ScriptTensor:
-    if len(inputs) != input_count or not any(isinstance(value, ScriptTensor) for value in inputs):
+    tensor_count = sum(isinstance(value, ScriptTensor) for value in inputs)
+    needed = input_count if op in ("Min", "Max") else 1  # with a number, these two reduce over that axis
+    if len(inputs) != input_count or tensor_count < needed:
         raise TypeError(f"{op} takes {input_count} tensors")
     return graph.elementwise(op, *inputs)
 
@@ -104,14 +161,33 @@ def _test_of_constants(test: Callable[..., bool], graph: GraphBuilder, *values: 
 
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
+    **VIEW_OPERATORS,
     **{op.lower(): partial(_elementwise, op, 1) for op in _UNARY},
     **{op.lower(): partial(_elementwise, op, 2) for op in _BINARY},
     **{name: partial(_test_of_constants, getattr(operator, name)) for name in _COMPARISONS},
     "__not__": partial(_test_of_constants, operator.not_),
     "__is__": lambda graph, left, right: left is right,
     "__isnot__": lambda graph, left, right: left is not right,
+    "minimum": partial(_elementwise, "Min", 2),
+    "maximum": partial(_elementwise, "Max", 2),
+    "rsub": lambda graph, x, other: graph.elementwise("Sub", other, x),
+    "square": lambda graph, x: graph.elementwise("Mul", x, x),
+    "rsqrt": lambda graph, x: graph.elementwise("Reciprocal", graph.elementwise("Sqrt", x)),
     "linear": _linear,
+    "matmul": _matmul,
+    "bmm": _matmul,
+    "addmm": _addmm,
+    "conv1d": _conv1d,
+    "_convolution": _traced_convolution,
+    "gru": partial(call_traced_recurrent, "GRU"),
+    "lstm": partial(call_traced_recurrent, "LSTM"),
     "layer_norm": _layer_norm,
+    "batch_norm": _batch_norm,
+    "sum": partial(_reduce, "ReduceSum"),
+    "mean": partial(_reduce, "ReduceMean"),
+    "norm": _norm,
+    "linalg_vector_norm": _norm,
+    "softmax": lambda graph, x, dim: graph.elementwise("Softmax", x, axis=dim),
     "elu": lambda graph, x, alpha=1.0: graph.elementwise("Elu", x, alpha=float(alpha)),
     "celu": lambda graph, x, alpha=1.0: graph.elementwise("Celu", x, alpha=float(alpha)),
     "leaky_relu": lambda graph, x, slope=0.01: graph.elementwise("LeakyRelu", x, alpha=float(slope)),
@@ -120,86 +196,32 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "softplus": _softplus,
     "clamp": _clamp,
     "clip": _clamp,
+    "clamp_min": _clamp,
+    "clamp_max": lambda graph, x, max: _clamp(graph, x, None, max),
     "hardtanh": lambda graph, x, low=-1.0, high=1.0: _clamp(graph, x, low, high),
-    "cat": lambda graph, parts, dim=0: graph.node("Concat", *parts, axis=dim),
-    "copy": lambda graph, target, source: graph.elementwise("Identity", source),
-    "clone": lambda graph, x: graph.elementwise("Identity", x),
-    "detach": lambda graph, x: x,
     "dropout": _dropout,
-    "squeeze": partial(_change_rank, "Squeeze"),
-    "unsqueeze": partial(_change_rank, "Unsqueeze"),
-    "slice": _slice,
-    "unflatten": _unflatten,
-    "select": _select,
 }
+# In place these would change a tensor's shape, and not its elements.
+_NOT_IN_PLACE = ("squeeze", "unsqueeze", "t", "transpose")
+
+
+def _compute_with_numbers(name: str, args: list[Any]) -> Any:
+    result = _ON_NUMBERS[name](*args)
+    if abs(result) > _MAX_INTEGER:
+        raise Unsupported("its arithmetic on plain numbers overflows")
+    return result
 
 
 def call_operator(graph: GraphBuilder, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
     """Translate the call `torch.NAME(...)`. A name that ends in one underscore writes to its first argument."""
+    if name in _ON_NUMBERS and not keywords and all(isinstance(value, int | float) for value in args):
+        return _compute_with_numbers(name, args)
     is_in_place = name.endswith("_") and not name.endswith("__")
     plain_name = name.removesuffix("_") if is_in_place else name
-    if plain_name not in _OPERATORS:
+    if plain_name not in _OPERATORS or (is_in_place and plain_name in _NOT_IN_PLACE):
         raise Unsupported(f"it uses torch.{name:.60}")
     result = _OPERATORS[plain_name](graph, *args, **keywords)
     if not is_in_place:
         return result
-    target = args[0]
-    if target.viewed:
-        raise Unsupported(f"torch.{name} writes to memory that two tensors share")
-    target.name = result.name
-    return target
-
-
-def _in_onnx_gate_order(graph: GraphBuilder, kind: str, *tensors: np.ndarray) -> ScriptTensor:
-    """Store PyTorch's weights or biases one after another, each with its gates in ONNX's order."""
-    blocks = []
-    for tensor in tensors:
-        gates = np.split(tensor, len(GATE_ORDER[kind]))
-        blocks += [gates[index] for index in GATE_ORDER[kind]]
-    return graph.store(np.concatenate(blocks)[None])
-
-
-def call_recurrent(
-    graph: GraphBuilder, kind: str, attribute: Callable[[str], Any], x: ScriptTensor, hx: Any = None
-) -> tuple[ScriptTensor, Any]:
-    """Translate a call of PyTorch's own LSTM or GRU module, and return its output and its next state.
-
-    Args:
-        graph: The graph.
-        kind: "LSTM" or "GRU".
-        attribute: Returns one of the module's attributes by name.
-        x: The input sequence.
-        hx: The state, with one row for each layer. That of an LSTM is a pair.
-    """
-    if attribute("bidirectional") or attribute("proj_size"):
-        raise Unsupported(f"its {kind} is bidirectional or has a projection")
-    if hx is None:
-        raise Unsupported(f"its {kind} is given no state")
-    states = hx if kind == "LSTM" else [hx]
-    options = {"linear_before_reset": 1} if kind == "GRU" else {}
-    weights = [tensor.stored for tensor in attribute("_flat_weights")]
-    tensors_per_layer = 4 if attribute("bias") else 2
-    graph.note_width(x, weights[0].shape[1])
-
-    if attribute("batch_first"):
-        x = graph.node("Transpose", x, perm=[1, 0, 2])
-    final_states = []
-    for layer in range(len(weights) // tensors_per_layer):
-        on_input, on_state, *biases = weights[tensors_per_layer * layer : tensors_per_layer * (layer + 1)]
-        layer_states = [graph.node("Gather", state, graph.ints(layer)) for state in states]
-        inputs = (
-            x,
-            _in_onnx_gate_order(graph, kind, on_input),
-            _in_onnx_gate_order(graph, kind, on_state),
-            _in_onnx_gate_order(graph, kind, *biases) if biases else None,
-            None,  # the lengths of the sequences
-            *layer_states,
-        )
-        y, *finals = graph.node_with_outputs(kind, inputs, 1 + len(states), hidden_size=on_state.shape[1], **options)
-        x = graph.node("Squeeze", y, graph.ints(1))  # the axis of the direction
-        final_states.append(finals)
-
-    next_states = tuple(graph.node("Concat", *layers, axis=0) for layers in zip(*final_states))
-    if attribute("batch_first"):
-        x = graph.node("Transpose", x, perm=[1, 0, 2])
-    return x, next_states if kind == "LSTM" else next_states[0]
+    graph.write(args[0], result)
+    return args[0]

@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto
 
 from gkjax.policy import load_policy
+from gkjax.policy.limits import OPSETS
 from tests.policy.models import TOLERANCE, disagreement, lstm, mlp, model, node, random, rollout, run_onnxruntime, save
 
 CUBE = {"obs": [1, 2, 3]}
@@ -61,6 +62,17 @@ FORMS = {
         {"w": random(6, 2).astype(float)},
         {"obs": [6]},
         dtype=TensorProto.DOUBLE,
+    ),
+    **{
+        f"opset-{opset}": model(
+            [node("Gemm", "obs,w", "x"), node("Cast", "x", "y", to=TensorProto.FLOAT), node("Elu", "y", "actions")],
+            {"w": random(6, 2)},
+            opset=opset,
+        )
+        for opset in (21, OPSETS[-1])
+    },
+    "rms-norm-and-swish-24": model(
+        [node("RMSNormalization", "obs,w", "x"), node("Swish", "x", "actions", alpha=1.5)], {"w": random(6)}, opset=24
     ),
     "value-head-is-dropped": model(
         [node("RandomNormalLike", "obs", "value"), node("Tanh", "obs", "actions")],

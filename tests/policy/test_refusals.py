@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import pickle
 import zipfile
 
 import numpy as np
@@ -37,7 +38,7 @@ UNSUPPORTED = {
         [node("Hardmax", "obs", "a"), node("Det", "a", "b"), node("Tanh", "b", "x", domain="com.acme")]
     ),
     "opset 10": model([node("Tanh", "obs", "actions")], opset=10),
-    "opset 21": model([node("Tanh", "obs", "actions")], opset=21),
+    "opset 99": model([node("Tanh", "obs", "actions")], opset=99),
     "attributes: clip": lstm(clip=1.0),
     "input_forget=1": lstm(input_forget=1),
     "activations=": lstm(activations=["Relu"] * 3),
@@ -104,8 +105,14 @@ def test_missing_and_oversized_files(tmp_path):
         ("not an ONNX model", b"stiffness: [1, 2]\n"),
         ("git lfs pull", b"version https://git-lfs.github.com/spec/v1\n"),
         ("damaged zip", b"PK\x03\x04 and nothing more"),
+        ("a CSV table, and not an ONNX", b"time,q_0,q_1\r\n0.0,0.1,0.2\r\n"),
+        ("an MCAP recording, and not an ONNX", b"\x89MCAP0\r\n\x01"),
+        ("as Brax and Flax save them", b"\x80\x04\x95\x00\x8c%brax.training.acme.running_statistics"),
+        ("a Python pickle", pickle.dumps({"weights": [1.0]})),
+        ("give it as scene=", b'<?xml version="1.0"?>\n<robot name="r"/>'),
+        ("a web page", b"\n<!DOCTYPE html>\n<html lang='en'>"),
     ],
-    ids=["empty", "truncated", "text", "lfs", "zip"],
+    ids=["empty", "truncated", "text", "lfs", "zip", "csv", "mcap", "brax", "pickle", "urdf", "html"],
 )
 def test_damaged_file(tmp_path, message, content):
     (tmp_path / "policy.onnx").write_bytes(content)
@@ -126,6 +133,10 @@ def test_pytorch_archive_is_recognised_by_content(tmp_path, kind, member):
 
 def test_real_pytorch_archives(data):
     assert "Stable-Baselines3" in refusal(data / "gym_policies/victim_ant.zip", Unsupported)
+
+
+def test_a_policy_that_holds_a_motion_clip_is_named_for_what_it_is(data):
+    assert "motion-tracking policy" in refusal(data / "field/spinkick/spinkick_safe.onnx", Unsupported)
 
 
 def test_truncated_and_missing_external_weights(tmp_path):

@@ -24,12 +24,41 @@ def rewritten(name, folder, change):
     return path
 
 
-@pytest.mark.parametrize("name", ["mlp", "lstm", "gru", "mixed", "residual", "traced"])
+@pytest.mark.parametrize("name", sorted(VALUES.keys() - {"obs", "looping"}))
 def test_actions_are_pytorchs(name):
-    """One goes on to JAX. The others stop at ONNX, whose operators have tests of their own."""
+    """Two go on to JAX. The others stop at ONNX, whose operators have tests of their own."""
     path, obs = FOLDER / f"{name}.pt", VALUES["obs"]
-    actions = rollout(load_policy(path), obs[None])[0] if name == "gru" else run_onnxruntime(path, obs)
+    actions = rollout(load_policy(path), obs[None])[0] if name in ("gru", "shifting") else run_onnxruntime(path, obs)
     np.testing.assert_allclose(actions, VALUES[name], rtol=0, atol=1e-5)
+
+
+def test_a_buffer_starts_from_its_saved_values_again_at_a_reset():
+    obs = np.concatenate([VALUES["obs"][:4]] * 2)
+    actions = run_onnxruntime(FOLDER / "shifting.pt", obs, np.arange(8) % 4 == 0)
+    np.testing.assert_allclose(actions[4:], VALUES["shifting"][:4], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "widths", "state"),
+    [("go2_rl_gym/go2_cts_150k.pt", (45, 12), [(1, 5, 45)]), ("rl_sar/go2/himloco/himloco.pt", (270, 12), [])],
+)
+def test_public_policies_with_slices_and_a_history_of_their_own(data, name, widths, state):
+    policy = load_policy(data / "field" / name)
+    assert (policy.obs_width, policy.action_width) == widths
+    assert [part.shape for part in policy.carry] == state
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("rebinding", b"self.history = ", b"self.training = ", "changes self.training, which is not a tensor"),
+        ("sliced", b"torch.slice(torch.slice(x)", b"torch.slice(torch.flip(x, [1])", "no layer fixes the width"),
+        ("rebinding", b"torch.slice(history), 1, 1)", b"torch.slice(history), 1, 2)", "a buffer takes 18 values"),
+    ],
+)
+def test_what_cannot_be_followed_exactly_is_refused(tmp_path, name, old, new, cause):
+    with pytest.raises(Unsupported, match=cause):
+        read_model(rewritten(name, tmp_path, lambda _, content: content.replace(old, new)))
 
 
 def test_a_loop_is_refused_with_the_way_out():
@@ -61,7 +90,7 @@ def test_the_text_decides_and_not_the_class_name(tmp_path):
 
 @pytest.mark.slow
 @settings(max_examples=60)
-@given(st.sampled_from(["lstm", "gru", "mixed"]), st.integers(0, 2**32))
+@given(st.sampled_from(["lstm", "mixed", "shifting", "windowed", "sliced"]), st.integers(0, 2**32))
 def test_a_mutated_archive_gives_a_model_or_a_refusal(tmp_path_factory, name, seed):
     rng = np.random.default_rng(seed)
 

@@ -119,14 +119,14 @@ def _where(condition: Array, if_true: Array, if_false: Array) -> Array:
 
 
 @op("Cast")
-def _cast(x: Array, *, to: int, saturate: int = 1) -> Array:
-    """`saturate` concerns only 8-bit floats, which `dtype_of` refuses."""
+def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
+    """`saturate` and `round_mode` concern only 8-bit floats, which `dtype_of` refuses."""
     return as_type(x, dtype_of(to))
 
 
 @op("CastLike", opaque=(1,))
-def _cast_like(x: Array, like: Array, *, saturate: int = 1) -> Array:
-    """`saturate` concerns only 8-bit floats, which no value can have."""
+def _cast_like(x: Array, like: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
+    """`saturate` and `round_mode` concern only 8-bit floats, which no value can have."""
     return as_type(x, like.dtype)
 
 

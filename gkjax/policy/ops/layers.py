@@ -107,6 +107,17 @@ def _layer_normalization(
     return y, mean, inverse_std
 
 
+@_layer("RMSNormalization")
+def _rms_normalization(
+    x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = TensorProto.FLOAT
+) -> Array:
+    require("stash_type", stash_type, TensorProto.FLOAT)
+    axes = tuple(range(x.ndim)[axis:])
+    x32 = jnp.asarray(x, jnp.float32)
+    inverse_rms = jax.lax.rsqrt(jnp.square(x32).mean(axes, keepdims=True) + epsilon)
+    return (x32 * inverse_rms).astype(jnp.result_type(x)) * scale
+
+
 @_layer("BatchNormalization")
 def _batch_normalization(
     x: Array,
@@ -156,6 +167,11 @@ def _prelu(x: Array, slope: Array) -> Array:
 @_layer("HardSigmoid")
 def _hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return jnp.clip(alpha * x + beta, 0, 1)
+
+
+@_layer("Swish")
+def _swish(x: Array, *, alpha: float = 1.0) -> Array:
+    return x * jax.nn.sigmoid(alpha * x)
 
 
 @_layer("Gelu")

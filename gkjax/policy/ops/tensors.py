@@ -31,7 +31,8 @@ def _constant_of_shape(shape: Array, *, value: Array = None) -> Array:
 
 
 @op("Range", static=(0, 1, 2))
-def _range(start: Array, limit: Array, delta: Array) -> Array:
+def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
+    """`stash_type` is the precision of a running sum. Here each value is computed on its own, in 64 bits."""
     count = max(math.ceil((limit.item() - start.item()) / delta.item()), 0)
     bounded([count])
     return (start + np.arange(count) * delta).astype(start.dtype)

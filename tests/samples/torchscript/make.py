@@ -67,6 +67,86 @@ class Looping(Residual):
         return y
 
 
+class Estimating(nn.Module):
+    """It estimates a latent from the whole history, and acts on that and the newest frame."""
+
+    def __init__(self):
+        super().__init__()
+        self.estimator = nn.Linear(OBS, 7)
+        self.actor = head(2 + 6, nn.ELU())
+
+    def forward(self, x):
+        parts = self.estimator(x)[:, 0:6]
+        latent = nn.functional.normalize(parts[..., 2:], dim=-1)
+        return self.actor(torch.cat((x[:, :2], parts[..., :2], latent), dim=1))
+
+
+class Rebinding(nn.Module):
+    """It keeps its own history in a plain attribute, which it replaces at each step."""
+
+    def __init__(self):
+        super().__init__()
+        self.history = torch.zeros(1, 3, OBS)
+        self.actor = head(3 * OBS, nn.ELU())
+
+    def forward(self, x):
+        self.history = torch.cat([self.history[:, 1:], x.unsqueeze(1)], dim=1)
+        action = self.actor(self.history.flatten(1))
+        return action, x.sum()
+
+
+class Shifting(nn.Module):
+    """It writes through views, into buffers that do not start from zero."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("history", torch.randn(3, OBS))
+        self.register_buffer("clock", torch.tensor(0.25))
+        self.actor = head(3 * OBS, nn.Tanh())
+
+    def forward(self, x):
+        oldest = self.history[0]
+        self.history[:-1] = self.history[1:].clone()
+        self.history[-1] = x[0]
+        self.history[:, ::2] *= 0.5
+        self.clock.add_(0.1)
+        return self.actor(self.history.view(1, -1)) + oldest[:3] * torch.sin(self.clock)
+
+
+class Windowed(nn.Module):
+    """No layer takes the whole observation: it is cut into frames, and their order is changed."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("order", torch.tensor([1, 0]))
+        self.rnn = nn.GRU(2, 4, batch_first=True)
+        self.conv = nn.Sequential(nn.Conv1d(2, 3, 2), nn.BatchNorm1d(3), nn.ELU(), nn.Flatten())
+        self.experts = nn.ModuleList([nn.Linear(4 + 6, ACTIONS) for _ in range(2)])
+        self.conv[1].running_mean.normal_()
+
+    def forward(self, x):
+        frames = x.view(x.size(0), -1, 2)[:, :, self.order].roll(1, 1)
+        remembered = self.rnn(frames)[0][:, -1]
+        features = torch.cat([remembered, self.conv(frames.permute(0, 2, 1))], -1)
+        weights = torch.softmax(features.chunk(5, dim=1)[0], -1)
+        actions = torch.stack([expert(features) for expert in self.experts], 1)
+        return (actions * weights.unsqueeze(-1)).sum(1)
+
+
+class Sliced(nn.Module):
+    """Only its last slice says how wide the observation is."""
+
+    def __init__(self):
+        super().__init__()
+        self.actor = nn.Linear(4, ACTIONS)
+
+    def forward(self, x):
+        action = torch.zeros(1, 3)
+        for start in range(0, 3):
+            action += self.actor(x[:, start : start + 4])
+        return action
+
+
 def head(width, *activations):
     layers = [layer for activation in activations for layer in (activation, nn.Linear(5, 5))]
     return nn.Sequential(nn.Linear(width, 5), *layers, nn.Linear(5, ACTIONS, bias=False))
@@ -101,8 +181,13 @@ if __name__ == "__main__":
     }
     scripts = {name: torch.jit.script(module.eval()) for name, module in modules.items()}
     scripts["traced"] = torch.jit.trace(modules["mlp"], values["obs"][:1])
+    for kind in (Estimating, Rebinding, Shifting, Windowed, Sliced):
+        scripts[kind.__name__.lower()] = torch.jit.script(kind().eval())
+    for kind in (Estimating, Windowed):
+        scripts[f"{kind.__name__.lower()}_traced"] = torch.jit.trace(kind().eval(), values["obs"][:1])
     with torch.no_grad():
         for name, script in scripts.items():
             save(script, name)
-            values[name] = torch.cat([script(row[None]) for row in values["obs"]])
+            results = [script(row[None]) for row in values["obs"]]
+            values[name] = torch.cat([result[0] if isinstance(result, tuple) else result for result in results])
     np.savez(HERE / "values.npz", **values)
