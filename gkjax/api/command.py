@@ -85,8 +85,9 @@ def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
-    if config.get("also"):
-        manifest["inputs"] = {**result.manifest.get("inputs", {}), "also": fingerprint(config["also"])}
+    for name in ("also", "encoder"):
+        if config.get(name):
+            manifest["inputs"] = {**manifest["inputs"], name: fingerprint(config[name])}
     return dataclasses.replace(
         result, manifest=manifest | {"versions": versions, "config": config, "wall_s": round(seconds, 3)}
     )

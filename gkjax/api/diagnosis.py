@@ -14,7 +14,7 @@ from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
 from gkjax.contract import Contract, Naming, Source, assumptions, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
 from gkjax.contract.naming import recognise
-from gkjax.core.errors import InvalidInput
+from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.files import PathLike
 from gkjax.core.result import Finding, Result, Verdict
 from gkjax.core.yaml_io import read_yaml
@@ -103,6 +103,8 @@ def verify(
     from gkjax.diagnosis.places import Places
     from gkjax.diagnosis.verify import conclude
 
+    if keys["encoder"]:
+        raise Unsupported("encoder: verify takes a policy in one file; export the encoder and the actor together")
     if scene and not policy:
         raise InvalidInput("policy: scene= runs the policy in closed loop; add policy=PATH, or use gkjax residual")
     spec, recording = _task(task, schedule, scene), _with_live_noise(load_trace(trace))

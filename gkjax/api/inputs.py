@@ -73,6 +73,7 @@ def open_evaluator(
         changes=overrides(keys),
         limits=keys["limits"],
         functions=own_functions(keys["functions"]),
+        encoder=keys["encoder"],
     )
     return evaluator_for(subject, keys, lanes)
 

@@ -28,6 +28,7 @@ Names = Annotated[list[str], BeforeValidator(listed)]
 
 PolicyKey = Annotated[PathKey, Field(description="the policy, as ONNX or TorchScript")]
 ContractKey = Annotated[PathKey, Field(description="a config that gkjax reads, or a policy with metadata")]
+EncoderKey = Annotated[PathKey | None, Field(description="the encoder of a policy that comes in two files")]
 SceneKey = Annotated[PathKey, Field(description="the MJCF scene, with its floor")]
 Seeds = Annotated[Natural, Field(le=MAX_SEEDS // 2, description="how many seeds")]
 Params = Annotated[dict[str, Number] | None, Field(description="axes or model fields to fix, as {payload_kg:5}")]
@@ -100,6 +101,7 @@ class EngineKeys(MachineKeys, total=False):
 class StudyKeys(ContractKeys, EngineKeys, total=False):
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
     functions: Annotated[FunctionsKey, Field(default=None)]
+    encoder: Annotated[EncoderKey, Field(default=None)]
 
 
 class PartKeys(OutputKeys, total=False):

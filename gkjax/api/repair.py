@@ -59,7 +59,7 @@ def doctor(
     from gkjax.diagnosis.repair.study import LANES
 
     shared: Any = {name: value for name, value in keys.items() if name in ContractKeys.__annotations__}
-    inspected = inspect(contract, policy=policy, scene=scene, **shared | {"out": None})
+    inspected = inspect(contract, policy=policy, scene=scene, encoder=keys["encoder"], **shared | {"out": None})
 
     def work(evaluator: "Evaluator") -> Result:
         rewrite = _rewriter(evaluator, contract, keys)

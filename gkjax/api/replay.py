@@ -42,7 +42,9 @@ def _replay_trial(
     policy = moved["policy"] or manifest.inputs["policy"].path
     scene = load_scene(moved["scene"] or manifest.inputs["scene"].path)
     contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
-    setup = join(policy, contract, folder / "result.json", scene, manifest.config.limits, own_functions(functions))
+    encoder = manifest.inputs["encoder"].path if "encoder" in manifest.inputs else None
+    origin = folder / "result.json"
+    setup = join(policy, contract, origin, scene, manifest.config.limits, own_functions(functions), encoder)
     evaluator = Evaluator.of_setup(setup, EngineChoice(*manifest.engine_to_replay(stored.engine)), progress)
     inputs = fingerprints(evaluator)
     check_unchanged(inputs, manifest.inputs)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import fingerprint, overrides
-from gkjax.api.keys import ContractKeys, Names, OutputKeys, PathKey
+from gkjax.api.keys import ContractKeys, EncoderKey, Names, OutputKeys, PathKey
 from gkjax.contract import Contract, Naming, assumptions, contract_data, dump_contract
 from gkjax.contract.draft import GAP, ContractDraft, IncompleteContract
 from gkjax.contract.formats.onnx_metadata import read_metadata
@@ -53,11 +53,14 @@ def inspect(
     *,
     policy: Annotated[PathKey | None, Field(description="a policy that must fit the contract")] = None,
     scene: Annotated[PathKey | None, Field(description="an MJCF scene that names the joints")] = None,
+    encoder: EncoderKey = None,
     **keys: Unpack[ContractKeys],
 ) -> Result:
     """What contract do these files state? Writes contract.yaml."""
     if (config := contract or policy) is None:
         raise InvalidInput("contract: missing; give contract=PATH, or policy=PATH for what the policy itself states")
+    if encoder and not policy:
+        raise InvalidInput("encoder: it is one half of a policy; add the other as policy=PATH")
     world = widths = None
     if policy:
         from gkjax.policy.load import policy_widths
@@ -72,7 +75,7 @@ def inspect(
         read_model(config)  # it says what kind of file this is instead
     draft = load_draft(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
     if policy:
-        widths = policy_widths(policy, draft.contract.inputs)
+        widths = policy_widths(policy, draft.contract.inputs, encoder=encoder)
     try:
         terms = draft.complete()
     except IncompleteContract:

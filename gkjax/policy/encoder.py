@@ -7,7 +7,7 @@ ONNX model, so nothing after this module knows that there were two. The contract
     action = actor(group `before_latent`, latent, group `after_latent`)
 
 Either of the actor's groups may be absent. With no groups at all, the encoder takes the whole observation and the actor
-takes only the latent.
+takes only the latent. A contract with the group `encoder` needs no `encoder=` if encoder.onnx lies beside the policy.
 """
 
 from collections.abc import Mapping
@@ -29,6 +29,7 @@ BEFORE_LATENT = "before_latent"
 AFTER_LATENT = "after_latent"
 _GROUPS = (ENCODER_GROUP, BEFORE_LATENT, AFTER_LATENT)
 
+_USUAL_FILE = "encoder.onnx"
 _PREFIX = "encoder/"  # of the encoder's names in the joined model
 _OBS = "joined/obs"
 
@@ -52,10 +53,11 @@ def open_policy(
 ) -> OpenedPolicy:
     """Read a policy's files into one model. The arguments are those of `load_policy`."""
     model, files = read_model(path)
+    takes_the_group = any(value.name == ENCODER_GROUP for value in model.graph.input)
+    if encoder is None and ENCODER_GROUP in (inputs or ()) and not takes_the_group:
+        encoder = _encoder_beside(files[0])
     if encoder is None:
         with errors_about(files[0]):
-            if ENCODER_GROUP in (inputs or ()) and all(value.name != ENCODER_GROUP for value in model.graph.input):
-                raise InvalidInput("the contract has terms for an encoder in a file of its own; add encoder=PATH")
             return OpenedPolicy(model, prepare(model, inputs), files)
 
     with errors_about(files[0]):
@@ -64,6 +66,15 @@ def open_policy(
     with errors_about(encoder_files[0]):
         opened_encoder = OpenedPolicy(encoder_model, prepare(encoder_model), encoder_files)
     return _joined(actor, opened_encoder, dict(inputs or {ENCODER_GROUP: opened_encoder.interface.obs_width}))
+
+
+def _encoder_beside(policy: Path) -> Path:
+    encoder = policy.with_name(_USUAL_FILE)
+    if encoder == policy:
+        raise InvalidInput(f"{policy}: this is the encoder; give the actor as policy=PATH")
+    if not encoder.is_file():
+        raise InvalidInput(f"{policy}: the contract has terms for an encoder in a file of its own; add encoder=PATH")
+    return encoder
 
 
 def _check_widths(actor: OpenedPolicy, encoder: OpenedPolicy, groups: dict[str, int]) -> None:

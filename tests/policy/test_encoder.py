@@ -44,6 +44,14 @@ def test_widths_and_groups_that_do_not_fit(tmp_path, groups, cause):
         policy_widths(actor(tmp_path, 8), groups, encoder=save(mlp(), tmp_path, "encoder.onnx"))
 
 
+def test_an_encoder_beside_the_policy_needs_no_key(tmp_path):
+    groups = {"after_latent": 5, "encoder": 6}
+    encoder = save(mlp(), tmp_path, "encoder.onnx")
+    assert policy_widths(actor(tmp_path, 8), groups) == (11, 2)
+    with pytest.raises(InvalidInput, match="this is the encoder"):
+        policy_widths(encoder, groups)
+
+
 def test_a_missing_encoder_is_asked_for(tmp_path):
     groups = {"after_latent": 5, "encoder": 6}
     with pytest.raises(InvalidInput, match="add encoder=PATH"):

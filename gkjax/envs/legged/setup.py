@@ -158,6 +158,7 @@ def join(
     scene: Scene,
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
+    encoder: PathLike | None = None,
 ) -> PolicySetup:
     """Load a policy, and check it against a contract and a scene that are already loaded.
 
@@ -169,7 +170,7 @@ def join(
     for name in functions or ():
         if name not in contract.terms or contract.terms[name].kind != "custom":
             raise InvalidInput(f"functions.{name}: {origin} has no such term; add `{name}: {{kind: custom, width: N}}`")
-    network = load_policy(policy, contract.inputs)
+    network = load_policy(policy, contract.inputs, encoder=encoder)
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
     setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {})
     setup.check(contract, origin)
@@ -187,8 +188,9 @@ def load_setup(
     changes: Mapping[str, Any] | None = None,
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
+    encoder: PathLike | None = None,
 ) -> PolicySetup:
     """Load the three files. The other arguments are the commands' keys of the same names, with `changes` for `set`."""
     world = load_scene(scene)
     terms = load_contract(contract, world.naming(robot), preset, changes, also=also, policy=policy)
-    return join(policy, terms, contract, world, limits, functions)
+    return join(policy, terms, contract, world, limits, functions, encoder)
