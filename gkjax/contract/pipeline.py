@@ -116,6 +116,19 @@ class Memory(NamedTuple):
     smoothed: Array  # (action_width,) the output of the action's filter
 
 
+class Stages(NamedTuple):
+    """What a contract does to each column of one signal: a scale, an offset, a clip, a low-pass filter and a delay.
+
+    `Arrays` is compiled from these numbers, and a diagnosis compares them with those that it fits to a trace.
+    """
+
+    scale: np.ndarray  # (columns,)
+    offset: np.ndarray  # (columns,) added after the scale
+    bounds: np.ndarray  # (2, columns) low and high, after the scale and the offset
+    smoothing: float = 1.0  # the gain of the low-pass filter
+    delay: int = 0  # in policy steps
+
+
 def frame_order(contract: Contract) -> list[str]:
     """Return the terms' names in the order of a frame. It is by kind, so it does not depend on the contract's order."""
     return sorted(contract.terms, key=lambda name: (contract.terms[name].kind, name))
@@ -162,6 +175,23 @@ def term_columns(contract: Contract, name: str, joints: Sequence[str]) -> list[t
     return [(0, 0.0)] * term.width
 
 
+def term_stages(contract: Contract, name: str) -> Stages:
+    """Return the stages of an observation term. Only joint positions that are relative to a pose have an offset."""
+    term = contract.terms[name]
+    scale = np.array(term.scale)
+    offset = np.zeros(term.width)
+    if term.kind == "joint_pos_rel":
+        offset = -scale * [pose for _, pose in term_columns(contract, name, contract.joints)]
+    return Stages(scale, offset, term_bounds(contract, name), term.filter, term.delay_steps)
+
+
+def action_stages(contract: Contract) -> Stages:
+    """Return the stages that follow the raw clip of an action, with a column for each of the contract's joints."""
+    action = contract.action
+    bounds = np.array(action.clip or [_UNBOUNDED] * len(contract.joints)).T
+    return Stages(np.array(action.scale), np.array(action.offset), bounds, action.filter, action.delay_steps)
+
+
 def _floats(values: Any) -> np.ndarray:
     return np.asarray(values, np.float32)
 
@@ -174,6 +204,7 @@ def _frame_arrays(contract: Contract, joints: Sequence[str]) -> dict[str, np.nda
     """Return the arrays that turn signals into a frame."""
     order = frame_order(contract)
     terms = [contract.terms[name] for name in order]
+    stages = [term_stages(contract, name) for name in order]
     columns = []
     for name in order:
         columns += term_columns(contract, name, joints)
@@ -182,9 +213,9 @@ def _frame_arrays(contract: Contract, joints: Sequence[str]) -> dict[str, np.nda
         "zero_below": _floats([term.zero_below or 0 for term in terms]),
         "pick": _ints([pick for pick, _ in columns]),
         "level": _floats([level for _, level in columns]),
-        "scale": _floats(np.concatenate([term.scale for term in terms])),
-        "bounds": _floats(np.hstack([term_bounds(contract, name) for name in order])),
-        "smoothing": _floats(np.concatenate([[term.filter] * term.width for term in terms])),
+        "scale": _floats(np.concatenate([each.scale for each in stages])),
+        "bounds": _floats(np.hstack([each.bounds for each in stages])),
+        "smoothing": _floats(np.concatenate([[each.smoothing] * len(each.scale) for each in stages])),
     }
 
 
@@ -215,19 +246,20 @@ def _observation_arrays(contract: Contract) -> dict[str, np.ndarray]:
 def _action_arrays(contract: Contract, joints: Sequence[str]) -> dict[str, np.ndarray]:
     """Return the arrays that turn an action into joint targets."""
     action = contract.action
+    stages = action_stages(contract)
     order = _ints([contract.joints.index(name) for name in joints])
     action_of_joint = {name: index for index, name in enumerate(contract.action_joints)}
     is_moved = np.array([name in action_of_joint for name in joints])
     return {
         "target_index": order,
         "raw_bounds": _floats(action.raw_clip or _UNBOUNDED),
-        "action_lag": _ints(action.delay_steps),
-        "action_smoothing": _floats(action.filter),
+        "action_lag": _ints(stages.delay),
+        "action_smoothing": _floats(stages.smoothing),
         "action_index": _ints([action_of_joint.get(name, 0) for name in joints]),
-        "action_scale": _floats(action.scale)[order] * is_moved,
-        "action_offset": _floats(action.offset)[order],
+        "action_scale": _floats(stages.scale)[order] * is_moved,
+        "action_offset": _floats(stages.offset)[order],
         "relative": is_moved & action.relative,
-        "target_bounds": _floats(action.clip or [_UNBOUNDED] * len(joints))[order].T,
+        "target_bounds": _floats(stages.bounds)[:, order],
     }
 
 
@@ -304,7 +336,8 @@ def push(buffer: Array, newest: Array) -> Array:
     return xp.concatenate([newest[None], buffer[:-1]])
 
 
-def _low_pass(previous: Array, value: Array, smoothing: Array) -> Array:
+def low_pass(previous: Array, value: Array, smoothing: Array) -> Array:
+    """Return the next output of a first-order filter. A `smoothing` of 1 is no filter."""
     return smoothing * value + (1 - smoothing) * previous
 
 
@@ -350,7 +383,7 @@ def observe(
     raw = xp.concatenate(_raw_terms(layout, arrays, memory, signals, outside))
     frame = xp.clip(raw * arrays.scale, *arrays.bounds)
     smoothing = xp.where(memory.step == 0, 1, arrays.smoothing)
-    frames = push(memory.frames, _low_pass(memory.frames[0], frame, smoothing))
+    frames = push(memory.frames, low_pass(memory.frames[0], frame, smoothing))
 
     steps_back = xp.minimum(arrays.age + arrays.lag, memory.step)
     obs = frames[steps_back, arrays.column]
@@ -367,7 +400,7 @@ def actuate(arrays: Arrays, memory: Memory, action: Array, joint_pos: Array) -> 
     """
     xp = memory.actions.__array_namespace__()
     actions = push(memory.actions, xp.clip(action, *arrays.raw_bounds))
-    smoothed = _low_pass(memory.smoothed, actions[arrays.action_lag], arrays.action_smoothing)
+    smoothed = low_pass(memory.smoothed, actions[arrays.action_lag], arrays.action_smoothing)
     offset = xp.where(arrays.relative, joint_pos, arrays.action_offset)
     target = xp.clip(offset + arrays.action_scale * smoothed[arrays.action_index], *arrays.target_bounds)
     return Memory(memory.step + 1, memory.frames, actions, smoothed), target
