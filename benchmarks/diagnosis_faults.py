@@ -9,6 +9,7 @@ from tests.diagnosis.faults import attempt
 
 
 def main() -> None:
+    """Print each draw that is not named exactly, and then the counts."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=20_000, help="the first seed")
     parser.add_argument("--draws", type=int, default=500)

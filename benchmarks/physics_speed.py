@@ -8,7 +8,9 @@ import sys
 from benchmarks.measure import G1, gkjax, measure, peer_program, print_machine, print_row
 from gkjax.core.files import data_dir
 
-TRACES, POLICY = data_dir() / "traces", data_dir() / "g1_rl_mjlab/policy.onnx"
+TRACES = data_dir() / "traces"
+POLICY = data_dir() / "g1_rl_mjlab/policy.onnx"
+# The trace and the target scene of each row.
 ROWS = {
     "own": ("mjlab_g1_a", TRACES / "mjlab_g1_a/model_xml/scene.xml"),
     "floor": ("mjlab_g1_a", TRACES / "targets/a_floor_only_0p1.xml"),
@@ -20,12 +22,15 @@ ROWS = {
 
 
 def main() -> None:
-    if unknown := set(sys.argv[1:]) - ROWS.keys():
+    """Time the rows that are named on the command line, or all of them."""
+    unknown = set(sys.argv[1:]) - ROWS.keys()
+    if unknown:
         sys.exit(f"no row is called {min(unknown)}; choose from {', '.join(ROWS)}")
     print_machine()
     print_row("row", "verdict", "root, N", "gkjax, s", "CPU s", "gaitkeeper, s", "ratio of wall times")
     for row in sys.argv[1:] or ROWS:
-        trace, scene = TRACES / ROWS[row][0], ROWS[row][1]
+        trace_name, scene = ROWS[row]
+        trace = TRACES / trace_name
         ours, result = gkjax("verify", trace, "--policy", POLICY, "--mjcf", scene)
         files = ("--contract", trace / "contract.live.yaml", "--policy", POLICY, "--mjcf", scene)
         theirs = measure([peer_program(), "verify", trace, *files])

@@ -5,14 +5,14 @@ import pkgutil
 import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys
 from gkjax.api.resuming import PARTIAL, chunks_folder
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
 from gkjax.core.findings.simulation import SHARD
-from gkjax.core.result import Result
+from gkjax.core.result import Result, Study
 from gkjax.core.threads import usable_cores
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.sim.engines import EngineOptions
@@ -20,6 +20,8 @@ from gkjax.sim.engines import EngineOptions
 if TYPE_CHECKING:
     from gkjax.envs.legged.setup import PolicySetup
     from gkjax.rollout.evaluator import EngineChoice, Evaluator
+
+Answer = TypeVar("Answer", Result, Study[Any])
 
 
 def fingerprint(path: PathLike) -> dict[str, str]:
@@ -103,7 +105,7 @@ def fingerprints(evaluator: "Evaluator") -> dict[str, Any]:
     return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
 
 
-def from_evaluator(evaluator: "Evaluator[Any]", result: Result, inputs: dict[str, Any]) -> Result:
+def from_evaluator(evaluator: "Evaluator[Any]", result: Answer, inputs: dict[str, Any]) -> Answer:
     """Return `result` with the evaluator's findings and manifest, and with the files that were read."""
     findings = list(dict.fromkeys([*result.findings, *evaluator.findings()]))
     manifest = {**result.manifest, **evaluator.manifest(), "inputs": inputs}

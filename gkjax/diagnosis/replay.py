@@ -1,79 +1,110 @@
-"""The pipeline run over a trace's recorded states and recorded actions."""
+"""Running a contract's pipeline over a trace's recorded states and recorded actions."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gkjax.contract import Contract, pipeline
 from gkjax.contract.pipeline import Signals
-from gkjax.contract.terms import IMU_KINDS, OUTSIDE_KINDS
+from gkjax.contract.terms import OUTSIDE_KINDS
 from gkjax.core import rotations
-from gkjax.core.errors import Unsupported
-from gkjax.trace import Trace
+from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.trace import STATE, ChannelName, Trace
 
+# The channels that a replay needs.
+NEEDS = (ChannelName.OBS, ChannelName.ACTION, ChannelName.COMMAND, ChannelName.RESET, *STATE)
 DOWN = np.array([0.0, 0.0, -1.0])
-_FORGOTTEN = 1e-6  # what may remain of a filter's unknown starting state
+_FORGOTTEN = 1e-6  # the share of a filter's unknown starting state that may remain in a row that is judged
 
 
-class Replay(NamedTuple):
-    """Per-joint arrays are in the policy's order."""
+class TraceReplay(NamedTuple):
+    """What the contract makes of a trace, with one row for each policy step and the joints in the policy's order.
 
-    signals: Signals  # with a leading axis of rows
+    Attributes:
+        signals: The recorded state and command, as the pipeline takes them.
+        obs: The observations that the contract builds from them.
+        target: The joint targets that the contract makes of the recorded actions.
+        last_action: The previous action, as the pipeline remembers it.
+        known: Whether the row depends on nothing from before the trace began.
+    """
+
+    signals: Signals
     obs: np.ndarray
     target: np.ndarray
-    last_action: np.ndarray  # as the pipeline remembers it at each row
-    known: np.ndarray  # rows that depend on nothing from before the trace began
+    last_action: np.ndarray
+    known: np.ndarray
 
 
-def unknowable(contract: Contract, name: str) -> str | None:
-    """Why a term's replayed value means nothing, if that is so."""
-    term = contract.terms[name]
-    if term.kind in OUTSIDE_KINDS:
-        return f"it is the scene's sensor {term.sensor}" if term.sensor else "it is your own function"
-    return f"it is measured at {contract.imu}" if contract.imu and term.kind in IMU_KINDS else None
+def check_replayable(contract: Contract, config: object) -> None:
+    """Refuse a contract unless it has one observation input, and one position action for each joint.
 
-
-def check_replayable(contract: Contract, origin: object) -> None:
-    """The studies of a trace take each joint to have one action, and that to be a position."""
+    `config` names the contract's file in the refusal.
+    """
     if len(contract.inputs) > 1:
-        raise Unsupported(f"{origin}: terms: a trace can be judged only where the policy has one observation input")
+        raise Unsupported(f"{config}: terms: a trace can be judged only where the policy has one observation input")
     if contract.action_joints != contract.joints or contract.action.velocity_joints:
         field = "velocity_joints" if contract.action.velocity_joints else "joints"
         raise Unsupported(
-            f"{origin}: action.{field}: a trace can be judged only where each joint has one position action, in the "
+            f"{config}: action.{field}: a trace can be judged only where each joint has one position action, in the "
             "order of joints; gkjax run and check take this contract"
         )
 
 
-def signals(trace: Trace, joints: np.ndarray) -> Signals:
-    quat = trace.qpos[:, 3:7]
+def check_widths(trace: Trace, contract: Contract, config: object) -> None:
+    """Refuse a contract that cannot be replayed, or whose observation or action is not as wide as the trace's."""
+    check_replayable(contract, config)
+    for name, width in ((ChannelName.OBS, contract.obs_width), (ChannelName.ACTION, len(contract.joints))):
+        recorded_width = trace.channels[name].values.shape[1]
+        if recorded_width != width:
+            raise InvalidInput(
+                f"{trace.path}: {name}: {recorded_width} columns, and {config} gives {width} ({contract.layout()}); "
+                "use this policy's config, or see the trace's own layout with gkjax infer"
+            )
+
+
+def recorded_signals(trace: Trace, joints: Sequence[str]) -> Signals:
+    """Return the trace's state and command at each policy step, in the base frame and in the order of `joints`."""
+    quat = trace.at_steps(ChannelName.BASE_QUAT)
     return Signals(
-        lin_vel=rotations.unrotate(quat, trace.qvel[:, :3]),
-        ang_vel=trace.qvel[:, 3:6],
+        lin_vel=rotations.unrotate(quat, trace.at_steps(ChannelName.BASE_LIN_VEL)),
+        ang_vel=trace.at_steps(ChannelName.BASE_ANG_VEL),
         gravity=rotations.unrotate(quat, DOWN),
-        joint_pos=trace.qpos[:, 7 + joints],
-        joint_vel=trace.qvel[:, 6 + joints],
-        command=trace.command,
+        joint_pos=trace.by_joint(ChannelName.JOINT_POS, joints),
+        joint_vel=trace.by_joint(ChannelName.JOINT_VEL, joints),
+        command=trace.at_steps(ChannelName.COMMAND),
     )
 
 
-def _known(trace: Trace, contract: Contract, layout: pipeline.Layout) -> np.ndarray:
-    slowest = min(contract.action.filter, *(term.filter for term in contract.terms.values()))
-    memory = max(layout.frames, layout.actions) + (np.log(_FORGOTTEN) / np.log1p(-slowest) if slowest < 1 else 0)
-    return (np.cumsum(trace.reset) > 0) | (np.arange(len(trace.reset)) >= memory)
-
-
-def replay(trace: Trace, contract: Contract) -> Replay:
+def replay(trace: Trace, contract: Contract) -> TraceReplay:
+    """Run the contract's pipeline over a trace. Terms that the state cannot give are taken as zero."""
     layout, arrays = pipeline.compile_contract(contract)
-    state = signals(trace, trace.columns("state", contract.joints))
-    obs = np.empty((len(trace.obs), contract.obs_width))
-    target, last_action = np.empty_like(trace.action), np.empty_like(trace.action)
+    signals = recorded_signals(trace, contract.joints)
+    actions = trace.action
+    reset = trace.reset
     outside = [np.zeros(width) for kind, width in zip(layout.kinds, layout.widths) if kind in OUTSIDE_KINDS]
-    start = pipeline.init(layout, "numpy")
-    memory = start._replace(step=trace.step[0])
-    for row, now in enumerate(map(Signals._make, zip(*state))):
-        memory = start if trace.reset[row] else memory
+
+    obs = np.empty((len(actions), contract.obs_width))
+    target = np.empty_like(actions)
+    last_action = np.empty_like(actions)
+    at_reset = pipeline.init(layout, "numpy")
+    memory = at_reset._replace(step=trace.episode_step[0])
+    for row, values in enumerate(zip(*signals)):
+        now = Signals(*values)
+        if reset[row]:
+            memory = at_reset
         last_action[row] = memory.actions[0]
         memory, obs[row] = pipeline.observe(layout, arrays, memory, now, outside)
-        memory, target[row] = pipeline.actuate(arrays, memory, trace.action[row], now.joint_pos)
-    return Replay(state, obs, target, last_action, _known(trace, contract, layout))
+        memory, target[row] = pipeline.actuate(arrays, memory, actions[row], now.joint_pos)
+
+    settled = np.arange(len(actions)) >= _memory_steps(contract, layout)
+    return TraceReplay(signals, obs, target, last_action, known=trace.after_first_reset | settled)
+
+
+def _memory_steps(contract: Contract, layout: pipeline.Layout) -> float:
+    """Return after how many steps the pipeline's history, delay lines and filters have forgotten how they started."""
+    steps = float(max(layout.frames, layout.actions))
+    slowest_filter = min(contract.action.filter, *(term.filter for term in contract.terms.values()))
+    if slowest_filter < 1:
+        steps += np.log(_FORGOTTEN) / np.log1p(-slowest_filter)
+    return steps

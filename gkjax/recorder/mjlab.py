@@ -1,4 +1,4 @@
-"""Recording a golden trace from an mjlab environment. It imports neither mjlab nor PyTorch."""
+"""Recording a golden trace from an mjlab environment. This module imports neither mjlab nor PyTorch."""
 
 import os
 from typing import Any
@@ -9,23 +9,35 @@ from gkjax.core.errors import Unsupported
 from gkjax.recorder.writer import Recorder
 
 
-def _first(tensor: Any) -> np.ndarray:
+def _first_env(tensor: Any) -> np.ndarray:
+    """Return a copy of environment 0's row of a PyTorch tensor."""
     return np.array(tensor[0].detach().cpu().numpy())
 
 
-def _noise(manager: Any, group: str) -> dict[str, float]:
-    """The half-width of each term's noise, under both the term's name and its function's."""
-    found: dict[str, float] = {}
+def _observation_noise(manager: Any, group: str) -> dict[str, float]:
+    """Return the half-width of each term's noise, under both the term's name and its function's."""
+    half_widths = {}
     for name in manager.active_terms[group]:
         term = manager.get_term_cfg(group, name)
-        if term.noise is not None:
-            size = max(float(np.abs(getattr(term.noise, key, 0.0)).max()) for key in ("n_min", "n_max", "std"))
-            found |= dict.fromkeys((name, getattr(term.func, "__name__", name)), size)
-    return found
+        if term.noise is None:
+            continue
+        sizes = [np.abs(getattr(term.noise, key, 0.0)).max() for key in ("n_min", "n_max", "std")]
+        function_name = getattr(term.func, "__name__", name)
+        half_widths[name] = float(max(sizes))
+        half_widths[function_name] = half_widths[name]
+    return half_widths
 
 
 class MjlabRecorder(Recorder):
-    """Records environment 0 of a `ManagerBasedRlEnv`. Call `step(obs, action)` in place of `env.step(action)`."""
+    """Records environment 0 of a `ManagerBasedRlEnv`. Call `step(obs, action)` in place of `env.step(action)`.
+
+    Args:
+        env: The mjlab environment.
+        path: The folder that the golden trace is written to.
+        entity: The robot's name in the environment's scene.
+        group: The group of observations that the policy takes.
+        command: The name of the environment's velocity command.
+    """
 
     def __init__(
         self,
@@ -36,37 +48,50 @@ class MjlabRecorder(Recorder):
         group: str = "actor",
         command: str = "twist",
     ) -> None:
-        self._env, self._robot, self._group, self._command = env, env.scene[entity], group, command
-        if _first(self._robot.data.encoder_bias).any():
+        self._env = env
+        self._robot = env.scene[entity]
+        self._group = group
+        self._command = command
+        if _first_env(self._robot.data.encoder_bias).any():
             raise Unsupported(f"{path}: encoder_bias: it would read as a wrong offset; remove that event to record")
-        noise = _noise(env.observation_manager, group)
+        noise = _observation_noise(env.observation_manager, group)
         super().__init__(path, self._robot.joint_names, env.step_dt, golden=True, obs_noise=noise)
 
     def step(self, obs: Any, action: Any) -> Any:
-        """`obs` is the dict of groups that the environment last gave. Returns what `env.step` does."""
-        env, data = self._env, self._robot.data
+        """Step the environment and record the step.
+
+        Args:
+            obs: The dict of observation groups that the environment last gave.
+            action: The policy's action for those observations.
+
+        Returns:
+            What `env.step` returns.
+        """
+        env = self._env
+        data = self._robot.data
         pose = (data.root_link_pos_w, data.root_link_quat_w, data.joint_pos)
         velocity = (data.root_link_lin_vel_w, data.root_link_ang_vel_b, data.joint_vel)
         row: dict[str, Any] = {
-            "obs": _first(obs[self._group]),
-            "action": _first(action),
-            "command": _first(env.command_manager.get_command(self._command)),
-            "qpos": np.concatenate([_first(part) for part in pose]),
-            "qvel": np.concatenate([_first(part) for part in velocity]),
+            "obs": _first_env(obs[self._group]),
+            "action": _first_env(action),
+            "command": _first_env(env.command_manager.get_command(self._command)),
+            "qpos": np.concatenate([_first_env(part) for part in pose]),
+            "qvel": np.concatenate([_first_env(part) for part in velocity]),
             "reset": int(env.episode_length_buf[0]) == 0,
         }
-        advance = env.sim.step
+        step_physics = env.sim.step
 
-        def watch_first_substep() -> None:
-            """Only then is the effort that of the row's own state; by the step's end a reset may have wiped it."""
-            advance()
+        # The effort of the first physics step belongs to the recorded state. Later a reset may have cleared it.
+        def step_physics_and_read_effort() -> None:
+            step_physics()
             if "effort" not in row:
-                row.update(target=_first(data.joint_pos_target), effort=_first(data.qfrc_actuator))
+                row["target"] = _first_env(data.joint_pos_target)
+                row["effort"] = _first_env(data.qfrc_actuator)
 
-        env.sim.step = watch_first_substep
+        env.sim.step = step_physics_and_read_effort
         try:
             outcome = env.step(action)
         finally:
-            env.sim.step = advance
+            env.sim.step = step_physics
         self.add(**row)
         return outcome

@@ -1,4 +1,4 @@
-"""The recorder."""
+"""The recorder, which writes a trace from the user's own simulator or robot loop."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gkjax.core.errors import InvalidInput
 from gkjax.recorder import journal
-from gkjax.recorder.excitation import find_gaps
+from gkjax.recorder.excitation import AXES, find_gaps
 from gkjax.recorder.manifest import GOLDEN_ARRAYS, GOLDEN_MANIFEST, describe, write_archive
 
 Frame = Literal["body", "world"]
@@ -21,11 +21,19 @@ _CHOICES = {"quat_order": ("wxyz", "xyzw"), "ang_vel_frame": ("body", "world"), 
 class Recorder:
     """Writes one row for each policy step, as a trace that `gkjax verify` reads.
 
-    `path` is an `.npz` file, or a folder where `golden` says that this loop is the training environment.
-    `joint_names` is the order of the joints in `qpos`, `qvel`, `target` and `effort`. `obs_noise` gives the
-    half-width of the noise that is added to a term on purpose, before its scale. `source_model` is the MJCF that
-    this loop simulates; the trace holds its relative path. Rows go to `PATH.part` as they come, and `close` turns
-    that file into the trace. After a crash, `verify` reads `PATH.part` itself.
+    Rows go to `PATH.part` as they come, and `close` turns that file into the trace. After a crash, `verify` reads
+    `PATH.part` itself. Use the recorder in a `with` block, which closes it.
+
+    Args:
+        path: The `.npz` file to write, or the folder for a golden trace.
+        joint_names: The order of the joints in `qpos`, `qvel`, `target` and `effort`.
+        policy_dt: The policy's period in seconds.
+        quat_order: The order of the base's quaternion in `qpos`.
+        ang_vel_frame: The frame of the base's angular velocity in `qvel`.
+        lin_vel_frame: The frame of the base's linear velocity in `qvel`.
+        golden: Whether this loop is the training environment.
+        obs_noise: The half-width of the noise that is added to each term on purpose, before its scale.
+        source_model: The MJCF that this loop simulates. The trace holds its relative path.
     """
 
     def __init__(
@@ -42,8 +50,11 @@ class Recorder:
         source_model: str | os.PathLike[str] | None = None,
     ) -> None:
         self.path = Path(path).expanduser()
-        layout: dict[str, str] = {"quat_order": quat_order, "ang_vel_frame": ang_vel_frame}
-        layout["lin_vel_frame"] = lin_vel_frame
+        layout: dict[str, str] = {
+            "quat_order": quat_order,
+            "ang_vel_frame": ang_vel_frame,
+            "lin_vel_frame": lin_vel_frame,
+        }
         for key, choices in _CHOICES.items():
             if layout[key] not in choices:
                 raise InvalidInput(f"{self.path}: {key}: choose {' or '.join(choices)}, not {layout[key]!r}")
@@ -54,15 +65,18 @@ class Recorder:
         self._model = None if source_model is None else Path(source_model).expanduser().resolve()
         if self._model and not self._model.is_file():
             raise InvalidInput(f"{self._model}: source_model: no such file; give the MJCF that this loop simulates")
-        self._joints, self._step = len(joint_names), 0
-        self._widths: dict[str, int] = {}
-        self._part = self.path.with_name(self.path.name + journal.SUFFIX)
-        self._part.parent.mkdir(parents=True, exist_ok=True)
+
+        self._joint_count = len(joint_names)
+        self._episode_step = 0
+        self._widths: dict[str, int] = {}  # of each array, as the first row sets them
+        self._missing_at_close: list[str] = []
+        self._journal = self.path.with_name(self.path.name + journal.SUFFIX)
+        self._journal.parent.mkdir(parents=True, exist_ok=True)
         try:
-            self._stream = self._part.open("xb")
+            self._stream = self._journal.open("xb")
         except FileExistsError:
-            raise InvalidInput(f"{self._part}: holds an unfinished recording; move it or choose another path") from None
-        self._final: list[str] = []
+            message = f"{self._journal}: holds an unfinished recording; move it or choose another path"
+            raise InvalidInput(message) from None
 
     def add(
         self,
@@ -77,82 +91,119 @@ class Recorder:
         reset: bool = False,
         substeps: Sequence[tuple[ArrayLike, ArrayLike]] | None = None,
     ) -> None:
-        """One row: the state that `obs` was built from, the policy's raw `action`, and that action's `target`.
+        """Record one policy step. Give each optional value on every step or on none.
 
-        `qpos` is the base's position and quaternion, then the joints. `qvel` is the base's linear and angular
-        velocity, then the joints. `effort` is the PD torque at this state. `reset` marks an episode's first row.
-        `substeps` holds `(qpos, qvel)` before each physics step under this `target`, which boundary D needs.
+        Args:
+            obs: The observation that the policy was given.
+            action: The policy's raw output.
+            command: The command (vx, vy, wz).
+            qpos: The base's position and quaternion, then the joint positions, that `obs` was built from.
+            qvel: The base's linear and angular velocity, then the joint velocities, at the same instant.
+            target: The joint targets that `action` gave.
+            effort: The PD torques at this state.
+            reset: Whether this is the first step of an episode.
+            substeps: `(qpos, qvel)` before each physics step under this `target`. Boundary D needs them.
+
+        Raises:
+            InvalidInput: A value has the wrong size or is not finite. The earlier rows are kept.
         """
-        step = 0 if reset else self._step
-        given = {"obs": obs, "action": action, "command": command, "qpos": qpos, "qvel": qvel}
-        optional = {name: value for name, value in (("target", target), ("effort", effort)) if value is not None}
+        step = 0 if reset else self._episode_step
+        values = {"obs": obs, "action": action, "command": command, "qpos": qpos, "qvel": qvel}
+        if target is not None:
+            values["target"] = target
+        if effort is not None:
+            values["effort"] = effort
         if substeps is not None:
-            optional |= self._substeps(substeps, has_target=target is not None)
-        values = given | optional | {"reset": step == 0, "episode_step": step}
+            values |= self._physics_states(substeps, has_target=target is not None)
+        values["reset"] = step == 0
+        values["episode_step"] = step
         row = {name: np.asarray(value, journal.NUMBER).ravel() for name, value in values.items()}
         self._check(row)
+
         if not self._widths:
             self._widths = {name: len(value) for name, value in row.items()}
-            self._stream.write(journal.header(self._manifest_in(self._part.parent), self._widths))
+            self._stream.write(journal.header(self._manifest_in(self._journal.parent), self._widths))
         self._stream.write(np.concatenate(list(row.values())).tobytes())
         self._stream.flush()
-        self._step = step + 1
-
-    def _substeps(self, substeps: Sequence[tuple[ArrayLike, ArrayLike]], has_target: bool) -> dict[str, ArrayLike]:
-        sizes = (7 + self._joints, 6 + self._joints)
-        if not has_target or {tuple(map(np.size, state)) for state in substeps} != {sizes}:
-            raise InvalidInput(f"{self.path}: substeps: give target too, and pairs of (qpos, qvel) of sizes {sizes}")
-        return {name: np.concatenate(states, axis=None) for name, states in zip(("p/qpos", "p/qvel"), zip(*substeps))}
-
-    def _manifest_in(self, folder: Path) -> dict[str, Any]:
-        model = {"model": {"xml": os.path.relpath(self._model, folder.resolve())}} if self._model else {}
-        return self._manifest | model
-
-    def _check(self, row: Mapping[str, np.ndarray]) -> None:
-        count = self._joints
-        widths = self._widths or {"command": 3, "qpos": 7 + count, "qvel": 6 + count, "target": count, "effort": count}
-        if self._widths and (odd := row.keys() ^ widths.keys()):
-            raise InvalidInput(f"{self.path}: {min(odd)}: given on some rows only; give it on every row or on none")
-        for name, value in row.items():
-            if len(value) != widths.get(name, len(value)):
-                raise InvalidInput(f"{self.path}: {name}: {len(value)} values; give {widths[name]}, for one robot")
-            if not np.isfinite(value).all():
-                raise InvalidInput(f"{self.path}: {name}: holds NaN or infinity; stop or reset the simulation")
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return journal.unpack(self._part.read_bytes().partition(b"\n")[2], self._widths)
+        self._episode_step = step + 1
 
     def missing(self) -> list[str]:
-        """What the rows so far lack, each as something to do. It reads them all, so ask now and then."""
+        """Return what the rows so far lack, each as something to do. This reads every row, so do not call it often."""
         if self._stream.closed:
-            return self._final
+            return self._missing_at_close
         if not self._widths:
             return ["record some steps; there are none"]
-        rows = self._arrays()
-        quat = np.roll(rows["qpos"][:, 3:7], self._manifest["state_layout"]["quat_order"] == "xyzw", axis=1)
-        return [gap.advice for gap in find_gaps(rows["command"], quat, rows["qvel"][:, 6:], rows["reset"])]
+        arrays = self._read_back()
+        quat = arrays["qpos"][:, 3:7]
+        if self._manifest["state_layout"]["quat_order"] == "xyzw":
+            quat = np.roll(quat, 1, axis=1)
+        gaps = find_gaps(arrays["command"], quat, arrays["qvel"][:, 6:], arrays["reset"])
+        return [gap.advice for gap in gaps]
 
     def close(self) -> None:
-        """Write the trace. With no rows, nothing is written."""
+        """Write the trace and remove the journal. With no rows, nothing is written."""
         if self._stream.closed:
             return
-        self._final = self.missing()
+        self._missing_at_close = self.missing()
         self._stream.close()
         if self._widths:
-            archive, golden = self.path, self._manifest["kind"] == "golden"
-            manifest = self._manifest_in(self.path if golden else self.path.parent)
-            if golden:
-                self.path.mkdir(exist_ok=True)
-                (self.path / GOLDEN_MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-                archive = self.path / GOLDEN_ARRAYS
-            scratch = archive.with_name(archive.name + ".tmp")
-            with scratch.open("wb") as stream:
-                write_archive(stream, self._arrays(), manifest)
-            scratch.replace(archive)
-        self._part.unlink()
+            self._write_trace()
+        self._journal.unlink()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: Any) -> None:
         self.close()
+
+    def _physics_states(
+        self, substeps: Sequence[tuple[ArrayLike, ArrayLike]], has_target: bool
+    ) -> dict[str, ArrayLike]:
+        """Return the states of one policy step's physics steps, side by side."""
+        sizes = (7 + self._joint_count, 6 + self._joint_count)
+        given_sizes = {tuple(map(np.size, state)) for state in substeps}
+        if not has_target or given_sizes != {sizes}:
+            raise InvalidInput(f"{self.path}: substeps: give target too, and pairs of (qpos, qvel) of sizes {sizes}")
+        positions, velocities = zip(*substeps)
+        return {"p/qpos": np.concatenate(positions, axis=None), "p/qvel": np.concatenate(velocities, axis=None)}
+
+    def _check(self, row: Mapping[str, np.ndarray]) -> None:
+        """Refuse a row that does not fit the robot, or is unlike the rows before it."""
+        if self._widths:
+            widths = self._widths
+            on_some_rows = row.keys() ^ widths.keys()
+            if on_some_rows:
+                name = min(on_some_rows)
+                raise InvalidInput(f"{self.path}: {name}: given on some rows only; give it on every row or on none")
+        else:
+            joints = self._joint_count
+            widths = {"command": len(AXES), "qpos": 7 + joints, "qvel": 6 + joints, "target": joints, "effort": joints}
+        for name, value in row.items():
+            if name in widths and len(value) != widths[name]:
+                raise InvalidInput(f"{self.path}: {name}: {len(value)} values; give {widths[name]}, for one robot")
+            if not np.isfinite(value).all():
+                raise InvalidInput(f"{self.path}: {name}: holds NaN or infinity; stop or reset the simulation")
+
+    def _manifest_in(self, folder: Path) -> dict[str, Any]:
+        """Return the manifest for a file in `folder`, which the source model's path is relative to."""
+        if self._model is None:
+            return self._manifest
+        return self._manifest | {"model": {"xml": os.path.relpath(self._model, folder.resolve())}}
+
+    def _read_back(self) -> dict[str, np.ndarray]:
+        _, _, records = self._journal.read_bytes().partition(b"\n")
+        return journal.unpack(records, self._widths)
+
+    def _write_trace(self) -> None:
+        if self._manifest["kind"] == "golden":
+            manifest = self._manifest_in(self.path)
+            self.path.mkdir(exist_ok=True)
+            (self.path / GOLDEN_MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+            archive = self.path / GOLDEN_ARRAYS
+        else:
+            manifest = self._manifest_in(self.path.parent)
+            archive = self.path
+        scratch = archive.with_name(archive.name + ".tmp")
+        with scratch.open("wb") as stream:
+            write_archive(stream, self._read_back(), manifest)
+        scratch.replace(archive)

@@ -1,4 +1,4 @@
-"""Getting arrays and a manifest out of a file, without running code or unpacking more than the limit."""
+"""Getting arrays and a manifest out of a file, without running code from it or unpacking more than the limit."""
 
 import json
 import math
@@ -20,15 +20,19 @@ from gkjax.recorder import journal
 MAX_BYTES = 512 * MIB  # of the file, and of all its arrays once unpacked
 MAX_ARRAYS = 1024
 MAX_MANIFEST_BYTES = 4 * MIB
+# What zipfile and NumPy raise for a damaged archive.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, TokenError, EOFError, OSError, ValueError, RuntimeError, SyntaxError)
 
 
 class _Journal(Record):
+    """The first line of a journal, apart from its schema."""
+
     manifest: dict[str, Any]
     widths: Annotated[dict[str, Annotated[int, Field(ge=1, le=2**20)]], Field(min_length=1)]
 
 
 def parse_json(text: str | bytes, where: object) -> dict[str, Any]:
+    """Parse a manifest, which must be one JSON object. `where` names its file in a refusal."""
     if len(text) > MAX_MANIFEST_BYTES:
         raise InvalidInput(f"{where}: over the {MAX_MANIFEST_BYTES // MIB} MiB limit for a manifest; shorten it")
     try:
@@ -40,8 +44,38 @@ def parse_json(text: str | bytes, where: object) -> dict[str, Any]:
     return data
 
 
+def read_archive(path: Path) -> dict[str, np.ndarray]:
+    """Return the arrays of an `.npz` file by name.
+
+    Raises:
+        InvalidInput: The file is damaged, is over a limit, or holds a pickled array.
+    """
+    try:
+        with zipfile.ZipFile(existing_file(path, "trace", MAX_BYTES)) as archive:
+            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+            _check_limits(members, path)
+            arrays = {}
+            for member in members:
+                name = member.filename.removesuffix(".npy")
+                arrays[name] = _read_member(archive, member, f"{path}: {name}")
+            return arrays
+    except _DAMAGE as error:
+        raise InvalidInput(f"{path}: truncated, or not an .npz archive ({error}); copy or record it again") from None
+
+
+def _check_limits(members: list[zipfile.ZipInfo], path: Path) -> None:
+    size = sum(member.file_size for member in members)
+    if size > MAX_BYTES:
+        raise InvalidInput(
+            f"{path}: unpacks to {size / MIB:.0f} MiB, over the {MAX_BYTES // MIB} MiB limit for a trace; "
+            "record a shorter one"
+        )
+    if len(members) > MAX_ARRAYS:
+        raise InvalidInput(f"{path}: {len(members)} arrays, over the limit of {MAX_ARRAYS}; stack the rows")
+
+
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, where: str) -> np.ndarray:
-    """The header is checked first, since NumPy allocates whatever shape a header claims."""
+    """Read one array. Its header is checked first, because NumPy allocates whatever shape a header claims."""
     with archive.open(member) as stream:
         read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
         shape, _, dtype = read_header(stream)
@@ -50,30 +84,15 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, where: str) 
                 f"{where}: a pickled array, which is never loaded; NumPy writes one for ragged rows or a dict, "
                 "so save rows of one length as numbers, and the manifest as JSON text"
             )
-        if math.prod(max(size, 1) for size in shape) * max(dtype.itemsize, 1) > member.file_size:
+        claimed_bytes = math.prod(max(size, 1) for size in shape) * max(dtype.itemsize, 1)
+        if claimed_bytes > member.file_size:
             raise InvalidInput(f"{where}: truncated, with fewer values than its shape {shape}; record it again")
         stream.seek(0)
         return npy.read_array(stream, allow_pickle=False)
 
 
-def read_archive(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with zipfile.ZipFile(existing_file(path, "trace", MAX_BYTES)) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            if (size := sum(member.file_size for member in members)) > MAX_BYTES:
-                raise InvalidInput(
-                    f"{path}: unpacks to {size / MIB:.0f} MiB, over the {MAX_BYTES // MIB} MiB limit for a trace; "
-                    "record a shorter one"
-                )
-            if len(members) > MAX_ARRAYS:
-                raise InvalidInput(f"{path}: {len(members)} arrays, over the limit of {MAX_ARRAYS}; stack the rows")
-            names = [member.filename.removesuffix(".npy") for member in members]
-            return {name: _read_member(archive, member, f"{path}: {name}") for name, member in zip(names, members)}
-    except _DAMAGE as error:
-        raise InvalidInput(f"{path}: truncated, or not an .npz archive ({error}); copy or record it again") from None
-
-
 def is_journal(path: Path) -> bool:
+    """Return whether a file begins as a recorder's journal does. A file that cannot be read is refused."""
     try:
         with existing_file(path, "trace", MAX_BYTES).open("rb") as stream:
             return stream.read(len(journal.MAGIC)) == journal.MAGIC
@@ -82,9 +101,11 @@ def is_journal(path: Path) -> bool:
 
 
 def read_journal(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    line, _, records = read_bytes(path, "trace", MAX_BYTES).partition(b"\n")
-    data = parse_json(line, path)
-    if (schema := data.pop("schema")) != journal.SCHEMA:
+    """Return the arrays of a journal's whole rows by name, and its manifest."""
+    first_line, _, records = read_bytes(path, "trace", MAX_BYTES).partition(b"\n")
+    data = parse_json(first_line, path)
+    schema = data.pop("schema")
+    if schema != journal.SCHEMA:
         raise Unsupported(f"{path}: schema: this gkjax reads {journal.SCHEMA}, not {schema}; upgrade gkjax")
     header = validate(_Journal, data, path)
     return journal.unpack(records, header.widths), header.manifest

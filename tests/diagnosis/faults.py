@@ -42,7 +42,8 @@ def _factor(rng, largest):
 def _shuffle(rng, values):
     """An order that changes `values`: a swap of two, or any other."""
     while True:
-        order, pair = np.arange(len(values)), rng.choice(len(values), 2, replace=False)
+        order = np.arange(len(values))
+        pair = rng.choice(len(values), 2, replace=False)
         order[pair] = pair[::-1]
         order = order if rng.random() < 0.5 else rng.permutation(len(values))
         if (values[order] != values).any():
@@ -57,7 +58,8 @@ def _misframe(stage, rng):
 
 
 def _break_signal(wiring, signal, pattern, rng):
-    stage, (size, width) = wiring.stages[signal], SIZES[signal]
+    stage = wiring.stages[signal]
+    size, width = SIZES[signal]
     match pattern:
         case "scale":
             stage.gain = stage.gain * np.where(_some(rng, width), _factor(rng, 5), 1)
@@ -68,7 +70,8 @@ def _break_signal(wiring, signal, pattern, rng):
         case "permutation":
             stage.order = _shuffle(rng, np.arange(width))
         case "delay":
-            stage.delay, stage.empty_line = int(rng.integers(1, 6)), rng.random() < 0.5
+            stage.delay = int(rng.integers(1, 6))
+            stage.empty_line = rng.random() < 0.5
         case "filter":
             stage.smoothing = rng.uniform(0.15, 0.95)
         case "clip":
@@ -105,7 +108,9 @@ def _clash(a, b):
 
 def draw(seed):
     """A log with one to three faults, and its (term, pattern) labels. A third of the later faults share a term."""
-    rng, wiring, chosen = np.random.default_rng([seed, 1]), harness.Wiring(), []
+    rng = np.random.default_rng([seed, 1])
+    wiring = harness.Wiring()
+    chosen = []
     for _ in range(rng.integers(1, 4)):
         allowed = [fault for fault in FAULTS if not any(_clash(fault, other) for other in chosen)]
         sharing = [fault for fault in allowed if chosen and fault[0] == chosen[0][0]]

@@ -8,7 +8,7 @@ import numpy as np
 from gkjax import example
 from gkjax.recorder import Recorder
 from tests.diagnosis import harness
-from tests.diagnosis.harness import CONTRACT, DT, JOINTS, KD, KP, LIMIT, POSE, SUBSTEPS
+from tests.diagnosis.harness import ACTION_SCALE, CONTRACT, DT, JOINTS, KD, KP, LIMIT, POSE, SUBSTEPS
 
 COMMANDS = [(0, 0, 0), (0.5, 0, 0), (0.4, 0.2, 0.5), (-0.3, -0.2, -0.5)]
 ROWS_EACH = 60
@@ -47,9 +47,11 @@ def friction(value):
 
 
 def payload(kg):
-    return lambda spec: (
-        spec.body("torso").add_body(name="pack", pos=(-0.05, 0, 0.1)).add_geom(size=[0.05], mass=kg, contype=0)
-    )
+    def edit(spec):
+        pack = spec.body("torso").add_body(name="pack", pos=(-0.05, 0, 0.1))
+        pack.add_geom(size=[0.05], mass=kg, contype=0)
+
+    return edit
 
 
 def _driven(scene, implicit):
@@ -59,27 +61,38 @@ def _driven(scene, implicit):
     for name, kp, kd, limit in zip(JOINTS, KP, KD, LIMIT):
         actuator = by_joint[name][1]
         actuator.set_to_position(kp=kp, kv=kd)
-        actuator.ctrllimited, actuator.forcelimited, actuator.forcerange = False, True, (-limit, limit)
+        actuator.ctrllimited = False
+        actuator.forcelimited = True
+        actuator.forcerange = (-limit, limit)
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST if implicit else mujoco.mjtIntegrator.mjINT_EULER
     return spec.compile(), np.array([by_joint[name][0] for name in JOINTS])
 
 
 def record(folder, scene, implicit=True, ship=True, kicks=()):
     """A golden trace on `scene`. At the rows in `kicks` every velocity jumps, which the trace does not state."""
-    (model, index), wiring, frames = _driven(scene, implicit), harness.Wiring(), []
-    data, action, back = mujoco.MjData(model), np.zeros(len(JOINTS)), np.argsort(index)
-    data.qpos[3:7], data.qpos[7 + index] = (np.cos(0.4), 0, 0, np.sin(0.4)), POSE
-    with Recorder(folder, np.array(JOINTS)[back], DT, golden=True, source_model=scene if ship else None) as recorder:
+    model, index = _driven(scene, implicit)
+    data = mujoco.MjData(model)
+    data.qpos[3:7] = (np.cos(0.4), 0, 0, np.sin(0.4))
+    data.qpos[7 + index] = POSE
+    wiring = harness.Wiring()
+    frames = []
+    action = np.zeros(len(JOINTS))
+    push_start, push_duration, _, push_force = PUSH
+    pushed_rows = range(round(push_start / DT), round((push_start + push_duration) / DT))
+    model_joints = np.array(JOINTS)[np.argsort(index)]
+    with Recorder(folder, model_joints, DT, golden=True, source_model=scene if ship else None) as recorder:
         for row, command in enumerate(np.repeat(COMMANDS, ROWS_EACH, axis=0)):
             raw = harness.raw_terms(wiring, data, index, command, action, row, row)
             frame = {name: raw[name] * CONTRACT.terms[name].scale for name in raw}
             frames = [*(frames or [frame] * harness.HISTORY)[1:], frame]
-            action = harness.network()(obs := harness.stack(wiring, frames))
-            data.ctrl[index] = POSE + 0.25 * action
-            data.xfrc_applied[1, :3] = np.multiply(PUSH[3], 0 <= row - round(PUSH[0] / DT) < round(PUSH[1] / DT))
+            obs = harness.stack(wiring, frames)
+            action = harness.network()(obs)
+            data.ctrl[index] = POSE + ACTION_SCALE * action
+            data.xfrc_applied[1, :3] = push_force if row in pushed_rows else 0
             states = []
             for substep in range(SUBSTEPS):
-                data.qvel += 0.05 * (row in kicks and substep == 2)
+                if row in kicks and substep == 2:
+                    data.qvel += 0.05
                 states.append((data.qpos.copy(), data.qvel.copy()))
                 mujoco.mj_step(model, data)
             state = dict(zip(("qpos", "qvel"), states[0]))

@@ -17,8 +17,16 @@ from gkjax.contract import load_contract
 
 CONTRACT = load_contract(example.CONTRACT)
 JOINTS = list(CONTRACT.joints)
-POSE, KP, KD, LIMIT = map(np.array, (CONTRACT.default_pose, CONTRACT.kp, CONTRACT.kd, CONTRACT.effort_limit))
-DT, SUBSTEPS, HISTORY, PERIOD, STAND = 0.02, 4, 3, 0.6, 0.1
+POSE = np.array(CONTRACT.default_pose)
+KP = np.array(CONTRACT.kp)
+KD = np.array(CONTRACT.kd)
+LIMIT = np.array(CONTRACT.effort_limit)
+DT = 0.02  # s
+SUBSTEPS = 4
+HISTORY = 3
+PERIOD = 0.6  # s, of the gait clock
+STAND = 0.1  # the clock is zero for smaller commands
+ACTION_SCALE = 0.25
 
 
 @dataclass
@@ -53,7 +61,7 @@ class Stage:
 
 @dataclass
 class Wiring:
-    """With no arguments, the contract."""
+    """How the control loop is put together. With no arguments, it is as the contract says."""
 
     stages: dict = field(default_factory=lambda: {name: Stage() for name in (*CONTRACT.terms, "target")})
     terms: list = field(default_factory=lambda: list(CONTRACT.terms))
@@ -94,7 +102,9 @@ def _in_base(world, quat, variant):
 
 
 def raw_terms(wiring, data, index, command, last_action, step, row):
-    quat, variant = data.qpos[3:7], {name: stage.variant for name, stage in wiring.stages.items()}
+    """Return each term before its stage and its scale. `index` says where the model has each of the policy's joints."""
+    quat = data.qpos[3:7]
+    variant = {name: stage.variant for name, stage in wiring.stages.items()}
     spin = _in_base(data.qvel[3:6], quat, "transposed")
     angle = 2 * np.pi * ((row if variant["gait_phase"] == "kept" else step) + 1) * DT / wiring.period
     return {
@@ -109,6 +119,7 @@ def raw_terms(wiring, data, index, command, last_action, step, row):
 
 
 def stack(wiring, frames):
+    """Return the observation for a history of frames, which is given with the oldest first."""
     frames = frames[::-1] if wiring.newest_first else frames
     if wiring.frame_major:
         return np.concatenate([frame[name] for frame in frames for name in wiring.terms])
@@ -134,16 +145,18 @@ def _drive(wiring, data, index, target):
 
 def simulate(wiring=None, seed=0, rows=400, commands=None, policy=None):
     """A harness log's arrays. The robot is reset when it falls, and once part of the way through."""
-    wiring, rng, data, policy = (
-        wiring or Wiring(),
-        np.random.default_rng(seed),
-        mujoco.MjData(model()),
-        policy or network(),
-    )
+    wiring = wiring or Wiring()
+    policy = policy or network()
+    rng = np.random.default_rng(seed)
+    data = mujoco.MjData(model())
     index = np.array([model().joint(name).qposadr[0] - 7 for name in JOINTS])
     if commands is None:
         commands = np.vstack([np.zeros(3), rng.uniform([-0.4, -0.3, -0.8], [0.8, 0.3, 0.8], (9, 3))])
-    log, frames, action, step, back = [], [], np.zeros(len(JOINTS)), 0, np.argsort(index)
+    to_model_order = np.argsort(index)
+    log = []
+    frames = []
+    action = np.zeros(len(JOINTS))
+    step = 0
     for row in range(rows):
         if row in (0, rows * 7 // 12) or data.qpos[2] < 0.6 * model().qpos0[2] or np.abs(data.qvel).max() > 200:
             _restart(data, index, rng)
@@ -155,11 +168,14 @@ def simulate(wiring=None, seed=0, rows=400, commands=None, policy=None):
             frames = [frame if wiring.fill == "repeat" else {name: 0 * frame[name] for name in frame}] * HISTORY
         frames = [*frames[1:], frame]
         obs = stack(wiring, frames).astype(np.float32)
-        action, stage = policy(obs), wiring.stages["target"]
-        target = (data.qpos[7 + index] if stage.variant == "relative" else POSE) + 0.25 * stage(action, step, rng)
+        action = policy(obs)
+        stage = wiring.stages["target"]
+        offset = data.qpos[7 + index] if stage.variant == "relative" else POSE
+        target = offset + ACTION_SCALE * stage(action, step, rng)
         state = {"qpos": data.qpos.copy(), "qvel": data.qvel.copy(), "command": command, "reset": step == 0}
         effort = _drive(wiring, data, index, target)
-        log.append(state | {"obs": obs, "action": action, "target": target[back], "effort": effort[back]})
+        control = {"obs": obs, "action": action, "target": target[to_model_order], "effort": effort[to_model_order]}
+        log.append(state | control)
         step = 0 if np.abs(action).max() > 100 else step + 1
     return {key: np.array([entry[key] for entry in log], bool if key == "reset" else np.float32) for key in log[0]}
 
@@ -187,5 +203,8 @@ def named(result):
     return sorted((cause.term, cause.pattern) for cause in result.causes)
 
 
-def codes(result):
-    return {finding.code for finding in result.findings}
+def message(result, code):
+    """Return the messages of a result's findings that have this code, of which there must be one."""
+    messages = [finding.message for finding in result.findings if finding.code == code]
+    assert messages, f"no {code} among {result.findings}"
+    return "\n".join(messages)

@@ -1,4 +1,7 @@
+"""`infer` on logs of the bundled biped, whose contract is known."""
+
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -6,7 +9,8 @@ import pytest
 import gkjax
 from gkjax import example
 from gkjax.contract import load_contract
-from tests.diagnosis.harness import CONTRACT, Wiring, codes, named, save, simulate, wired
+from tests.diagnosis.harness import CONTRACT, Wiring, message, save, simulate, wired
+from tests.support import codes
 
 
 def same_as_the_biped(path):
@@ -32,7 +36,8 @@ def test_another_layout(tmp_path):
 
 
 def test_observations_and_actions_alone(clean, tmp_path):
-    np.savez(log := tmp_path / "bare.npz", obs=clean["obs"], action=clean["action"])
+    log = tmp_path / "bare.npz"
+    np.savez(log, obs=clean["obs"], action=clean["action"])
     alone = gkjax.infer(log, out=tmp_path)
     assert [(name, term["history"]) for name, term in alone.summary["terms"].items()] == [
         (n, 3) for n in CONTRACT.terms
@@ -40,13 +45,17 @@ def test_observations_and_actions_alone(clean, tmp_path):
     assert {"joints", "kp", "terms.velocity_commands.scale"} <= set(alone.summary["missing"])
     with pytest.raises(gkjax.InvalidInput, match="joints"):
         load_contract(tmp_path / "contract.yaml")
-    gkjax.infer(log, contract=example.CONTRACT, out=tmp_path)
+    with_base = gkjax.infer(log, contract=example.CONTRACT, out=tmp_path)
+    assert re.search("base_ang_vel's scale is about .*; 0.25 is written", message(with_base, "APPROXIMATE"))
     same_as_the_biped(tmp_path / "contract.yaml")
 
 
 def test_gains_come_from_the_user_where_no_efforts_were_recorded(clean, tmp_path):
     log = save(tmp_path / "log.npz", {key: array for key, array in clean.items() if key != "effort"})
-    assert gkjax.infer(log).summary["missing"] == ["kp", "kd"]
+    incomplete = gkjax.infer(log, set={"drive": "python_pd"})
+    assert incomplete.summary["missing"] == ["kp", "kd"]
+    assert "does not show kp, kd" in message(incomplete, "FIELDS_MISSING")
+    assert "set.drive applies only" in message(incomplete, "KEY_UNUSED")
     gkjax.infer(log, set={"kp": list(CONTRACT.kp), "kd": list(CONTRACT.kd)}, out=tmp_path)
     same_as_the_biped(tmp_path / "contract.yaml")
 
@@ -64,14 +73,3 @@ def test_it_abstains(tmp_path, keys):
     result = gkjax.infer(save(tmp_path / "log.npz", simulate(**keys)), out=tmp_path)
     assert (result.verdict, "AMBIGUOUS" in codes(result)) == ("UNDETERMINED", True)
     assert not (tmp_path / "contract.yaml").exists()
-
-
-def test_deviation_sizes_each_change(clean, tmp_path):
-    assert gkjax.deviation(example.CONTRACT, reference=example.CONTRACT).verdict == "PASS"
-    changes = {"action.scale.left_knee_joint": 0.5, "terms.base_ang_vel.scale": -0.25, "history.order": "newest_first"}
-    log = save(tmp_path / "log.npz", clean)
-    result = gkjax.deviation(example.CONTRACT, reference=example.CONTRACT, trace=log, set=changes, out=tmp_path)
-    assert named(result) == [("base_ang_vel", "sign"), ("history", "order"), ("target", "scale")]
-    errors, knee = result.summary["target_error_rad"], CONTRACT.joints.index("left_knee_joint")
-    assert errors["left_knee_joint"]["max"] == pytest.approx(0.25 * np.abs(clean["action"][:, knee]).max())
-    assert errors["right_knee_joint"]["max"] == 0

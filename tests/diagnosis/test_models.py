@@ -6,9 +6,9 @@ import pytest
 
 from gkjax import example
 from gkjax.diagnosis.transfer.differences import GROUPS, find_differences
-from gkjax.diagnosis.transfer.leftovers import find_leftovers
-from gkjax.diagnosis.transfer.matching import match
+from gkjax.diagnosis.transfer.matching import match_models
 from gkjax.diagnosis.transfer.patch import patched_xml
+from gkjax.diagnosis.transfer.unswappable import find_unswappable
 from gkjax.sim.robot import find_robot
 from gkjax.sim.scene import load_scene
 from tests.diagnosis import golden
@@ -21,13 +21,15 @@ def robot(path):
 
 
 def compare(target, source):
-    differences = find_differences(matching := match(target, source))
-    return differences, *find_leftovers(matching, differences)
+    matching = match_models(target, source)
+    differences = find_differences(matching)
+    return differences, *find_unswappable(matching, differences)
 
 
 def patched(target, source, folder):
     folder.mkdir()
-    (path := folder / "patched.xml").write_text(patched_xml(target.scene, compare(target, source)[0]))
+    path = folder / "patched.xml"
+    path.write_text(patched_xml(target.scene, compare(target, source)[0]))
     return path
 
 
@@ -36,27 +38,36 @@ def everything(spec):
     spec.actuator("left_knee").ctrllimited = False
     spec.actuator("right_knee").forcerange = (-3, 3)
     spec.body("torso").geoms[1].mass = 1.5
-    spec.body("left_shin").pos[0], spec.body("right_foot").quat = 0.01, (1, 0, 0, 0.05)
+    spec.body("left_shin").pos[0] = 0.01
+    spec.body("right_foot").quat = (1, 0, 0, 0.05)
     floor = spec.geom("floor")
-    floor.priority, floor.condim, floor.friction[0] = 2, 4, 0.4
-    spec.option.timestep, spec.option.cone, spec.option.iterations = 0.004, mujoco.mjtCone.mjCONE_ELLIPTIC, 2
+    floor.priority = 2
+    floor.condim = 4
+    floor.friction[0] = 0.4
+    spec.option.timestep = 0.004
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.iterations = 2
 
 
 @pytest.mark.parametrize("backwards", [False, True])
 def test_every_group_is_found_and_patched(tmp_path, backwards):
     models = [robot(golden.variant(tmp_path / "a.xml", everything, prefix="robot/")), robot(example.SCENE)]
     target, source = models[::-1] if backwards else models
-    differences, left, twin = compare(target, source)
-    assert ({difference.group for difference in differences}, left, twin) == (set(GROUPS), [], True)
+    differences, unswappable, swaps_give_source = compare(target, source)
+    assert ({difference.group for difference in differences}, unswappable, swaps_give_source) == (set(GROUPS), [], True)
     assert compare(robot(patched(target, source, tmp_path / "out")), source) == ([], [], True)
 
 
+@pytest.mark.slow
 def test_a_trial_with_every_swap_moves_as_the_source_does(tmp_path, evaluator):
     target = open_evaluator(
         example.POLICY, example.CONTRACT, golden.variant(tmp_path / "a.xml", everything), robot="scene"
     )
-    params = {name: value for d in compare(target.robot, evaluator.env.robot)[0] for name, value in d.params().items()}
-    (swapped, unswapped), (source,) = target.run([walk(1, params=params), walk(1)], ""), evaluator.run([walk(1)], "")
+    params = {}
+    for difference in compare(target.env.robot, evaluator.env.robot)[0]:
+        params |= difference.params()
+    swapped, unswapped = target.run([walk(1, params=params), walk(1)], "")
+    (source,) = evaluator.run([walk(1)], "")
     assert swapped.displacement == pytest.approx(source.displacement, abs=1e-4) and bits(unswapped) != bits(swapped)
 
 
@@ -76,16 +87,20 @@ def test_a_patch_keeps_includes_meshes_degrees_and_frames(tmp_path):
         ('0.095 -0.03 -0.04"/>\n                </body>', '0.095 -0.03 -0.04"/>\n                </body></frame>'),
         ('<body name="right_foot">', '<frame><body name="right_foot">'),
     )
-    (outer := tmp_path / "outer.xml").write_text('<mujoco><include file="scene.xml"/></mujoco>')
-    target, source = robot(outer), robot(example.SCENE)
+    outer = tmp_path / "outer.xml"
+    outer.write_text('<mujoco><include file="scene.xml"/></mujoco>')
+    target = robot(outer)
+    source = robot(example.SCENE)
     assert {difference.group for difference in compare(target, source)[0]} == {"ranges", "mass", "placement"}
     assert compare(robot(patched(target, source, tmp_path / "out")), source)[0] == []
 
 
 def test_a_body_that_only_the_source_has_is_folded_into_its_parent(tmp_path):
-    target, source = robot(example.SCENE), robot(golden.variant(tmp_path / "a.xml", golden.payload(3)))
+    target = robot(example.SCENE)
+    source = robot(golden.variant(tmp_path / "a.xml", golden.payload(3)))
     masses = []
     for model in (robot(patched(target, source, tmp_path / "out")).scene.model, source.scene.model):
-        mujoco.mj_forward(model, data := mujoco.MjData(model))
+        data = mujoco.MjData(model)
+        mujoco.mj_forward(model, data)
         masses.append(np.array(data.crb[1]))
     assert masses[0] == pytest.approx(masses[1], abs=1e-5)

@@ -15,11 +15,13 @@ WIDTH = CONTRACT.obs_width
 
 def network(path, obs, normalised=False, recurrent=False, seed=0):
     rng = np.random.default_rng(seed)
-    mean, std = obs.mean(axis=0) + 0.1 * obs.std(axis=0), (obs.std(axis=0) + 0.01) * rng.uniform(0.8, 1.3, WIDTH)
+    mean = obs.mean(axis=0) + 0.1 * obs.std(axis=0)
+    std = (obs.std(axis=0) + 0.01) * rng.uniform(0.8, 1.3, WIDTH)
     weights = {"mean": mean, "std": std, "w1": rng.normal(0, 0.06, (WIDTH, 32)), "w2": rng.normal(0, 0.2, (32, 12))}
     nodes = [("Sub", ["obs", "mean"], "centred"), ("Div", ["centred", "std"], "x")] if normalised else []
     nodes += [("MatMul", ["x" if normalised else "obs", "w1"], "z")]
-    nodes += [("Add", ["z", "h_in"], "sum")] * recurrent
+    if recurrent:
+        nodes.append(("Add", ["z", "h_in"], "sum"))
     nodes += [("Tanh", ["sum" if recurrent else "z"], "h_out"), ("MatMul", ["h_out", "w2"], "actions")]
 
     def ports(**widths):
@@ -41,7 +43,10 @@ def at_b(verify, clean, given, ran, reset=None):
     return [cause for cause in verify(clean | {"action": action}, policy=given).causes if cause.boundary == "B"]
 
 
-@pytest.mark.parametrize(("holds", "says"), [(True, "was run without"), (False, "lacks the observation normaliser")])
+@pytest.mark.parametrize(
+    ("holds", "says"),
+    [(True, "was run without"), pytest.param(False, "lacks the observation normaliser", marks=pytest.mark.slow)],
+)
 def test_a_missing_normaliser(verify, clean, tmp_path, holds, says):
     given, ran = (network(tmp_path / f"{flag}.onnx", clean["obs"], normalised=flag) for flag in (holds, not holds))
     (cause,) = at_b(verify, clean, given, ran)
@@ -54,8 +59,10 @@ def test_another_policy_is_not_called_a_normaliser(verify, clean, tmp_path):
     assert cause.pattern == "mismatch" and "normaliser" not in cause.message
 
 
+@pytest.mark.slow
 def test_recurrent_state(verify, clean, tmp_path):
-    policy, rows = network(tmp_path / "rnn.onnx", clean["obs"], recurrent=True), np.arange(len(clean["obs"]))
+    policy = network(tmp_path / "rnn.onnx", clean["obs"], recurrent=True)
+    rows = np.arange(len(clean["obs"]))
     assert at_b(verify, clean, policy, policy) == []
     for reset, says in ((rows == 0, "across a reset"), (rows >= 0, "at every step")):
         (cause,) = at_b(verify, clean, policy, policy, reset)

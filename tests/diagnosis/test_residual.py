@@ -1,12 +1,18 @@
+"""Boundary D and the fitted parameters, on golden traces of the bundled biped."""
+
 import json
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import gkjax
 from gkjax import InvalidInput, example
+from gkjax.diagnosis.dynamics.equations import ground_normal
 from tests.diagnosis import golden, harness
 from tests.diagnosis.golden import joints
+from tests.diagnosis.harness import message
 from tests.support import codes, edited
 
 ANKLES = ("left_ankle_pitch_joint", "right_ankle_pitch_joint")
@@ -30,12 +36,11 @@ def test_the_same_model_is_at_the_floor_across_a_prefix(trace, tmp_path):
 
 
 @pytest.mark.parametrize("change", [0.01, -0.002])
-def test_ankle_armature_is_seen_and_fitted(trace, target, tmp_path, change):
-    result = residual(trace, target(joints("ankle_pitch", armature=0.01 + change)), out=tmp_path)
+def test_ankle_armature_is_seen_and_fitted(trace, target, change):
+    result = residual(trace, target(joints("ankle_pitch", armature=0.01 + change)))
     assert (result.verdict, result.causes) == ("UNDETERMINED", ())
-    assert [name for name, joint in result.summary["residual"]["joints"].items() if joint["clean"]["above"]] == [
-        *ANKLES
-    ]
+    residuals = result.summary["residual"]["joints"]
+    assert tuple(name for name, joint in residuals.items() if joint["clean"]["above"]) == ANKLES
     assert fitted(result) == pytest.approx({("armature", name): change for name in ANKLES}, rel=0.02)
 
 
@@ -70,7 +75,7 @@ def test_a_weak_motor_shows_on_loaded_rows(trace, tmp_path):
 def test_a_missing_source_file_is_said(trace, tmp_path):
     result = residual(shutil.copytree(trace, tmp_path / "moved"), example.SCENE)
     assert result.summary["residual"]["status"] == "uncalibrated"
-    assert "source.xml" in result.findings[0].message
+    assert "source.xml" in message(result, "NO_SOURCE_MODEL")
 
 
 def test_a_trace_without_physics_steps_is_refused(clean, tmp_path):
@@ -78,8 +83,40 @@ def test_a_trace_without_physics_steps_is_refused(clean, tmp_path):
         residual(harness.save(tmp_path / "log.npz", clean), example.SCENE)
 
 
+def test_a_source_under_another_integrator_has_a_high_floor(tmp_path):
+    result = residual(golden.record(tmp_path / "trace", example.SCENE, implicit=False), example.SCENE)
+    assert (result.verdict, result.summary["residual"]["status"]) == ("UNDETERMINED", "uncalibrated")
+    assert "under the drive native_implicit" in message(result, "FLOOR_HIGH")
+
+
+def test_a_difference_that_no_parameter_holds_gives_a_poor_fit(trace, target):
+    result = residual(trace, target(joints("hip_yaw", stiffness=[5, 0, 0], springref=0.5)))
+    assert result.summary["residual"]["fits"]["explained"] < 0.9
+    assert "take them as hints" in message(result, "FIT_POOR")
+    assert "FIT_POOR" not in codes(residual(trace, target(joints("ankle_pitch", armature=0.02))))
+
+
+def test_joints_that_never_slide_are_not_identified(trace, tmp_path):
+    arrays = dict(np.load(trace / "golden.npz"))
+    knee = harness.manifest()["state_layout"]["joint_names"].index("left_knee_joint")
+    arrays["p/qvel"][:, 6 + knee] = 0
+    np.savez(tmp_path / "log.npz", **arrays)
+    result = residual(tmp_path / "log.npz", example.SCENE)
+    unidentified = result.summary["residual"]["fits"]["not_identified"]
+    assert {"parameter": "damping", "element": "left_knee_joint"} in unidentified
+    assert "armature of left_knee_joint" in message(result, "NOT_IDENTIFIED")
+
+
+def test_a_contact_lies_along_the_normal_of_the_ground():
+    ramp = SimpleNamespace(height=lambda position: 0.75 * position[..., 0])
+    positions = np.array([[0.0, 0.0, 1.0], [2.0, -1.0, 3.0]])
+    assert ground_normal(ramp, positions) == pytest.approx(np.array([[-0.6, 0, 0.8]] * 2))
+
+
+@pytest.mark.slow
 def test_golden_traces(data):
-    traces, scene = data / "traces", data / "g1_unitree_mujoco/scene_29dof.xml"
+    traces = data / "traces"
+    scene = data / "g1_unitree_mujoco/scene_29dof.xml"
     heavy = gkjax.residual(traces / "mjlab_g1_a", traces / "targets/a_torso_plus15kg.xml")
     assert heavy.summary["residual"]["root"]["force"]["rms"] == pytest.approx(154, rel=0.05)
     assert fitted(heavy) == pytest.approx({("mass", "torso_link"): 15}, rel=1e-3)

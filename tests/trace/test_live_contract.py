@@ -1,3 +1,5 @@
+"""The contract that is saved with a golden trace."""
+
 import pytest
 
 import gkjax
@@ -27,7 +29,8 @@ def live(path, **changes):
 
 
 def test_it_is_read_by_name(tmp_path):
-    data = live(path := tmp_path / "live.yaml")
+    path = tmp_path / "live.yaml"
+    data = live(path)
     contract = load_contract(path)
     assert (contract.action.scale, contract.drive, contract.history.fill) == ((0.25, 0.5), "explicit_zoh", "zeros")
     assert (contract.obs_width, contract.sources["kp"], contract.sources["default_pose"]) == (10, "live", "file")
@@ -45,6 +48,7 @@ def test_it_is_read_by_name(tmp_path):
     ],
 )
 def test_what_cannot_be_represented_is_refused(tmp_path, field, value, refusal):
-    live(path := tmp_path / "live.yaml", **{field: value})
+    path = tmp_path / "live.yaml"
+    live(path, **{field: value})
     with pytest.raises(refusal, match=field):
         load_contract(path)

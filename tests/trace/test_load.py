@@ -1,3 +1,5 @@
+"""Loading the files that the recorder writes, whole or damaged."""
+
 import io
 import zipfile
 from pathlib import Path
@@ -8,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from gkjax import InvalidInput, Unsupported, example
 from gkjax.cli.main import main
-from gkjax.trace import archive, load_trace
+from gkjax.trace import STATE, ChannelName, archive, load_trace
 from tests.diagnosis import harness
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -20,20 +22,25 @@ def rows():
 
 
 def test_every_convention_gives_the_same_state(rows, tmp_path):
-    qpos, qvel = rows["qpos"].copy(), rows["qvel"].copy()
+    qpos = rows["qpos"].copy()
+    qvel = rows["qvel"].copy()
     base = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
-    qpos[:, 3:7], qvel[:, :3], qvel[:, 3:6] = base.as_quat(), base.inv().apply(qvel[:, :3]), base.apply(qvel[:, 3:6])
+    qpos[:, 3:7] = base.as_quat()
+    qvel[:, :3] = base.inv().apply(qvel[:, :3])
+    qvel[:, 3:6] = base.apply(qvel[:, 3:6])
     other = {"quat_order": "xyzw", "ang_vel_frame": "world", "lin_vel_frame": "body"}
     layout = harness.manifest()["state_layout"] | other
     trace = load_trace(harness.save(tmp_path / "log.npz", rows | {"qpos": qpos, "qvel": qvel}, state_layout=layout))
-    np.testing.assert_allclose(np.hstack([trace.qpos, trace.qvel]), np.hstack([rows["qpos"], rows["qvel"]]), atol=1e-5)
+    names = ("base_pos", "base_quat", "joint_pos", "base_lin_vel", "base_ang_vel", "joint_vel")
+    state = np.hstack([trace.at_steps(ChannelName(name)) for name in names])
+    np.testing.assert_allclose(state, np.hstack([rows["qpos"], rows["qvel"]]), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["trace_v1.npz", "trace_journal_v1.part"])
 def test_stored_formats_still_load(name):
     trace = load_trace(SAMPLES / name)
-    assert trace.joints == ("hip", "knee") and trace.step.tolist() == [0, 1, 2, 0]
-    assert trace.obs[:, 0].tolist() == [0, 1, 2, 3] and trace.effort.shape == (4, 2)
+    assert trace.robot_joints == ("hip", "knee") and trace.episode_step.tolist() == [0, 1, 2, 0]
+    assert trace.obs[:, 0].tolist() == [0, 1, 2, 3] and trace.at_steps(ChannelName.EFFORT).shape == (4, 2)
 
 
 def truncated(path, rows):
@@ -46,9 +53,8 @@ def with_member(path, rows, content):
 
 
 def lying_header(path, rows):
-    np.lib.format.write_array_header_1_0(
-        text := io.BytesIO(), {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
-    )
+    text = io.BytesIO()
+    np.lib.format.write_array_header_1_0(text, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
     with_member(path, rows, text.getvalue())
 
 
@@ -87,19 +93,22 @@ def without(key):
 )
 def test_a_bad_file_gets_exit_2_and_its_cause(rows, tmp_path, capsys, monkeypatch, write, cause):
     monkeypatch.setattr(archive, "MAX_BYTES", 2**19)
-    write(path := tmp_path / "log.npz", rows)
+    path = tmp_path / "log.npz"
+    write(path, rows)
     assert main(["verify", f"trace={path}", f"contract={example.CONTRACT}", f"out={tmp_path}"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and "log.npz" in line
 
 
+@pytest.mark.slow
 def test_damage_anywhere_is_refused_or_harmless(tmp_path):
-    content, path = (SAMPLES / "trace_v1.npz").read_bytes(), tmp_path / "log.npz"
+    content = (SAMPLES / "trace_v1.npz").read_bytes()
+    path = tmp_path / "log.npz"
     intact = load_trace(SAMPLES / "trace_v1.npz")
     for at in range(0, len(content), 5):
         path.write_bytes(content[:at] + bytes([content[at] ^ 0xFF]) + content[at + 1 :])
         try:
-            assert np.array_equal(load_trace(path).obs, intact.obs)
+            assert np.array_equal(load_trace(path, STATE).obs, intact.obs)
         except InvalidInput as error:
             assert "log.npz" in str(error)
 

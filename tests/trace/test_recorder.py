@@ -1,3 +1,5 @@
+"""The recorder, and its hook for mjlab."""
+
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -9,7 +11,7 @@ import gkjax
 from gkjax import example
 from gkjax.recorder import Recorder, scheduled_command
 from gkjax.recorder.mjlab import MjlabRecorder
-from gkjax.trace import load_trace
+from gkjax.trace import ChannelName, load_trace
 from tests.diagnosis import harness
 
 NAMES = harness.manifest()["state_layout"]["joint_names"]
@@ -40,6 +42,7 @@ def test_the_recommended_schedule_verifies(tmp_path, golden, level):
     assert (result.verdict, result.evidence) == ("PASS", level)
 
 
+@pytest.mark.slow
 def test_it_needs_numpy_alone_and_a_crash_keeps_its_rows(tmp_path):
     done = subprocess.run([sys.executable, "-c", CRASH, tmp_path / "log.npz"], capture_output=True, timeout=60)
     assert done.returncode == 9, done.stderr
@@ -49,6 +52,16 @@ def test_it_needs_numpy_alone_and_a_crash_keeps_its_rows(tmp_path):
     assert (len(trace.obs), trace.unfinished) == (29, True)
     with pytest.raises(gkjax.InvalidInput, match="unfinished recording"):
         Recorder(tmp_path / "log.npz", ["hip"], 0.02)
+
+
+def test_an_open_recording_verifies_and_says_that_it_is_unfinished(tmp_path):
+    rows = harness.simulate(rows=200)
+    with Recorder(tmp_path / "log.npz", NAMES, harness.DT) as recorder:
+        for row in range(200):
+            recorder.add(**{key: array[row] for key, array in rows.items()})
+        result = gkjax.verify(tmp_path / "log.npz", contract=example.CONTRACT)
+    assert result.verdict == "PASS"
+    assert harness.message(result, "RECORDING_UNFINISHED") == "the recorder stopped after 200 rows"
 
 
 @pytest.mark.parametrize(
@@ -72,7 +85,8 @@ def tensor(*values):
 
 def test_the_mjlab_hook_takes_the_first_substeps_effort(tmp_path):
     """On a stand-in with the attributes that the hook reads."""
-    zero, three = tensor(0), tensor(0, 0, 0)
+    zero = tensor(0)
+    three = tensor(0, 0, 0)
     data = SimpleNamespace(root_link_pos_w=three, root_link_lin_vel_w=three, root_link_ang_vel_b=three, joint_pos=zero)
     vars(data).update(root_link_quat_w=tensor(1, 0, 0, 0), joint_vel=zero, encoder_bias=zero, joint_pos_target=zero)
     data.qfrc_actuator = tensor(0)
@@ -90,5 +104,5 @@ def test_the_mjlab_hook_takes_the_first_substeps_effort(tmp_path):
             env.episode_length_buf = [length]
             recorder.step({"actor": zero}, zero)
     trace = load_trace(tmp_path / "golden")
-    assert (trace.effort[:, 0].tolist(), trace.reset.tolist()) == ([1, 5, 9], [True, False, True])
+    assert (trace.at_steps(ChannelName.EFFORT)[:, 0].tolist(), trace.reset.tolist()) == ([1, 5, 9], [True, False, True])
     assert (trace.manifest.kind, trace.manifest.obs_noise["gyro"]) == ("golden", 0.2)

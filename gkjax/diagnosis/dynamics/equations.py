@@ -1,104 +1,174 @@
-"""The equations of motion, linear in the parameters, with every unknown force projected out.
+"""The equations of motion, written as linear in the parameters, with every unknown force projected out.
 
 Contact forces are unknown, and so is the torque of a joint that is stuck, saturated or at the end of its range.
-What remains does not depend on any contact model, so it holds for a trace from another engine.
+Each step's equations are therefore projected onto the motions on which none of those forces does work. What remains
+does not depend on any contact model, so it also holds for a trace from another simulator.
+
+Spatial vectors are (angular, linear), about the centre of mass of the whole robot, as in MuJoCo.
 """
 
 import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from gkjax.core import rotations
-from gkjax.diagnosis.dynamics.inverse import Playback
+from gkjax.diagnosis.dynamics.inverse import InverseDynamics
+from gkjax.sim.ground import Ground
 
-JOINT_FIELDS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
-_SLIDING = 0.05  # rad/s; dry friction is known only above it
+# Each parameter of a joint, and the field of the model that holds it.
+JOINT_PARAMETERS = {"armature": "dof_armature", "damping": "dof_damping", "friction": "dof_frictionloss"}
+_MIN_SLIDING_SPEED = 0.05  # rad/s; dry friction is known only above it
 _FRICTION_LAG_S = 0.01  # MuJoCo's soft friction opposes the velocity about this far ahead
-_NEAR_STOP = 0.02  # rad
-_KEPT = ("cdof", "cvel", "cacc", "xipos", "xquat", "subtree_com", "geom_xpos")
+_NEAR_STOP_RAD = 0.02
+_SLOPE_STEP_M = 1e-3
+_NO_WORK = 1e-9  # an eigenvalue below this belongs to a motion on which no unknown force does work
 
 
-class Equations(NamedTuple):
-    """`residual = columns @ excess`, where the excess is the model's parameter less the trace's."""
+class MotionEquations(NamedTuple):
+    """A linear system: `residual = columns @ excess`, where the excess is the model's parameter less the trace's.
 
-    residual: np.ndarray  # (equations,)
-    fixed: np.ndarray  # (equations, 3 * joints + 3): the joints field by field, then the trunk's first moment
-    masses: np.ndarray  # (equations, bodies): a point mass at each of the robot's bodies' centres
-    row: np.ndarray  # (equations,) the step that each comes from
+    Attributes:
+        residual: The force that is left in each equation.
+        always_fitted: The columns of each of `JOINT_PARAMETERS` for each joint, then three of the trunk's first moment.
+        masses: The column of a point mass at the centre of each of the robot's bodies.
+        step: The judged step that each equation comes from.
+    """
+
+    residual: np.ndarray
+    always_fitted: np.ndarray
+    masses: np.ndarray
+    step: np.ndarray
 
 
-def _play(playback: Playback) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    model = copy.copy(playback.model)
+class _Kinematics(NamedTuple):
+    """The fields of `mjData` that have these names, each with a leading axis of steps."""
+
+    cdof: np.ndarray
+    cvel: np.ndarray
+    cacc: np.ndarray
+    xipos: np.ndarray
+    xquat: np.ndarray
+    subtree_com: np.ndarray
+    geom_xpos: np.ndarray
+
+
+def build_equations(dynamics: InverseDynamics) -> MotionEquations:
+    """Return the equations of every judged step, with the unknown forces projected out."""
+    residual, kinematics = _run_without_contacts(dynamics)
+    unknown_span = _contact_span(dynamics, kinematics)
+    unknown_span += ~_torque_is_known(dynamics)[:, :, None] * np.eye(dynamics.model.nv)
+    eigenvalues, eigenvectors = np.linalg.eigh(unknown_span)
+    step, direction = np.nonzero(eigenvalues < _NO_WORK)
+    motions = eigenvectors[step, :, direction]  # (equations, nv)
+
+    def projected(forces: np.ndarray) -> np.ndarray:
+        return (eigenvectors.transpose(0, 2, 1) @ forces)[step, direction]
+
+    dofs = dynamics.robot.dof_index
+    velocity = dynamics.qvel[:, dofs]
+    acceleration = dynamics.qacc[:, dofs]
+    next_velocity = velocity + dynamics.steps.timestep * acceleration  # MuJoCo damps the velocity after the step
+    torques_per_unit = (acceleration, next_velocity, np.sign(velocity))  # in the order of JOINT_PARAMETERS
+    joint_columns = [motions[:, dofs] * torque[step] for torque in torques_per_unit]
+    return MotionEquations(
+        residual=(motions * residual[step]).sum(axis=1),
+        always_fitted=np.hstack([*joint_columns, projected(_first_moment_forces(dynamics, kinematics))]),
+        masses=projected(_point_mass_forces(dynamics, kinematics, dynamics.robot.bodies)),
+        step=step,
+    )
+
+
+def _run_without_contacts(dynamics: InverseDynamics) -> tuple[np.ndarray, _Kinematics]:
+    """Return each step's residual with the model's own contacts turned off, and its kinematics."""
+    model = copy.copy(dynamics.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-    residuals, kept = [], []
-    for data, residual in playback.residuals(model):
+    residuals = []
+    fields: dict[str, list[np.ndarray]] = {name: [] for name in _Kinematics._fields}
+    for data, residual in dynamics.residuals(model):
         mujoco.mj_rnePostConstraint(model, data)
         residuals.append(residual)
-        kept.append([getattr(data, name).copy() for name in _KEPT])
-    return np.array(residuals), dict(zip(_KEPT, map(np.array, zip(*kept))))
+        for name, values in fields.items():
+            values.append(getattr(data, name).copy())
+    return np.array(residuals), _Kinematics(**{name: np.array(values) for name, values in fields.items()})
 
 
-def _mass_columns(playback: Playback, kept: dict[str, np.ndarray], bodies: np.ndarray, shift: Any = 0.0) -> np.ndarray:
-    """`(rows, nv, bodies)`, for 1 kg at `shift` from each centre. Spatial vectors are (angular, linear) in MuJoCo."""
-    arm = kept["xipos"][:, bodies] + shift - kept["subtree_com"][:, [playback.robot.base]]
-    (spin, speed), (turning, gaining) = (np.split(kept[name][:, bodies], 2, 2) for name in ("cvel", "cacc"))
-    force = gaining + np.cross(turning, arm) + np.cross(spin, speed + np.cross(spin, arm))  # gravity is in cacc
+def _point_mass_forces(
+    dynamics: InverseDynamics, kinematics: _Kinematics, bodies: np.ndarray, shift: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Return the generalised force `(steps, nv, bodies)` that 1 kg needs at `shift` from each body's centre."""
+    arm = kinematics.xipos[:, bodies] + shift - kinematics.subtree_com[:, [dynamics.robot.base]]
+    angular_vel, linear_vel = np.split(kinematics.cvel[:, bodies], 2, axis=2)
+    angular_acc, linear_acc = np.split(kinematics.cacc[:, bodies], 2, axis=2)  # gravity is included
+    point_vel = linear_vel + np.cross(angular_vel, arm)
+    force = linear_acc + np.cross(angular_acc, arm) + np.cross(angular_vel, point_vel)
     wrench = np.concatenate([np.cross(arm, force), force], axis=2)
-    return np.asarray(kept["cdof"] @ wrench.transpose(0, 2, 1) * playback.moves[bodies].T)
+    return np.asarray(kinematics.cdof @ wrench.transpose(0, 2, 1) * dynamics.moves_body[bodies].T)
 
 
-def _moment_columns(playback: Playback, kept: dict[str, np.ndarray]) -> np.ndarray:
-    """`(rows, nv, 3)`, for 1 kg m along each of the trunk's axes. Left out, a moved centre reads as mass in a limb."""
-    trunk = np.full(3, playback.robot.trunk)
-    axes = rotations.rotate(kept["xquat"][:, trunk], np.eye(3))
-    return (_mass_columns(playback, kept, trunk, axes) - _mass_columns(playback, kept, trunk, -axes)) / 2
+def _first_moment_forces(dynamics: InverseDynamics, kinematics: _Kinematics) -> np.ndarray:
+    """Return the generalised force `(steps, nv, 3)` that 1 kg m needs along each of the trunk's axes.
+
+    Without these columns, a trunk whose centre of mass has moved would be fitted as a mass on a limb.
+    """
+    trunk = np.full(3, dynamics.robot.trunk)
+    axes = rotations.rotate(kinematics.xquat[:, trunk], np.eye(3))
+    ahead = _point_mass_forces(dynamics, kinematics, trunk, axes)
+    behind = _point_mass_forces(dynamics, kinematics, trunk, -axes)
+    return (ahead - behind) / 2
 
 
-def _contact_span(playback: Playback, kept: dict[str, np.ndarray]) -> np.ndarray:
-    """`(rows, nv, nv)`, whose range holds the contact forces: a point force on a sphere, else any wrench."""
-    model, robot, near = playback.model, playback.robot, playback.grounded
-    span, bodies = np.zeros((len(near), model.nv, model.nv)), model.geom_bodyid[playback.geoms]
-    for body in np.unique(bodies[near.any(axis=0)]):
-        own = (bodies == body) & near.any(axis=0)
-        rows, (geom, *others) = near[:, own].any(axis=1), playback.geoms[own]
-        jacobian = kept["cdof"][rows] * playback.moves[body][:, None]
-        if not others and model.geom_type[geom] == int(mujoco.mjtGeom.mjGEOM_SPHERE):
-            point = kept["geom_xpos"][rows, geom] - (0, 0, model.geom_size[geom, 0])
-            arm = point - kept["subtree_com"][rows, robot.base]
+def _contact_span(dynamics: InverseDynamics, kinematics: _Kinematics) -> np.ndarray:
+    """Return a matrix `(steps, nv, nv)` whose range holds every force that the ground can exert on that step.
+
+    A body that touches with one sphere gets a force at the point of contact. Any other gets any wrench.
+    """
+    model = dynamics.model
+    robot = dynamics.robot
+    colliders = robot.colliders
+    near = dynamics.near_ground
+    ever_near = near.any(axis=0)
+    bodies = model.geom_bodyid[colliders]
+    span = np.zeros((len(near), model.nv, model.nv))
+    for body in np.unique(bodies[ever_near]):
+        of_body = (bodies == body) & ever_near
+        steps = near[:, of_body].any(axis=1)
+        geoms = colliders[of_body]
+        jacobian = kinematics.cdof[steps] * dynamics.moves_body[body][:, None]
+        if len(geoms) == 1 and model.geom_type[geoms[0]] == int(mujoco.mjtGeom.mjGEOM_SPHERE):
+            centre = kinematics.geom_xpos[steps, geoms[0]]
+            point = centre - model.geom_size[geoms[0], 0] * ground_normal(robot.ground, centre)
+            arm = point - kinematics.subtree_com[steps, robot.base]
             jacobian = jacobian[..., 3:] + np.cross(jacobian[..., :3], arm[:, None])
-        span[rows] += jacobian @ jacobian.transpose(0, 2, 1)
+        span[steps] += jacobian @ jacobian.transpose(0, 2, 1)
     return span
 
 
-def _known_torques(playback: Playback) -> np.ndarray:
-    """`(rows, nv)`: the base, and the driven joints that slide freely."""
-    model, robot, dofs = playback.model, playback.robot, playback.robot.dof_index
-    now, angle = playback.qvel[:, dofs], playback.qpos[:, robot.qpos_index]
-    soon = now + _FRICTION_LAG_S * playback.qacc[:, dofs]
-    sliding = (np.minimum(np.abs(now), np.abs(soon)) > _SLIDING) & (now * soon > 0)
+def ground_normal(ground: Ground, positions: np.ndarray) -> np.ndarray:
+    """Return the ground's unit normal under each of `positions (steps, 3)`, from its heights on either side."""
+    normal = np.ones_like(positions)
+    for axis in range(2):
+        step = _SLOPE_STEP_M * np.eye(3)[axis]
+        normal[:, axis] = (ground.height(positions - step) - ground.height(positions + step)) / (2 * _SLOPE_STEP_M)
+    return np.asarray(normal / np.linalg.norm(normal, axis=1, keepdims=True))
+
+
+def _torque_is_known(dynamics: InverseDynamics) -> np.ndarray:
+    """Return `(steps, nv)`, which is true for the base and for the driven joints that slide freely."""
+    model = dynamics.model
+    robot = dynamics.robot
+    velocity = dynamics.qvel[:, robot.dof_index]
+    later_velocity = velocity + _FRICTION_LAG_S * dynamics.qacc[:, robot.dof_index]
+    fast_enough = np.minimum(np.abs(velocity), np.abs(later_velocity)) > _MIN_SLIDING_SPEED
+    sliding = fast_enough & (velocity * later_velocity > 0)
+
+    angle = dynamics.qpos[:, robot.qpos_index]
     low, high = model.jnt_range[robot.joints].T
-    stopped = model.jnt_limited[robot.joints].astype(bool) & (np.minimum(angle - low, high - angle) < _NEAR_STOP)
-    known = np.zeros(playback.qvel.shape, bool)
+    limited = model.jnt_limited[robot.joints].astype(bool)
+    at_stop = limited & (np.minimum(angle - low, high - angle) < _NEAR_STOP_RAD)
+
+    known = np.zeros(dynamics.qvel.shape, bool)
     known[:, robot.base_dof : robot.base_dof + 6] = True
-    known[:, dofs] = sliding & ~stopped & ~playback.saturated
+    known[:, robot.dof_index] = sliding & ~at_stop & ~dynamics.saturated
     return known
-
-
-def build_equations(playback: Playback) -> Equations:
-    residual, kept = _play(playback)
-    dofs, span = playback.robot.dof_index, _contact_span(playback, kept)
-    span += ~_known_torques(playback)[:, :, None] * np.eye(playback.model.nv)
-    values, vectors = np.linalg.eigh(span)
-    row, column = np.nonzero(values < 1e-9)
-    free = vectors[row, :, column]  # (equations, nv): motions on which no unknown force does work
-    acceleration = playback.qacc[:, dofs]
-    after = playback.qvel[:, dofs] + playback.steps.timestep * acceleration  # MuJoCo damps the new velocity
-    signals = (acceleration, after, np.sign(playback.qvel[:, dofs]))
-    moments, masses = (
-        (vectors.transpose(0, 2, 1) @ columns)[row, column]
-        for columns in (_moment_columns(playback, kept), _mass_columns(playback, kept, playback.robot.bodies))
-    )
-    fixed = np.hstack([*(free[:, dofs] * signal[row] for signal in signals), moments])
-    return Equations((free * residual[row]).sum(axis=1), fixed, masses, row)

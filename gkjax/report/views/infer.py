@@ -1,16 +1,29 @@
-"""The layout that a trace shows."""
+"""The view of `infer`: the layout that a trace shows."""
 
-from gkjax.core.result import Result
-from gkjax.diagnosis.history import LAYOUTS, ORDERS
+from gkjax.core.findings.mismatches import HISTORY_LAYOUTS, HISTORY_ORDERS
+from gkjax.core.result import Study
+from gkjax.diagnosis.infer import InferSummary
 from gkjax.report.blocks import Block, Table
 
 
-def blocks(result: Result) -> list[Block]:
-    summary, history = result.summary, result.summary["history"]
-    terms = [[name, term["scale"], term["history"], term["delay_steps"]] for name, term in summary["terms"].items()]
-    stacked = any(term["history"] > 1 for term in summary["terms"].values())
-    note = f"The history is {LAYOUTS[history['layout']]}, {ORDERS[history['order']]}." if stacked else ""
-    parts: list[Block] = [Table("Observation terms, left to right", ("term", "scale", "history", "delay"), terms, note)]
-    if summary["joints"]:
-        parts.append(Table("Joints, in the policy's order", ("#", "joint"), list(enumerate(summary["joints"]))))
+def headline(study: Study[InferSummary]) -> str:
+    """Say what the observation is made of, or that the trace does not settle it."""
+    layout = study.summary.layout
+    if layout is None:
+        return "The trace does not settle its layout."
+    return f"The observation is {layout.description}."
+
+
+def blocks(study: Study[InferSummary]) -> list[Block]:
+    """Return the table of the terms, and that of the joints if the trace shows them."""
+    layout = study.summary.layout
+    if layout is None:
+        return []
+    rows = [[name, term.scale, term.history, term.delay_steps] for name, term in layout.terms.items()]
+    note = ""
+    if any(term.history > 1 for term in layout.terms.values()):
+        note = f"The history is {HISTORY_LAYOUTS[layout.history.layout]}, {HISTORY_ORDERS[layout.history.order]}."
+    parts: list[Block] = [Table("Observation terms, left to right", ("term", "scale", "history", "delay"), rows, note)]
+    if layout.joints:
+        parts.append(Table("Joints, in the policy's order", ("#", "joint"), list(enumerate(layout.joints))))
     return parts

@@ -1,56 +1,128 @@
-"""What `verify` shows of a target scene: the residual, the nominal run, the counterfactual and the task."""
+"""What `verify` shows of a target scene: the residual, the nominal run, the counterfactual and the task.
+
+This is a part of the view of `verify`, which imports it only for a study that has a scene.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
+from gkjax.diagnosis.transfer import CounterfactualSummary, ModelComparison, TaskComparison, TransferSummary
+from gkjax.diagnosis.transfer.nominal import ModelRuns, NominalSummary
+from gkjax.diagnosis.transfer.remedy import PATCHED_FILE, Remedy
 from gkjax.envs.legged.judge import describe
 from gkjax.report.blocks import Block, Table
-from gkjax.report.views.residual import residual_blocks
+from gkjax.report.views.residual import residual_sentence, residual_tables
 from gkjax.report.views.task import segment_table
 
 _MAX_CHANGES = 24
 
 
-def _nominal(nominal: Mapping[str, Any]) -> Table:
-    sides = [side for side in ("target", "source") if nominal[side]]
-
-    def failures(side: str, index: int) -> list[str]:
-        return [f"{f['kind']} ({f['seeds']})" for f in nominal[side]["first_failures"] if f["segment"] == index]
-
-    rows = [
-        [
-            f"{s['start_s']:g} to {s['end_s']:g}",
-            describe(s["command"]),
-            s["judged"],
-            *(failures(side, i) for side in sides),
-        ]
-        for i, s in enumerate(nominal["segments"])
-    ]
-    note = (
-        f"{nominal['target']['trials']} seeds, of which the target loses {nominal['lost']} to the "
-        f"{nominal['reference']} (p = {nominal['p']:.2g}). A fall counts in any segment."
-    )
-    return Table("Nominal run", ("time, s", "command", "judged", *(f"{s} first fails" for s in sides)), rows, note)
-
-
-def _counterfactual(found: Mapping[str, Any]) -> list[Block]:
-    rows = [[a["groups"], f"{a['lost']}/{a['seeds']}", a["p"], a["changes"], a["restores"]] for a in found["attempts"]]
-    columns = ("taken from the source", "seeds still lost", "p, after Holm", "changes", "restores")
-    parts: list[Block] = [Table("Counterfactual", columns, rows)] if rows else []
-    if remedy := found["remedy"]:
-        keys, changes = ("element", "field", "target", "source"), remedy["changes"]
-        note = f"The first {_MAX_CHANGES} of {len(changes)}." * (len(changes) > _MAX_CHANGES)
-        parts.append(Table("Smallest change", keys, [[c[key] for key in keys] for c in changes[:_MAX_CHANGES]], note))
+def sentences(summary: TransferSummary) -> list[str]:
+    """Return the sentences that the scene adds to the headline."""
+    parts = _task_sentences(summary.task) if summary.task else []
+    parts.append(_nominal_sentence(summary.nominal))
+    if summary.dynamics:
+        parts.append(residual_sentence(summary.dynamics))
+    if summary.counterfactual and summary.models:
+        parts += _counterfactual_sentences(summary.counterfactual, summary.models)
     return parts
 
 
-def transfer_blocks(summary: Mapping[str, Any]) -> list[Block]:
-    parts = residual_blocks(summary["residual"]) if summary["residual"] else []
-    if summary["models"] and (counts := Counter(d["group"] for d in summary["models"]["differences"])):
+def tables(summary: TransferSummary) -> list[Block]:
+    """Return the tables that the scene adds to the report."""
+    parts = residual_tables(summary.dynamics) if summary.dynamics else []
+    if summary.models and summary.models.differences:
+        counts = _count_by_group(summary.models)
         parts.append(Table("Target against source", ("group", "values that differ"), list(counts.items())))
-    parts.append(_nominal(summary["nominal"]))
-    if summary["counterfactual"]:
-        parts += _counterfactual(summary["counterfactual"])
-    task = summary["task"] or {}
-    return parts + [segment_table(f"Task on the {side}", task[side]) for side in ("target", "source") if side in task]
+    parts.append(_nominal_table(summary.nominal))
+    if summary.counterfactual:
+        parts += _counterfactual_tables(summary.counterfactual)
+    if summary.task:
+        parts.append(segment_table("Task on the target", summary.task.target))
+        if summary.task.source:
+            parts.append(segment_table("Task on the source", summary.task.source))
+    return parts
+
+
+def _count_by_group(models: ModelComparison) -> Counter[str]:
+    return Counter(change.group for change in models.differences)
+
+
+def _task_sentences(task: TaskComparison) -> list[str]:
+    parts = [task.study.headline]
+    if task.fails_on_source is not None:
+        parts.append(f"The source model {'fails' if task.fails_on_source else 'does not fail'} it in the same way.")
+    return parts
+
+
+def _nominal_sentence(nominal: NominalSummary) -> str:
+    seeds = nominal.target.seeds
+    reference = nominal.reference
+    if nominal.status == "pass":
+        return f"The target keeps up with the {reference} on {seeds - nominal.lost} of {seeds} seeds."
+    how = nominal.usual_failure(nominal.target)
+    if nominal.status == "fail":
+        return f"The target does worse than the {reference} on {nominal.lost} of {seeds} seeds ({how})."
+    return f"The target fails early on most seeds ({how}), and yet not significantly more than the {reference}."
+
+
+def _counterfactual_sentences(counterfactual: CounterfactualSummary, models: ModelComparison) -> list[str]:
+    if not counterfactual.causes:
+        groups = ", ".join(_count_by_group(models)) or "none"
+        return [f"No swap of the groups that differ ({groups}) changes that significantly."]
+    groups = " and ".join(cause.term for cause in counterfactual.causes)
+    parts = [f"Taking the source's {groups} wins lost seeds back."]
+    if counterfactual.remedy:
+        parts += _remedy_sentences(counterfactual.remedy)
+    return parts
+
+
+def _remedy_sentences(remedy: Remedy) -> list[str]:
+    parts = []
+    if remedy.threshold:
+        between = f"{remedy.threshold.passes_at:.0%} and {remedy.threshold.fails_at:.0%}"
+        parts.append(f"It starts to fail between {between} of the way from the source.")
+    patched = remedy.patched
+    if patched.confirmed and patched.seeds is not None and patched.lost is not None:
+        kept = patched.seeds - patched.lost
+        parts.append(f"{PATCHED_FILE} keeps up with the source on {kept} of {patched.seeds} seeds.")
+    else:
+        parts.append(f"No {PATCHED_FILE} was written, since {patched.reason}.")
+    return parts
+
+
+def _nominal_table(nominal: NominalSummary) -> Table:
+    models = {"target": nominal.target}
+    if nominal.source:
+        models["source"] = nominal.source
+    rows = []
+    for index, segment in enumerate(nominal.segments):
+        failures = [_first_failures(runs, index) for runs in models.values()]
+        span = f"{segment.start_s:g} to {segment.end_s:g}"
+        rows.append([span, describe(tuple(segment.command)), segment.judged, *failures])
+    columns = ("time, s", "command", "judged", *(f"{name} first fails" for name in models))
+    note = (
+        f"{nominal.target.seeds} seeds, of which the target loses {nominal.lost} to the "
+        f"{nominal.reference} (p = {nominal.p:.2g}). A fall counts in any segment."
+    )
+    return Table("Nominal run", columns, rows, note)
+
+
+def _first_failures(runs: ModelRuns, segment: int) -> list[str]:
+    return [f"{failure.kind} ({failure.seeds})" for failure in runs.first_failures if failure.segment == segment]
+
+
+def _counterfactual_tables(counterfactual: CounterfactualSummary) -> list[Block]:
+    parts: list[Block] = []
+    if counterfactual.attempts:
+        columns = ("taken from the source", "seeds still lost", "p, after Holm", "changes", "restores")
+        attempts = [
+            [attempt.groups, f"{attempt.lost}/{attempt.seeds}", attempt.p, attempt.changes, attempt.restores]
+            for attempt in counterfactual.attempts
+        ]
+        parts.append(Table("Counterfactual", columns, attempts))
+    if counterfactual.remedy:
+        changes = counterfactual.remedy.changes
+        rows = [[change.element, change.field, change.target, change.source] for change in changes[:_MAX_CHANGES]]
+        note = f"The first {_MAX_CHANGES} of {len(changes)}." if len(changes) > _MAX_CHANGES else ""
+        parts.append(Table("Smallest change", ("element", "field", "target", "source"), rows, note))
+    return parts

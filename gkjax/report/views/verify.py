@@ -1,55 +1,98 @@
-"""A trace's boundaries, with expected against recorded for whatever differs."""
+"""The view of `verify`: a trace's boundaries, with expected against recorded for whatever differs."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gkjax.core.result import Result
+from gkjax.core.result import Cause, Study, Verdict
+from gkjax.diagnosis.verdict import decide
+from gkjax.diagnosis.verify import VerifySummary
+from gkjax.diagnosis.verify.checks import CheckSummary, ComparedSeries
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
+
+if TYPE_CHECKING:
+    from gkjax.diagnosis.transfer import TransferSummary
 
 _MAX_PLOTS = 6
 
 
-def _comparison(checks: Sequence[Mapping[str, Any]], dt: float) -> Plot:
+def headline(study: "Study[VerifySummary | TransferSummary]") -> str:
+    """Say whether the trace agrees with the contract, and then what the scene showed if one was judged."""
+    summary = study.summary
+    if isinstance(summary, VerifySummary):
+        return _contract_sentence(summary, study.causes)
+    from gkjax.report.views import transfer  # it imports MuJoCo and JAX, which only a study with a scene has loaded
+
+    return " ".join([_contract_sentence(summary.contract, ()), *transfer.sentences(summary)])
+
+
+def blocks(study: "Study[VerifySummary | TransferSummary]") -> list[Block]:
+    """Return the boundaries, and then the tables of the scene if one was judged."""
+    summary = study.summary
+    if isinstance(summary, VerifySummary):
+        return _contract_blocks(summary)
+    from gkjax.report.views import transfer
+
+    return _contract_blocks(summary.contract) + transfer.tables(summary)
+
+
+def named_causes(causes: Sequence[Cause]) -> str:
+    """Return the causes in short, such as `base_ang_vel (frame), target (scale)`."""
+    return ", ".join(f"{cause.term} ({cause.pattern})" for cause in causes)
+
+
+def _contract_sentence(summary: VerifySummary, causes: Sequence[Cause]) -> str:
+    evidence = summary.evidence
+    decision = decide(evidence)
+    if decision.verdict == Verdict.CONTRACT:
+        return f"The trace departs from the contract in {named_causes(causes)}."
+    if not evidence.excited:
+        return "Nothing differs from the contract, but this trace is too plain to show that nothing would."
+    if decision.verdict == Verdict.UNDETERMINED:
+        return "No mistake was found, but the trace does not confirm the contract either."
+    passed = ", ".join(boundary for boundary, status in evidence.boundaries.items() if status == "pass")
+    if decision.level == "L1":
+        return f"The trace agrees with the contract at {passed}."
+    return f"The contract is verified against the golden trace at {passed}."
+
+
+def _contract_blocks(summary: VerifySummary) -> list[Block]:
+    rows = []
+    for check in summary.checks:
+        patterns = [difference.pattern for difference in check.differences]
+        rows.append([check.boundary, check.term, check.status, check.max_error, patterns])
+    note = f"Rows: {summary.rows}. Episodes: {summary.episodes}. B: policy. A: observations. C: targets and gains."
+    parts: list[Block] = [Table("Boundaries", ("boundary", "term", "status", "largest error", "pattern"), rows, note)]
+    if summary.effort_clip_levels:
+        parts.append(Table("Efforts that clip", ("joint", "level, N m"), list(summary.effort_clip_levels.items())))
+    differing = [(check, check.series) for check in summary.checks if check.series]
+    if differing:
+        parts.append(_comparison(differing[:_MAX_PLOTS], summary.policy_dt))
+    return parts
+
+
+def _comparison(differing: Sequence[tuple[CheckSummary, ComparedSeries]], policy_dt: float) -> Plot:
+    """Plot each check's worst column over time, and its recorded values against the expected ones."""
+
     def draw(figure: Any) -> None:
-        height = 1 / len(checks)  # laid out by hand, which takes a fraction of the time
-        figure.set_layout_engine("none")
-        for i, check in enumerate(checks):
-            series, bottom = check["series"], 1 - (i + 0.79) * height
+        figure.set_layout_engine("none")  # placing the panels by hand takes a fraction of the time
+        height = 1 / len(differing)
+        for index, (check, series) in enumerate(differing):
+            bottom = 1 - (index + 0.79) * height
             over_time = figure.add_axes((0.08, bottom, 0.62, 0.64 * height), xlabel="time, s")
-            against = figure.add_axes((0.79, bottom, 0.19, 0.64 * height), xlabel="expected", ylabel="recorded")
-            seconds = (series["first_row"] + np.arange(len(series["expected"]))) * dt
-            over_time.plot(seconds, series["expected"], color=BLUE, linewidth=1.2, label="expected")
-            over_time.plot(seconds, series["recorded"], color=RED, linewidth=0.9, label="recorded")
-            shown = "effort" if check["term"] in ("kp", "kd") else check["term"]
-            over_time.set_title(f"{check['boundary']}, {shown}: {series['column']}", loc="left", y=1.0)
-            against.axline((series["expected"][0],) * 2, slope=1, color=GREY, linewidth=1)
-            against.plot(series["expected"], series["recorded"], ".", color=RED, markersize=2)
-            for panel in (over_time, against):
-                panel.locator_params(nbins=4)
+            seconds = (series.first_row + np.arange(len(series.expected))) * policy_dt
+            over_time.plot(seconds, series.expected, color=BLUE, linewidth=1.2, label="expected")
+            over_time.plot(seconds, series.recorded, color=RED, linewidth=0.9, label="recorded")
+            signal = "effort" if check.term in ("kp", "kd") else check.term
+            over_time.set_title(f"{check.boundary}, {signal}: {series.column}", loc="left", y=1.0)
+            over_time.locator_params(nbins=4)
+
+            scatter = figure.add_axes((0.79, bottom, 0.19, 0.64 * height), xlabel="expected", ylabel="recorded")
+            scatter.axline((series.expected[0], series.expected[0]), slope=1, color=GREY, linewidth=1)
+            scatter.plot(series.expected, series.recorded, ".", color=RED, markersize=2)
+            scatter.locator_params(nbins=4)
         figure.legend(handles=figure.axes[0].lines, ncols=2, loc="upper right", borderaxespad=0)
 
     note = "The column that differs most, around its largest difference. Points on the grey line agree."
-    return Plot("Expected against recorded", draw, (9, 2.1 * len(checks)), note)
-
-
-def blocks(result: Result) -> list[Block]:
-    summary = result.summary
-    rows = [
-        [c["boundary"], c["term"], c["status"], c["max_error"], [d["pattern"] for d in c["differences"]]]
-        for c in summary["checks"]
-    ]
-    note = (
-        f"Rows: {summary['rows']}. Episodes: {summary['episodes']}. B: policy. A: observations. C: targets and gains."
-    )
-    parts: list[Block] = [Table("Boundaries", ("boundary", "term", "status", "largest error", "pattern"), rows, note)]
-    if levels := summary["effort_clip_levels"]:
-        parts.append(Table("Efforts that clip", ("joint", "level, N m"), list(levels.items())))
-    if differing := [check for check in summary["checks"] if check["series"]]:
-        parts.append(_comparison(differing[:_MAX_PLOTS], summary["policy_dt"]))
-    if "nominal" in summary:
-        from gkjax.report.views.transfer import transfer_blocks  # without a scene, its imports are not needed
-
-        parts += transfer_blocks(summary)
-    return parts
+    return Plot("Expected against recorded", draw, (9, 2.1 * len(differing)), note)

@@ -1,1 +1,0 @@
-"""`infer`: a contract read from a trace."""
