@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -29,7 +29,9 @@ from gkjax.envs.trial import (
     stream,
     trial_seed,
 )
-from gkjax.sim.robot import Robot
+
+if TYPE_CHECKING:  # reading a task file must not load MuJoCo
+    from gkjax.sim.robot import Robot
 
 SCHEMA = "gkjax/task/v1"
 _LONE_SEGMENT_S = 10.0
@@ -201,7 +203,7 @@ def draw_pushes(specs: Sequence[PushSpec], seconds: float, seed: int) -> tuple[P
     return tuple(pushes)
 
 
-def held_joints(robot: Robot, patterns: Sequence[str]) -> tuple[str, ...]:
+def held_joints(robot: "Robot", patterns: Sequence[str]) -> tuple[str, ...]:
     """Return the joints that match any of the names, the patterns with `*`, or the word `arms`."""
     held: list[str] = []
     for pattern in patterns:
@@ -224,7 +226,7 @@ def _schedule(spec: TaskSpec, seed: int) -> tuple[ScheduleRow, ...]:
 
 
 def task_trials(
-    robot: Robot, spec: TaskSpec, params: dict[str, float], seed: int, numbers: Sequence[int]
+    robot: "Robot", spec: TaskSpec, params: dict[str, float], seed: int, numbers: Sequence[int]
 ) -> list[Trial]:
     """Return the task's trials of these numbers, for a base seed. As in `run`, trial 0 has the noiseless start."""
     held = held_joints(robot, spec.hold)
