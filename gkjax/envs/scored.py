@@ -3,23 +3,20 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import mujoco
-from pydantic import model_validator
 
 from gkjax.core import Array
-from gkjax.core.schema import Number, Record
 from gkjax.envs.env import Env, Task, TrialBatch
-from gkjax.envs.trial import Outcome, Trial
+from gkjax.envs.trial import Outcome, Success, Trial
 from gkjax.policy.spaces import Spaces
 from gkjax.sim.film import Stage
 from gkjax.sim.plant import Inputs
 
 PURPOSES = ("performance", "safety", "regression", "adversarial", "training", "validation")
 _RESIDUES = 8  # fixed, so that a further purpose changes no seed
-_KEYS_NEEDED = {"min_length": {"value"}, "min_return": {"value"}, "info_flag": {"key"}, "min_info": {"key", "value"}}
 
 Shifts = Mapping[str, jax.Array]  # what an attack adds to each term, in the term's unit
 
@@ -46,48 +43,6 @@ def success_rate(episodes: Sequence[Outcome]) -> float | None:
     """Return the share of successes among the episodes that did not diverge, or None if there are none."""
     counted = sane(episodes)
     return sum(episode.success for episode in counted) / len(counted) if counted else None
-
-
-class Success(Record):
-    """A battery's criterion of success. `upright` and `task` are for a legged robot, whose environment judges them."""
-
-    type: Literal["min_length", "min_return", "info_flag", "min_info", "upright", "task"]
-    key: str | None = None
-    value: Number | None = None
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        for name in ("key", "value"):
-            needed = name in _KEYS_NEEDED.get(self.type, ())
-            given = getattr(self, name) is not None
-            if needed and not given:
-                raise ValueError(f"{self.type} needs a {name}; add it")
-            if given and not needed:
-                raise ValueError(f"{self.type} takes no {name}; remove it")
-        return self
-
-    @property
-    def legged(self) -> bool:
-        """Whether only a legged robot can be judged by it."""
-        return self.type not in _KEYS_NEEDED
-
-    def met(self, length: Any, total: Any, info: Any) -> Any:
-        """Say whether an episode succeeds, from numbers or JAX arrays. `info` is the value at `key`."""
-        if self.legged:
-            return False
-        if self.type == "info_flag":
-            return abs(info) > 0
-        return {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
-
-    def score(self, episode: Outcome) -> float:
-        """Return a number that is lower for an episode that is further from success."""
-        if self.type == "info_flag":
-            return 0.0
-        return episode.metric({"min_return": "return", "min_info": self.key}.get(self.type) or "length")
-
-    def __str__(self) -> str:
-        subject = {"min_length": "length", "min_return": "return"}.get(self.type, self.key or self.type)
-        return subject if self.value is None else f"{subject} at least {self.value:g}"
 
 
 class Gauge(NamedTuple):

@@ -3,10 +3,10 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, Vector
 
@@ -159,3 +159,48 @@ class Outcome:
     def metric(self, name: str) -> float:
         """Return an episode's `return`, its `length`, or one of its infos."""
         return {"return": self.total, "length": self.length, **self.info}[name]
+
+
+_KEYS_NEEDED = {"min_length": {"value"}, "min_return": {"value"}, "info_flag": {"key"}, "min_info": {"key", "value"}}
+
+
+class Success(Record):
+    """A battery's criterion of success. `upright` and `task` are for a legged robot, whose environment judges them."""
+
+    type: Literal["min_length", "min_return", "info_flag", "min_info", "upright", "task"]
+    key: str | None = None
+    value: Number | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name in ("key", "value"):
+            needed = name in _KEYS_NEEDED.get(self.type, ())
+            given = getattr(self, name) is not None
+            if needed and not given:
+                raise ValueError(f"{self.type} needs a {name}; add it")
+            if given and not needed:
+                raise ValueError(f"{self.type} takes no {name}; remove it")
+        return self
+
+    @property
+    def legged(self) -> bool:
+        """Whether only a legged robot can be judged by it."""
+        return self.type not in _KEYS_NEEDED
+
+    def met(self, length: Any, total: Any, info: Any) -> Any:
+        """Say whether an episode succeeds, from numbers or JAX arrays. `info` is the value at `key`."""
+        if self.legged:
+            return False
+        if self.type == "info_flag":
+            return abs(info) > 0
+        return {"min_length": length, "min_return": total, "min_info": info}[self.type] >= self.value
+
+    def score(self, episode: Outcome) -> float:
+        """Return a number that is lower for an episode that is further from success."""
+        if self.type == "info_flag":
+            return 0.0
+        return episode.metric({"min_return": "return", "min_info": self.key}.get(self.type) or "length")
+
+    def __str__(self) -> str:
+        subject = {"min_length": "length", "min_return": "return"}.get(self.type, self.key or self.type)
+        return subject if self.value is None else f"{subject} at least {self.value:g}"

@@ -11,7 +11,7 @@ from gkjax.contract import Drive
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, validate
 from gkjax.core.yaml_io import read_yaml
-from gkjax.envs.scored import Success
+from gkjax.envs.trial import Success
 
 SCHEMA = "gkjax/battery/v1"
 Category = Literal["performance", "safety", "regression", "adversarial"]

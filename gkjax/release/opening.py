@@ -13,7 +13,8 @@ from gkjax.core.schema import validate
 from gkjax.envs.legged.scenarios import Scenario, ScenarioEnv, spaces_of
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
-from gkjax.envs.scored import ScoredEnv, Success
+from gkjax.envs.scored import ScoredEnv
+from gkjax.envs.trial import Success
 from gkjax.release.battery import COUNTS, Battery, beside
 from gkjax.release.candidate import PolicySource, PolicyUnderTest, load_candidate
 from gkjax.release.limits import info_limits

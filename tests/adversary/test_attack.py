@@ -13,7 +13,7 @@ import gkjax
 from gkjax import InvalidInput
 from gkjax.cli.main import main
 from gkjax.envs.gym.env import GymEnv
-from gkjax.envs.scored import Success
+from gkjax.envs.trial import Success
 from gkjax.release.attacks.adversarial_env import AdversarialEnv
 from gkjax.release.attacks.budget import Budget
 from gkjax.release.attacks.stored import TrainingRecord, read_adversary, to_bytes

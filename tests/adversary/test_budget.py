@@ -14,8 +14,8 @@ import gkjax
 from gkjax import InvalidInput
 from gkjax.core.pytrees import single_precision, take
 from gkjax.envs.env import Info
-from gkjax.envs.scored import Gauge, Success
-from gkjax.envs.trial import Trial
+from gkjax.envs.scored import Gauge
+from gkjax.envs.trial import Success, Trial
 from gkjax.release.attacks.adversarial_env import adversary_step
 from gkjax.release.attacks.budget import Budget
 from gkjax.release.battery import battery_of

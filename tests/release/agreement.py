@@ -7,7 +7,7 @@ import numpy as np
 from gkjax.core.pytrees import stack
 from gkjax.envs.gym.env import GymEnv
 from gkjax.envs.gym.rules import RULES
-from gkjax.envs.scored import Success
+from gkjax.envs.trial import Success
 from gkjax.sim.engines import ENGINES, EngineOptions
 from gkjax.sim.plant import Inputs, ModelOverrides, State
 

@@ -21,8 +21,8 @@ from gkjax.envs.env import TrialBatch
 from gkjax.envs.gym import registry
 from gkjax.envs.gym.rules import RULES, GymRules
 from gkjax.envs.gym.task import GymState, GymTask, Reset
-from gkjax.envs.scored import Gauge, Shifts, Success
-from gkjax.envs.trial import Outcome, Trial
+from gkjax.envs.scored import Gauge, Shifts
+from gkjax.envs.trial import Outcome, Success, Trial
 from gkjax.sim.engines import GYMNASIUM, Engine, EngineKind, EngineOptions
 from gkjax.sim.film import Stage
 from gkjax.sim.plant import Inputs, ModelOverrides, Plant, State

@@ -24,8 +24,8 @@ from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.table import LeggedRow, Sizes
 from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.envs.legged.task_files import TaskSpec, task_trials
-from gkjax.envs.scored import Gauge, Shifts, Success
-from gkjax.envs.trial import Outcome, Trial
+from gkjax.envs.scored import Gauge, Shifts
+from gkjax.envs.trial import Outcome, Success, Trial
 from gkjax.policy.spaces import Part, Spaces
 from gkjax.sim.engines import Engine, EngineKind, EngineOptions
 from gkjax.sim.film import Stage

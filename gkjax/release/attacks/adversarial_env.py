@@ -17,8 +17,8 @@ from gkjax.core.caching import digest
 from gkjax.core.findings.release import NO_GRADIENT_OF_A_FUNCTION, NO_GRADIENT_UNOBSERVED
 from gkjax.core.result import Finding
 from gkjax.envs.env import Info, Task
-from gkjax.envs.scored import Gauge, ScoredEnv, Success
-from gkjax.envs.trial import Trial
+from gkjax.envs.scored import Gauge, ScoredEnv
+from gkjax.envs.trial import Success, Trial
 from gkjax.policy import Policy
 from gkjax.release.attacks.budget import UNSEEN, Budget
 from gkjax.release.candidate import PolicyUnderTest
