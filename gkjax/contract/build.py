@@ -10,7 +10,15 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from gkjax.contract.model import PER_JOINT, Contract, Source
-from gkjax.contract.terms import JOINT_KINDS, KINDS, MAX_JOINTS, MAX_TERM_WIDTH, OUTSIDE_KINDS, TERM_WIDTHS
+from gkjax.contract.terms import (
+    EULER_WIDTHS,
+    JOINT_KINDS,
+    KINDS,
+    MAX_JOINTS,
+    MAX_TERM_WIDTH,
+    OUTSIDE_KINDS,
+    TERM_WIDTHS,
+)
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.names import repeated
 from gkjax.core.schema import listed, validate
@@ -107,6 +115,10 @@ def _term_width(term: dict[str, Any], where: str) -> int:
         return len(waves) * len(phases)
     if term["kind"] == "constant":
         return len(listed(term.get("value")))
+    if term["kind"] == "command_part":
+        return len(listed(term.get("axes")))
+    if term["kind"] in EULER_WIDTHS:
+        return EULER_WIDTHS[term["kind"]]
     if term["kind"] in OUTSIDE_KINDS:
         return _take_stated_width(term, where)
     return TERM_WIDTHS[term["kind"]] or 0
@@ -145,6 +157,23 @@ def _expand_term(name: str, term: Any, data: dict[str, Any], origin: object) -> 
 
 def _is_one_range(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and not isinstance(value[0], list | tuple)
+
+
+def _share_history_length(data: dict[str, Any]) -> dict[str, Any]:
+    """Return `data` with `history.length`, or the number of `history.frames`, in each term that states no history."""
+    history = data.get("history")
+    terms = data.get("terms")
+    if not isinstance(history, dict) or not isinstance(terms, dict):
+        return data
+    history = dict(history)
+    frames = history.get("frames")
+    length = history.pop("length", len(frames) if isinstance(frames, list | tuple) and frames else None)
+    if length is not None:
+        terms = dict(terms)
+        for name, term in terms.items():
+            if isinstance(term, dict | None):
+                terms[name] = {"history": length, **(term or {})}
+    return data | {"history": history, "terms": terms}
 
 
 def _expand(data: dict[str, Any], origin: object) -> dict[str, Any]:
@@ -193,6 +222,7 @@ def build_contract(
         stated: The source of the fields that `data` holds.
         sources: Other sources for some fields, by their dotted paths.
     """
+    data = _share_history_length(data)
     contract = validate(Contract, _expand(data, origin), origin)
     found = {}
     for path, value in contract.fields():

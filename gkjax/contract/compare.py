@@ -48,8 +48,10 @@ def _effective_values(contract: Contract) -> dict[str, Any]:
 
 def differing(first: Contract, second: Contract) -> list[str]:
     """Return the dotted paths of those fields of `first` that have another value in `second`."""
+    first_values = _effective_values(first)
     second_values = _effective_values(second)
-    return [field for field, value in _effective_values(first).items() if value != second_values.get(field)]
+    fields = [*first_values, *(["history.frames"] if first.history.frames is None else [])]
+    return [field for field in fields if first_values.get(field) != second_values.get(field)]
 
 
 def _decimals(value: float) -> int:

@@ -120,7 +120,8 @@ def draft_of(
         if gap.startswith("terms."):
             name = gap.removeprefix("terms.")
             described[gap] = data["terms"][name]
-            data["terms"][name] = _STAND_IN_TERM
+            placing = {key: value for key, value in described[gap].items() if key in ("history", "group")}
+            data["terms"][name] = _STAND_IN_TERM | placing
         else:
             assign(data, gap, _STAND_INS[gap])
     contract = build_contract(data, origin, Source.FILE, sources)

@@ -8,12 +8,13 @@ from gkjax.contract.draft import ContractDraft
 from gkjax.contract.from_scene import fill_from_scene
 from gkjax.contract.model import PER_JOINT, Contract, Source, split_term_path
 from gkjax.contract.naming import Naming
-from gkjax.contract.terms import OUTSIDE_KINDS
+from gkjax.contract.terms import OUTSIDE_KINDS, RARE_FIELDS
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.files import conf_dir
 from gkjax.core.yaml_io import read_yaml
 
 TERM_ORDER = "term_order"  # the key of a change that reorders the terms
+_HISTORY_LENGTH = "history.length"  # the key of a change that gives every term one length of history
 
 
 def _flattened(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -27,9 +28,15 @@ def _flattened(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
 
 def _changes_by_field(contract: Contract, changes: Mapping[str, Any], origin: str) -> dict[str, Any]:
     """Sort nested or dotted changes by the contract's fields. `{"kp.knee": 80}` gives `{"kp": {"knee": 80}}`."""
+    flat = dict(_flattened(changes))
+    frames = flat.get("history.frames")
+    length = flat.pop(_HISTORY_LENGTH, len(frames) if isinstance(frames, list | tuple) and frames else None)
     fields: dict[str, Any] = {}
-    for path, value in _flattened(changes):
-        if path in contract.sources:
+    if length is not None:
+        fields = {f"terms.{name}.history": length for name in contract.terms}
+    rare = {"history.frames", *(f"terms.{name}.{key}" for name in contract.terms for key in RARE_FIELDS)}
+    for path, value in flat.items():
+        if path in contract.sources or path in rare:
             fields[path] = value
             continue
         field = next((known for known in contract.sources if path.startswith(f"{known}.")), None)
@@ -160,5 +167,7 @@ def apply_preset(contract: Contract, name: str) -> Contract:
     origin = f"preset {name}"
     preset = _changes_by_field(contract, read_yaml(conf_dir() / "presets" / f"{name}.yaml", "preset"), origin)
     unstated = (Source.UNKNOWN, Source.DEFAULT)
-    changes = {field: value for field, value in preset.items() if contract.sources[field] in unstated}
+    changes = {
+        field: value for field, value in preset.items() if contract.sources.get(field, Source.DEFAULT) in unstated
+    }
     return override(contract, changes, Source.PRESET, origin)

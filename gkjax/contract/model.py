@@ -12,12 +12,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gkjax.contract.terms import JOINT_KINDS, MAX_TERMS, JointNames, Smoothing, Steps, Term
+from gkjax.contract.terms import JOINT_KINDS, MAX_STEPS_BACK, MAX_TERMS, JointNames, Smoothing, Steps, Term
 from gkjax.core.names import repeated
 from gkjax.core.schema import NonNegative, Number, Positive, Range, Record
 
 Drive = Literal["native_implicit", "explicit_zoh", "python_pd", "standin_implicit", "scene"]
 DEFAULT_DRIVE: Drive = "native_implicit"
+ROOT_COM = "root_com"  # an `imu` at the centre of mass of the floating base, with the base's axes
 
 MAX_POLICY_DT_S = 1
 Period = Annotated[Positive, Field(ge=1e-4, le=MAX_POLICY_DT_S)]
@@ -65,11 +66,13 @@ class History(Record):
         layout: With `term_major` all frames of a term lie together. With `frame_major` all terms of a frame do.
         order: Which frame is on the left.
         fill: What stands in for the frames from before a reset.
+        frames: How many policy steps old each frame is, newest first. None stands for 0, 1, 2 and so on.
     """
 
     layout: Literal["term_major", "frame_major"] = "term_major"
     order: Literal["oldest_first", "newest_first"] = "oldest_first"
     fill: Literal["repeat_first", "zeros"] = "repeat_first"
+    frames: Annotated[tuple[Steps, ...], Field(min_length=2, max_length=MAX_STEPS_BACK)] | None = None
 
 
 class ActionMapping(Record):
@@ -205,6 +208,11 @@ class Contract(Record):
         lengths_by_group = {(term.group, term.history) for term in self.terms.values()}
         if self.history.layout == "frame_major" and len(lengths_by_group) > len(groups):
             raise ValueError("history.layout: frame_major needs the same history for every term")
+        lengths = {term.history for term in self.terms.values()} - {1}
+        if self.history.frames and lengths != {len(self.history.frames)}:
+            raise ValueError(
+                f"history.frames: it lists {len(self.history.frames)} frames; give the terms a history of that length"
+            )
         for name, term in self.terms.items():
             term.check(name)
 
@@ -265,7 +273,8 @@ class Contract(Record):
                         yield f"terms.{name}.{key}", value
             elif isinstance(content, Record):
                 for key, value in content:
-                    yield f"{section}.{key}", value
+                    if value is not None or (section, key) != ("history", "frames"):
+                        yield f"{section}.{key}", value
             elif section not in ("sources", "conflicts", "notes"):
                 yield section, content
 

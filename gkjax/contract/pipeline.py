@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract.model import Contract
-from gkjax.contract.terms import JOINT_KINDS, OUTSIDE_KINDS
+from gkjax.contract.terms import COMMAND_AXES, JOINT_KINDS, OUTSIDE_KINDS, Term
 from gkjax.core import Array
 
 _UNBOUNDED = (-np.inf, np.inf)
@@ -68,11 +68,12 @@ class Arrays(NamedTuple):
     zero_below: Array  # (terms,) the norm of the command under which each clock is zero
     pick: Array  # (frame,) see `Context`
     level: Array  # (frame,) see `Context`
+    standing: Array  # (frame,) see `Context`
     scale: Array  # (frame,)
     bounds: Array  # (2, frame) low and high, after scaling
     smoothing: Array  # (frame,) the gain of each column's low-pass filter
     column: Array  # (obs,) the column of a frame that each observation reads
-    age: Array  # (obs,) its place in the history, 0 for the newest
+    age: Array  # (obs,) how many policy steps old its frame is, 0 for the newest
     lag: Array  # (obs,) its delay in policy steps
     zero_fill: Array  # () whether history from before the reset is zero; otherwise it repeats the first frame
     raw_bounds: Array  # (2,) on the action
@@ -99,12 +100,13 @@ class Signals(NamedTuple):
 class Context(NamedTuple):
     """What a term may read beside the signals."""
 
-    pick: Array  # (columns,) a joint's place in the signals; for a clock, 1 for a cosine and 0 for a sine
+    pick: Array  # (columns,) a joint's or an axis's place in the signals; for a clock, 1 for a cosine, else 0
     level: Array  # (columns,) a joint's zero in rad, a clock's phase in cycles, or a constant's value
     last_action: Array  # (action_width,)
     step: Array  # () policy steps since the reset
     cycles_per_step: Array  # () of this term's clock
     zero_below: Array  # () this term's threshold on the norm of the command
+    standing: Array = 0.0  # (columns,) a clock's value under that threshold
 
 
 class Memory(NamedTuple):
@@ -135,7 +137,10 @@ def frame_order(contract: Contract) -> list[str]:
 
 
 def slots(contract: Contract) -> list[tuple[str, int]]:
-    """Return the blocks of the observation from left to right, each as a term's name and an age. Age 0 is newest."""
+    """Return the blocks of the observation from left to right, each as a term's name and an age.
+
+    The age counts the term's own frames from 0, the newest. `history.frames` may put them further apart in time.
+    """
     oldest_first = contract.history.order == "oldest_first"
     blocks = []
     for name, term in contract.terms.items():
@@ -170,6 +175,8 @@ def term_columns(contract: Contract, name: str, joints: Sequence[str]) -> list[t
     if term.period:
         behind = contract.policy_dt / term.period if term.read_first else 0.0
         return [(int(wave == "cos"), phase - behind) for wave, phase in term.waves]
+    if term.axes:
+        return [(COMMAND_AXES.index(axis), 0.0) for axis in term.axes]
     if term.value:
         return [(0, value) for value in term.value]
     return [(0, 0.0)] * term.width
@@ -190,6 +197,14 @@ def action_stages(contract: Contract) -> Stages:
     action = contract.action
     bounds = np.array(action.clip or [_UNBOUNDED] * len(contract.joints)).T
     return Stages(np.array(action.scale), np.array(action.offset), bounds, action.filter, action.delay_steps)
+
+
+def standing_values(term: Term) -> np.ndarray:
+    """Return what each of a clock's columns holds while the command is under its `zero_below`."""
+    if term.stand_phase is None:
+        return np.zeros(term.width)
+    angle = 2 * np.pi * term.stand_phase
+    return np.array([np.cos(angle) if wave == "cos" else np.sin(angle) for wave, _ in term.waves])
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -213,6 +228,7 @@ def _frame_arrays(contract: Contract, joints: Sequence[str]) -> dict[str, np.nda
         "zero_below": _floats([term.zero_below or 0 for term in terms]),
         "pick": _ints([pick for pick, _ in columns]),
         "level": _floats([level for _, level in columns]),
+        "standing": _floats(np.concatenate([standing_values(term) for term in terms])),
         "scale": _floats(np.concatenate([each.scale for each in stages])),
         "bounds": _floats(np.hstack([each.bounds for each in stages])),
         "smoothing": _floats(np.concatenate([[each.smoothing] * len(each.scale) for each in stages])),
@@ -227,13 +243,15 @@ def _observation_arrays(contract: Contract) -> dict[str, np.ndarray]:
         first_column[name] = frame_width
         frame_width += contract.terms[name].width
 
+    chosen = contract.history.frames or ()
     columns: list[int] = []
     ages = []
     lags = []
     for name, age in slots(contract):
         term = contract.terms[name]
         columns += range(first_column[name], first_column[name] + term.width)
-        ages += [age] * term.width
+        is_chosen = term.history > 1 and len(chosen) > 0
+        ages += [chosen[age] if is_chosen else age] * term.width
         lags += [term.delay_steps] * term.width
     return {
         "column": _ints(columns),
@@ -296,7 +314,14 @@ def _gait_phase(signals: Signals, context: Context) -> Array:
     cycles = xp.asarray((context.step + 1) * context.cycles_per_step)[..., None] + context.level
     angle = 2 * xp.pi * (cycles % 1)
     is_moving = xp.linalg.norm(signals.command, axis=-1, keepdims=True) >= context.zero_below
-    return xp.where(context.pick == 1, xp.cos(angle), xp.sin(angle)) * is_moving
+    return xp.where(is_moving, xp.where(context.pick == 1, xp.cos(angle), xp.sin(angle)), context.standing)
+
+
+def _roll_pitch(signals: Signals, context: Context) -> Array:
+    """Return the angles of yaw, then pitch, then roll about the turned axes. Gravity fixes the last two."""
+    xp = signals.gravity.__array_namespace__()
+    x, y, z = (signals.gravity[..., axis] for axis in range(3))
+    return xp.stack([xp.atan2(-y, -z), xp.atan2(x, xp.hypot(y, z))], axis=-1)
 
 
 def _constant(signals: Signals, context: Context) -> Array:
@@ -310,6 +335,8 @@ TERMS: dict[str, Callable[[Signals, Context], Array]] = {
     "base_ang_vel": lambda signals, _: signals.ang_vel,
     "projected_gravity": lambda signals, _: signals.gravity,
     "velocity_commands": lambda signals, _: signals.command,
+    "command_part": lambda signals, context: signals.command[..., context.pick],
+    "base_roll_pitch": _roll_pitch,
     "joint_pos_rel": lambda signals, context: signals.joint_pos[..., context.pick] - context.level,
     "joint_pos": lambda signals, context: signals.joint_pos[..., context.pick],
     "joint_vel_rel": lambda signals, context: signals.joint_vel[..., context.pick],
@@ -356,6 +383,7 @@ def _raw_terms(
             step=memory.step,
             cycles_per_step=arrays.cycles_per_step[index],
             zero_below=arrays.zero_below[index],
+            standing=arrays.standing[start : start + width],
         )
         values.append(TERMS[kind](signals, context) if kind in TERMS else next(handed_in))
         start += width

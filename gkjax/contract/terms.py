@@ -29,13 +29,16 @@ TERM_WIDTHS: dict[str, int | None] = {
 }
 JOINT_KINDS = ("joint_pos_rel", "joint_pos", "joint_vel_rel")
 IMU_KINDS = ("base_lin_vel", "base_ang_vel", "projected_gravity")
-# The pipeline does not compute these. It is handed their values, and the contract states their width.
-OUTSIDE_KINDS = ("custom", "sensor")
-KINDS = (*TERM_WIDTHS, "joint_pos", "constant", *OUTSIDE_KINDS)
+EULER_WIDTHS = {"base_roll_pitch": 2, "base_yaw": 1}
+COMMAND_AXES = ("vx", "vy", "wz")
+# The pipeline does not compute these. It is handed their values.
+OUTSIDE_KINDS = ("custom", "sensor", "base_yaw")
+KINDS = (*TERM_WIDTHS, "joint_pos", "constant", "command_part", "base_roll_pitch", *OUTSIDE_KINDS)
 
 # The fields that only some kinds take.
 FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
-    "gait_phase": ("period", "zero_below", "columns", "phases", "interleaved", "read_first"),
+    "gait_phase": ("period", "zero_below", "stand_phase", "columns", "phases", "interleaved", "read_first"),
+    "command_part": ("axes",),
     "constant": ("value",),
     "sensor": ("sensor",),
     **dict.fromkeys(JOINT_KINDS, ("joints",)),
@@ -44,15 +47,19 @@ _KIND_SPECIFIC_FIELDS = {field for fields in FIELDS_BY_KIND.values() for field i
 # The field that a kind cannot do without, and what to give for it.
 _REQUIRED_FIELD = {
     "gait_phase": ("period", "the clock's period in seconds"),
+    "command_part": ("axes", "some of vx, vy and wz"),
     "constant": ("value", "a number or a list"),
     "sensor": ("sensor", "the name of one of the scene's sensors"),
 }
+# Few contracts have these, so a term lists them only when they are set.
+RARE_FIELDS = ("group", "stand_phase")
 
 Steps = Annotated[Count, Field(le=MAX_STEPS_BACK)]
 Smoothing = Annotated[Positive, Field(le=1)]
 JointNames = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_JOINTS)]
 _Numbers = Annotated[tuple[Number, ...], Field(min_length=1, max_length=MAX_TERM_WIDTH), BeforeValidator(listed)]
 _Waves = Annotated[tuple[Literal["sin", "cos"], ...], Field(min_length=1, max_length=2), BeforeValidator(listed)]
+_Axes = Annotated[tuple[Literal["vx", "vy", "wz"], ...], Field(min_length=1, max_length=3), BeforeValidator(listed)]
 
 
 class Term(Record):
@@ -67,11 +74,13 @@ class Term(Record):
         history: How many frames the observation holds.
         period: A clock's period in seconds.
         zero_below: A clock is all zero while the norm of the command is smaller than this.
+        stand_phase: If it is given, a clock under `zero_below` stands at this phase, in cycles, and is not zero.
         columns: A clock's waves, from left to right.
         phases: A clock's starting phases in cycles. Each gives one more set of waves, such as one for each leg.
         interleaved: Whether the waves of each phase lie together. Otherwise the phases of each wave do.
         read_first: Whether a clock is read before it advances, so that it is at 0 in the first observation.
         joints: The joint in each column of a joint term. None stands for all of the contract's joints.
+        axes: The parts of the command that a `command_part` holds.
         value: A constant's columns.
         sensor: The name of the scene's sensor that a sensor term reads.
         group: The input of the policy that the term goes to, where the policy has several.
@@ -85,11 +94,13 @@ class Term(Record):
     history: Annotated[Steps, Field(ge=1)] = 1
     period: Positive | None = None
     zero_below: NonNegative | None = None
+    stand_phase: Number | None = None
     columns: _Waves = ("sin", "cos")
     phases: _Numbers = (0.0,)
     interleaved: bool = False
     read_first: bool = False
     joints: JointNames | None = None
+    axes: _Axes | None = None
     value: _Numbers | None = None
     sensor: str | None = None
     group: str | None = None
@@ -110,7 +121,7 @@ class Term(Record):
         """Yield the name and value of each field that applies to this term."""
         foreign = self._foreign_fields()
         for key, value in self:
-            if key not in foreign and (key != "group" or value):
+            if key not in foreign and (key not in RARE_FIELDS or value is not None):
                 yield key, value
 
     def check(self, name: str) -> None:
@@ -123,6 +134,8 @@ class Term(Record):
             if getattr(self, key) != Term.model_fields[key].default:
                 kinds = " and ".join(kind for kind, fields in FIELDS_BY_KIND.items() if key in fields)
                 raise ValueError(f"terms.{name}: only {kinds} can take {key}; remove it")
+        if self.stand_phase is not None and not self.zero_below:
+            raise ValueError(f"terms.{name}.stand_phase: it needs zero_below, which says when the robot stands")
 
     def _foreign_fields(self) -> set[str]:
         """Return the fields that only other kinds take."""

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 
 import pytest
 import yaml
@@ -20,7 +21,7 @@ from tests.support import SAMPLES
 ROUNDS = 32
 JUNK = [None, True, 0, -1, 2, 600, 10**30, 0.5, 1e-300, 1e300, float("nan"), float("inf"), "", "a.b", ".*", "(", "???"]
 JUNK += [[], {}, [0], [[]], [None], [1, 1], [[1, 2]], ["a", 1], {"a": 1}, {1: {}}, {"scale": 1}, {"a": {"b": {}}}]
-OWN = [example.CONTRACT, *(CONFIGS / f"{name}.yaml" for name in ("deploy", "env", "gym_mujoco", "gym_robot"))]
+OWN = [example.CONTRACT, *sorted(CONFIGS.glob("*.yaml")), CONFIGS / "cart/rolling/config.yaml"]
 THIRD_PARTY = ["traces/mjlab_g1_a/contract.live.yaml", "isaac_lab/go2_direct_env.yaml", "gym_policies/ant.yaml"]
 
 
@@ -117,7 +118,7 @@ def test_a_file_as_people_save_it_reads_the_same(source, tmp_path):
     text = "\ufeff# réglages\n" + re.sub(r"(?m)(?<=[\d\]}])$", "\t# so\t", text)
     path = tmp_path / "ma config é.yaml"
     path.write_bytes(text.replace("\n", "\r\n").encode())
-    contract = load_contract(source, NAMED)
+    contract = load_contract(shutil.copy(source, tmp_path), NAMED)
     assert load_contract(path, NAMED) == contract
     path.write_text(dump_contract(contract))
     assert load_contract(path) == contract

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gkjax.contract import Naming, Source, build_contract, load_contract, override, pipeline
+from gkjax.contract import Naming, Source, build_contract, contract_data, load_contract, override, pipeline
+from gkjax.contract.formats.own import parse_contract
 from gkjax.contract.pipeline import Signals
+from gkjax.core.errors import InvalidInput
 from gkjax.core.pytrees import stack
 
 BASE = {
@@ -53,6 +55,9 @@ def run(terms, actions=((0, 0),) * 3):
         ({}, 2, [20, 11, 21, 12, 20.5, 15.5, 21, 16]),
         ({"history__order": "newest_first"}, 2, [21, 12, 20, 11, 21, 16, 20.5, 15.5]),
         ({"history__layout": "frame_major"}, 2, [20, 11, 20.5, 15.5, 21, 12, 21, 16]),
+        ({"history__frames": [0, 2]}, 2, [19, 10, 21, 12, 20, 15, 21, 16]),
+        ({"history__frames": [1, 2], "history__fill": "zeros"}, 1, [0, 0, 19, 10, 0, 0, 20, 15]),
+        ({"history__length": 1}, 2, [21, 12, 21, 16]),
         ({"history__fill": "zeros"}, 0, [0, 0, 19, 10, 0, 0, 20, 15]),
         ({"terms__joint_pos_rel__delay_steps": 1}, 1, [19, 10, 19, 10, 20, 15, 20.5, 15.5]),
         ({"terms__joint_pos_rel__delay_steps": 1}, 2, [19, 10, 20, 11, 20.5, 15.5, 21, 16]),
@@ -79,6 +84,38 @@ def test_observations(changes, step, expected):
 )
 def test_targets(changes, expected):
     assert run(contract(**changes), [(1, 2), (3, 4)])[1] == expected
+
+
+def first_observation(terms, state):
+    written = contract_data(build_contract(BASE | {"terms": terms}, "test", Source.USER))
+    layout, arrays = pipeline.compile_contract(parse_contract(written, "test", Naming()))
+    return pipeline.observe(layout, arrays, pipeline.init(layout), state)[1]
+
+
+def test_euler_angles_and_parts_of_the_command():
+    gravity = Rotation.from_euler("ZYX", [2.0, -0.4, 0.3]).inv().apply([0, 0, -1])
+    terms = {
+        "turn": {"kind": "command_part", "axes": "wz", "scale": 2},
+        "base_roll_pitch": None,
+        "command_part": {"axes": ["vy", "vx"]},
+    }
+    obs = first_observation(terms, signals(0, (1.0, 2, 3))._replace(gravity=jnp.array(gravity)))
+    np.testing.assert_allclose(obs, [6, 0.3, -0.4, 2, 1], atol=1e-6)
+
+
+def test_a_clock_that_stands_at_a_phase():
+    terms = {"gait_phase": {"period": 0.4, "phases": [0, 0.5], "zero_below": 0.1, "stand_phase": 0.5}}
+    np.testing.assert_allclose(first_observation(terms, signals(0, (0.0, 0, 0))), [0, 0, -1, -1], atol=1e-6)
+    np.testing.assert_allclose(first_observation(terms, signals(0)), [1, -1, 0, 0], atol=1e-6)
+
+
+def test_one_length_of_history_for_the_terms_that_state_none():
+    terms = {"last_action": None, "base_ang_vel": {"history": 1}}
+    shared = build_contract(BASE | {"terms": terms, "history": {"length": 3}}, "test", Source.USER)
+    assert shared.layout() == "last_action 2x3 + base_ang_vel 3"
+    assert shared.sources["terms.last_action.history"] == Source.USER
+    with pytest.raises(InvalidInput, match=r"history\.frames: it lists 3 frames"):
+        build_contract(BASE | {"history": {"frames": [0, 2, 4]}}, "test", Source.USER)
 
 
 def test_last_action_and_the_clock():

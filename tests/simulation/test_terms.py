@@ -86,6 +86,27 @@ def test_a_wheeled_robot_on_its_own_actuators_moves_and_senses_as_in_plain_mujoc
     assert data.qpos[0] > 0.05 and {"JOINTS_NOT_DRIVEN", "SENSORS_IDEAL"} <= {f.code for f in evaluator.findings()}
 
 
+def test_the_centre_of_mass_and_the_heading_against_plain_mujoco(tmp_path):
+    policy, contract, _ = cart_files(tmp_path)
+    contract = edited(
+        contract,
+        tmp_path,
+        ("imu: imu", "imu: root_com"),
+        ("custom, width: 2}", "base_yaw}\n  last: {kind: constant, value: 0}"),
+    )
+    scene = edited(CART, tmp_path, ('mass="3"', 'mass="3" pos="0.1 0.05 0"'))
+    _, rows = record(open_evaluator(policy, contract, scene), walk(0.5))
+    plain = mujoco.MjModel.from_xml_path(str(scene))
+    data = mujoco.MjData(plain)
+    data.qpos, data.qvel = rows.qpos[-1], rows.qvel[-1]
+    mujoco.mj_forward(plain, data)
+    at_the_centre = np.zeros(6)
+    mujoco.mj_objectVelocity(plain, data, mujoco.mjtObj.mjOBJ_BODY, 1, at_the_centre, 0)
+    axes = data.xmat[1].reshape(3, 3)
+    np.testing.assert_allclose(rows.obs[-1, :3], at_the_centre[3:] @ axes, atol=1e-4)
+    assert abs(rows.obs[-1, 14]) > 0.02 and rows.obs[-1, 14] == pytest.approx(np.arctan2(axes[1, 0], axes[0, 0]), 1e-3)
+
+
 @pytest.mark.parametrize("drive", ["explicit_zoh", "standin_implicit"])
 def test_wheels_reach_their_speed_under_the_other_drives(tmp_path, drive):
     changes = {"drive": drive, "sim_dt": 0.004}

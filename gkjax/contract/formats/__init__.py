@@ -7,19 +7,32 @@ writer. To add a format, write such a module and add its `FORMAT` to one of the 
 from typing import Any
 
 from gkjax.contract.formats import (
+    booster_gym,
     gaitkeeper,
     holosoma,
     isaac_lab,
+    limx,
     mjlab,
     onnx_metadata,
     own,
+    rl_sar,
     unitree_deploy,
     unitree_gym,
 )
 from gkjax.contract.formats.common import ConfigFormat
 
 # In each tuple, the first format that recognises a file reads it.
-YAML_FORMATS = (own.FORMAT, unitree_deploy.FORMAT, gaitkeeper.FORMAT, isaac_lab.FORMAT, unitree_gym.FORMAT)
+YAML_FORMATS = (
+    own.FORMAT,
+    unitree_deploy.FORMAT,
+    gaitkeeper.FORMAT,
+    booster_gym.DEPLOY_FORMAT,
+    booster_gym.TRAINING_FORMAT,
+    isaac_lab.FORMAT,
+    unitree_gym.FORMAT,
+    rl_sar.FORMAT,
+    limx.FORMAT,
+)
 METADATA_FORMATS = (mjlab.FORMAT, holosoma.FORMAT, onnx_metadata.FORMAT)
 
 

@@ -2,15 +2,15 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import ConfigDict, Field
 
 from gkjax.contract.draft import ContractDraft
-from gkjax.contract.model import Contract, Source
+from gkjax.contract.model import MAX_POLICY_DT_S, Contract, Source
 from gkjax.contract.naming import Naming
 from gkjax.contract.terms import MAX_TERMS
 from gkjax.core.errors import InvalidInput
@@ -58,9 +58,14 @@ class DraftParts:
 
 
 class OpenRecord(Record):
-    """A record for a part of a file that also holds keys of no concern to gkjax."""
+    """A record for a part of a file that also holds keys that gkjax does not read.
+
+    Attributes:
+        HARMLESS: The keys that are known to have no bearing on the contract, which `unread_keys` does not report.
+    """
 
     model_config = ConfigDict(extra="ignore")
+    HARMLESS: ClassVar[tuple[str, ...]] = ()
 
 
 class VelocityRanges(OpenRecord):
@@ -109,6 +114,42 @@ def unknown_key_notes(keys: Iterable[Any], known: Collection[str]) -> list[str]:
     """Return a note that lists the keys which a fork has added, or no note. Only the fork's code says what they do."""
     unknown = ", ".join(str(key) for key in keys if key not in known)
     return [f"gkjax does not know, and has not applied: {unknown:.300}"] if unknown else []
+
+
+def unread_keys(record: OpenRecord, data: dict[Any, Any], prefix: str = "") -> Iterator[str]:
+    """Yield the dotted path of each key of `data` that its record, or one inside that, neither reads nor knows.
+
+    A key that is set to null is turned off, and is left out.
+    """
+    for key, value in data.items():
+        if key not in type(record).model_fields:
+            if key not in record.HARMLESS and value is not None:
+                yield f"{prefix}{key}"
+            continue
+        inner = getattr(record, key)
+        if isinstance(inner, OpenRecord):
+            yield from unread_keys(inner, value, f"{prefix}{key}.")
+
+
+def policy_period(step: float, decimation: int, where: str) -> float:
+    """Return the seconds between two calls of a policy that runs at every `decimation`-th step."""
+    period = round(step * decimation, 12)
+    if period > MAX_POLICY_DT_S:
+        raise InvalidInput(f"{where}: it gives a policy step of over 1 s; correct it")
+    return period
+
+
+def one_value(values: Iterable[float]) -> float | None:
+    """Return the value that all of these have, or None if they differ. It is for a key that takes one number."""
+    different = set(values)
+    return different.pop() if len(different) == 1 else None
+
+
+def write_one_value(section: dict[str, Any], key: str, values: Iterable[float]) -> None:
+    """Set a key that takes one number. If the values differ, the format has no place for them, and it is left alone."""
+    value = one_value(values)
+    if value is not None:
+        section[key] = value
 
 
 class ActionTerm(NamedTuple):

@@ -10,7 +10,7 @@ from gkjax.contract.formats.common import ConfigFormat, in_written_form
 from gkjax.contract.from_scene import fill_from_scene
 from gkjax.contract.model import PER_JOINT, ActionMapping, Contract, History, Source, split_term_path
 from gkjax.contract.naming import Naming, name_placeholders
-from gkjax.contract.terms import OUTSIDE_KINDS, Term
+from gkjax.contract.terms import EULER_WIDTHS, OUTSIDE_KINDS, Term
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.schema import Record
 from gkjax.core.yaml_io import dump_yaml
@@ -98,8 +98,10 @@ def contract_data(contract: Contract) -> dict[str, Any]:
 
     for name, term in contract.terms.items():
         data["terms"][name] = {key: data["terms"][name][key] for key, _ in term.fields()}
-        if term.kind in OUTSIDE_KINDS:
+        if term.kind in OUTSIDE_KINDS and term.kind not in EULER_WIDTHS:
             data["terms"][name]["width"] = term.width
+    if contract.history.frames is None:
+        del data["history"]["frames"]
     for key in ("conflicts", "notes"):
         if not data[key]:
             del data[key]

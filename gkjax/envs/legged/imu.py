@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from gkjax.contract.model import ROOT_COM
 from gkjax.contract.pipeline import Signals
 from gkjax.core import Array, names, rotations
 from gkjax.core.caching import while_it_lives
@@ -43,6 +44,8 @@ def _locate(robot: Robot, name: str) -> tuple[int, Pose]:
     if site is not None:
         body = int(model.site_bodyid[site])
         pose = (model.site_pos[site], model.site_quat[site])
+    if body is None and name == ROOT_COM:
+        return robot.base, (model.body_ipos[robot.base], _IDENTITY)
     if body is None:
         hint = suggest(name, filter(None, [*sites, *bodies[1:]]))
         raise InvalidInput(f"{robot.scene.path}: no site or body named {name}, which the contract's imu needs; {hint}")

@@ -74,12 +74,12 @@ def _attackable_terms(contract: Contract) -> dict[str, int]:
     kinds = {term.kind for term in contract.terms.values()}
     sensed = {
         "gyro": (3, {"base_ang_vel"}),
-        "gravity": (3, {"projected_gravity"}),
+        "gravity": (3, {"projected_gravity", "base_roll_pitch"}),
         "base_velocity": (3, {"base_lin_vel"}),
         "encoder": (joints, {"joint_pos_rel", "joint_pos"}),
         "joint_speed": (joints, {"joint_vel_rel"}),
-        "command": (2, {"velocity_commands"}),
-        "command_yaw": (1, {"velocity_commands"}),
+        "command": (2, {"velocity_commands", "command_part"}),
+        "command_yaw": (1, {"velocity_commands", "command_part"}),
     }
     observed = {term: width for term, (width, readers) in sensed.items() if readers & kinds}
     return {"observation": contract.obs_width, "action": len(contract.action_joints), "push": 2, **observed}

@@ -107,6 +107,10 @@ class LeggedTask:
                 yield state.sensors[sensor.adr[0] : sensor.adr[0] + sensor.dim[0]]
                 continue
             now = self.situation(row, state.step, state.qpos)
+            if kind == "base_yaw":  # an IMU counts from the heading at which it was switched on
+                turned = now.yaw - rotations.roll_pitch_yaw(self._base_quat(row.qpos))[2]
+                yield jnp.arctan2(jnp.sin(turned), jnp.cos(turned))[None]
+                continue
             given = TermInput(
                 lin_vel=signals.lin_vel,
                 ang_vel=signals.ang_vel,
