@@ -23,7 +23,7 @@ from gkjax.rollout.evaluator import EngineChoice, Evaluator
 from gkjax.rollout.recording import record
 from gkjax.rollout.runner import Agent
 from gkjax.sim.engines import EngineOptions
-from gkjax.studies.stability import bench
+from gkjax.studies.stability import LinearizedPlant
 
 Rate = tuple[float, float]  # simulated s per CPU s, and per wall s
 
@@ -42,7 +42,7 @@ def engine_rate(evaluator: Evaluator, trial: Trial, count: int) -> Callable[[], 
 
 def limit_rate(evaluator: Evaluator, trial: Trial, count: int, threads: int) -> Callable[[], Rate]:
     """The same tuned model through the same motion, with recorded targets and nothing else to do."""
-    (outcome, path), on = record(evaluator, trial), bench(evaluator, trial)
+    (outcome, path), on = record(evaluator, trial), LinearizedPlant.of(evaluator, trial)
     batch = Batch(on.model, count, threads)
 
     def work() -> None:
@@ -50,7 +50,7 @@ def limit_rate(evaluator: Evaluator, trial: Trial, count: int, threads: int) -> 
         batch.qpos = path.qpos[0]
         for target in path.target:
             batch.ctrl = target
-            batch.step(nstep=on.rig.plant.substeps)
+            batch.step(nstep=on.actuated.plant.substeps)
         if not np.allclose(batch.qpos[0, :2], outcome.displacement, atol=1e-3):
             raise AssertionError("bare stepping left the recorded motion")
 

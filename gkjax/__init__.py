@@ -10,17 +10,32 @@ from gkjax.core.errors import GkjaxError, InvalidInput, Unsupported
 from gkjax.core.progress import Progress
 from gkjax.core.result import Cause, Finding, Result, Verdict
 
-if TYPE_CHECKING:
-    from gkjax.api.behavior import check, envelope, grid, margins, run, task
-    from gkjax.api.demo import demo
-    from gkjax.api.diagnosis import deviation, infer, residual, verify
-    from gkjax.api.merge import merge
-    from gkjax.api.release import attack, compare, gate, zoo
-    from gkjax.api.repair import doctor, repair
-    from gkjax.api.replay import replay
-    from gkjax.api.setup import fetch, inspect
-    from gkjax.policy import Policy, load_policy
+if TYPE_CHECKING:  # only so that editors and type checkers see the names
+    from gkjax.api.behavior import check as check
+    from gkjax.api.behavior import envelope as envelope
+    from gkjax.api.behavior import grid as grid
+    from gkjax.api.behavior import margins as margins
+    from gkjax.api.behavior import run as run
+    from gkjax.api.behavior import task as task
+    from gkjax.api.demo import demo as demo
+    from gkjax.api.diagnosis import deviation as deviation
+    from gkjax.api.diagnosis import infer as infer
+    from gkjax.api.diagnosis import residual as residual
+    from gkjax.api.diagnosis import verify as verify
+    from gkjax.api.merge import merge as merge
+    from gkjax.api.release import attack as attack
+    from gkjax.api.release import compare as compare
+    from gkjax.api.release import gate as gate
+    from gkjax.api.release import zoo as zoo
+    from gkjax.api.repair import doctor as doctor
+    from gkjax.api.repair import repair as repair
+    from gkjax.api.replay import replay as replay
+    from gkjax.api.setup import fetch as fetch
+    from gkjax.api.setup import inspect as inspect
+    from gkjax.policy import Policy as Policy
+    from gkjax.policy import load_policy as load_policy
 
+# The module of each public name. Listing a command here also gives it to the command line.
 _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
@@ -33,39 +48,8 @@ _HOMES = {
     "policy": ("Policy", "load_policy"),
 }
 
-__all__ = [
-    "Cause",
-    "Finding",
-    "GkjaxError",
-    "InvalidInput",
-    "Policy",
-    "Progress",
-    "Result",
-    "Unsupported",
-    "Verdict",
-    "attack",
-    "check",
-    "compare",
-    "demo",
-    "deviation",
-    "doctor",
-    "envelope",
-    "fetch",
-    "gate",
-    "grid",
-    "infer",
-    "inspect",
-    "load_policy",
-    "margins",
-    "merge",
-    "repair",
-    "replay",
-    "residual",
-    "run",
-    "task",
-    "verify",
-    "zoo",
-]
+__all__ = ["Cause", "Finding", "GkjaxError", "InvalidInput", "Progress", "Result", "Unsupported", "Verdict"]
+__all__ += [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """Commands that ask what a policy does."""
 
 import dataclasses
-from typing import Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import BeforeValidator, Field
 
@@ -20,11 +20,14 @@ from gkjax.api.keys import (
     StudyKeys,
 )
 from gkjax.core.errors import InvalidInput
-from gkjax.core.result import Result
+from gkjax.core.result import Result, Study
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
 from gkjax.envs.legged.task_files import PushSpec, Size, built_in, load_task
 from gkjax.envs.trial import Seconds, Trial, steady
 from gkjax.rollout.shards import shard_of
+
+if TYPE_CHECKING:
+    from gkjax.rollout.evaluator import Evaluator
 
 CommandKey = Annotated[Vector, Field(description="[vx,vy,wz] in m/s and rad/s")]
 SecondsKey = Annotated[Seconds, Field(description="the length of a trial")]
@@ -48,18 +51,17 @@ def run(
 ) -> Result:
     """How does it behave over many seeds?"""
     from gkjax.rollout.recording import trace_file
-    from gkjax.studies.run import seeded, sweep
+    from gkjax.studies.run import run_seeds, seeded
 
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {}, zero_action=zero_action)
     shard = shard_of(keys["shard"], keys["shards"])
 
-    def work(evaluator: Any) -> Result:
-        result = sweep(evaluator, trial, keys["seed"], seeds, shard)
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        found = run_seeds(evaluator, trial, keys["seed"], seeds, shard)
         if not trace:
-            return result
-        return dataclasses.replace(
-            result, files={"trace.npz": trace_file(evaluator, seeded(trial, keys["seed"], 1)[0])}
-        )
+            return found
+        (first,) = seeded(trial, keys["seed"], 1)
+        return dataclasses.replace(found, files={"trace.npz": trace_file(evaluator, first)})
 
     return study(policy, contract, scene, keys, work, shard=shard)
 
@@ -78,17 +80,20 @@ def envelope(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """Which commands does it follow?"""
-    from gkjax.studies.envelope.study import LANES, run_envelope
+    from gkjax.studies.envelope import LANES, run_envelope
 
-    own: dict[str, Any] = {"resolution": resolution, "probing": probes, "fragile": fragility, "punch_n": punch_n}
-    return study(
-        policy,
-        contract,
-        scene,
-        keys,
-        lambda evaluator: run_envelope(evaluator, **own, seed=keys["seed"], seeds=seeds),
-        lanes=LANES,
-    )
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        return run_envelope(
+            evaluator,
+            resolution=resolution,
+            probing=probes,
+            fragile=fragility,
+            punch_n=punch_n,
+            seed=keys["seed"],
+            seeds=seeds,
+        )
+
+    return study(policy, contract, scene, keys, work, lanes=LANES)
 
 
 @command
@@ -116,18 +121,17 @@ def task(
         raise InvalidInput("task: give either task=issue145, task=tour or schedule=PATH")
     shard = shard_of(keys["shard"], keys["shards"])
     changes = {"seconds": seconds, "hold": hold, "hold_motion": hold_motion}
-    sizes = {"force_n": punch_n, "kick_mps": kick_mps}
-    pushes = tuple(PushSpec.model_validate({"every": push_every_s, k: v}) for k, v in sizes.items() if v is not None)
-    spec = load_task(schedule or built_in(str(task)), {k: v for k, v in changes.items() if v is not None}, pushes)
-    return study(
-        policy,
-        contract,
-        scene,
-        keys,
-        lambda evaluator: run_task(evaluator, spec, params or {}, keys["seed"], seeds, shard),
-        shard=shard,
-        schedule=schedule,
-    )
+    changes = {name: value for name, value in changes.items() if value is not None}
+    pushes = []
+    for name, size in {"force_n": punch_n, "kick_mps": kick_mps}.items():
+        if size is not None:
+            pushes.append(PushSpec.model_validate({"every": push_every_s, name: size}))
+    spec = load_task(schedule or built_in(str(task)), changes, tuple(pushes))
+
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        return run_task(evaluator, spec, params or {}, keys["seed"], seeds, shard)
+
+    return study(policy, contract, scene, keys, work, shard=shard, schedule=schedule)
 
 
 @command
@@ -141,19 +145,15 @@ def check(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """What is wrong before anything walks?"""
-    from gkjax.studies.checks.study import run_checks
-    from gkjax.studies.envelope.study import LANES
+    from gkjax.studies.check import run_checks
+    from gkjax.studies.envelope import LANES
 
     commands = [row[1:] for row in load_task(schedule).schedule or ()] if schedule else []
-    return study(
-        policy,
-        contract,
-        scene,
-        keys,
-        lambda evaluator: run_checks(evaluator, commands, params or {}),
-        lanes=LANES,
-        schedule=schedule,
-    )
+
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        return run_checks(evaluator, commands, params or {})
+
+    return study(policy, contract, scene, keys, work, lanes=LANES, schedule=schedule)
 
 
 @command
@@ -176,7 +176,7 @@ def grid(
     trial = Trial(seconds=seconds, schedule=steady(command), params=params or {})
     shard = shard_of(keys["shard"], keys["shards"])
 
-    def work(evaluator: Any) -> Result:
+    def work(evaluator: "Evaluator") -> Study[Any]:
         return run_grid(evaluator, trial, axes, sobol, keys["seed"], seeds, shard)
 
     return study(policy, contract, scene, keys, work, shard=shard)
@@ -199,12 +199,14 @@ def margins(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """How much of each disturbance does it take?"""
-    from gkjax.studies.margins.study import run_margins
+    from gkjax.studies.margins import run_margins
 
     if together and not seeds:
         raise InvalidInput("together: seeds=0 leaves out the study that uses these ranges; remove one of them")
     trial = Trial(seconds=seconds, schedule=steady(command))
-    own: dict[str, Any] = {"axes": axes, "pushes": pushes, "ranges": together or {}, "seeds": seeds}
-    return study(
-        policy, contract, scene, keys, lambda evaluator: run_margins(evaluator, trial, **own, seed=keys["seed"])
-    )
+
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        ranges = together or {}
+        return run_margins(evaluator, trial, axes=axes, pushes=pushes, ranges=ranges, seed=keys["seed"], seeds=seeds)
+
+    return study(policy, contract, scene, keys, work)

@@ -1,4 +1,9 @@
-"""What every command does around its own work: check the keys, stamp the manifest, write the files."""
+"""What every command does around its own work: check the keys, word the answer, stamp the manifest, write the files.
+
+To add a command, write a function with `@command` in a new module of this package, and list it in `_HOMES` in
+`gkjax/__init__.py`. The command line's keys and help come from its signature. It returns a `Study`, which is laid out
+by the module of its name in `report/views` if there is one, and by a generic view if not.
+"""
 
 import contextlib
 import dataclasses
@@ -15,14 +20,14 @@ from typing import Any, NamedTuple, ParamSpec
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from gkjax.api.inputs import fingerprint
+from gkjax.api.inputs import Answer, clear_up, fingerprint
 from gkjax.api.keys import PATH_MARK
-from gkjax.api.resuming import clear_up
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import check_writable
 from gkjax.core.result import Result
 from gkjax.core.schema import explain
 from gkjax.policy.policy import Policy
+from gkjax.report.views import to_result
 
 P = ParamSpec("P")
 _PACKAGES = ("gkjax", "jax", "mujoco", "mujoco-mjx", "numpy", "onnxruntime")
@@ -33,12 +38,14 @@ def _holds_path(annotation: Any) -> bool:
 
 
 class Command(NamedTuple):
-    function: Callable[..., Result]
+    """A registered command."""
+
+    function: Callable[..., Result]  # the public function
     model: type[BaseModel]  # of its keys
-    work: Callable[..., Result]  # takes checked keys, and writes no result
+    work: Callable[..., Answer]  # takes checked keys, and writes no result
 
     def checked(self, given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
-        """Every key, with defaults filled in."""
+        """Return every key, with the defaults filled in. `origin` opens the message of a refusal."""
         try:
             return dict(self.model.model_validate(given))
         except ValidationError as error:
@@ -46,18 +53,19 @@ class Command(NamedTuple):
 
     @property
     def keys(self) -> dict[str, FieldInfo]:
-        """Those that a command line can give."""
+        """The keys that a command line can give."""
         return {name: field for name, field in self.model.model_fields.items() if name != "progress"}
 
     @property
     def paths(self) -> list[str]:
-        return [name for name, f in self.keys.items() if PATH_MARK in f.metadata or _holds_path(f.annotation)]
+        """The keys whose values are paths."""
+        return [name for name, own in self.keys.items() if PATH_MARK in own.metadata or _holds_path(own.annotation)]
 
 
 COMMANDS: dict[str, Command] = {}
 
 
-def _keys_model(function: Callable[..., Result]) -> type[BaseModel]:
+def _keys_model(function: Callable[..., Answer]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -69,7 +77,6 @@ def _keys_model(function: Callable[..., Result]) -> type[BaseModel]:
 
 
 def _shown(value: Any) -> Any:
-    """A key as the manifest holds it. A policy or function from Python leaves only its name."""
     if isinstance(value, Path):
         return str(value.absolute())
     if isinstance(value, Policy):
@@ -78,19 +85,20 @@ def _shown(value: Any) -> Any:
 
 
 def config_of(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys as the manifest holds them. A policy or a function from Python leaves only its name."""
     return {name: _shown(value) for name, value in keys.items() if name != "progress"}
 
 
 def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
+    """Return the result with the keys, the versions and the time taken in its manifest."""
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
     for name in ("also", "encoder"):
         if config.get(name):
             manifest["inputs"] = {**manifest["inputs"], name: fingerprint(config[name])}
-    return dataclasses.replace(
-        result, manifest=manifest | {"versions": versions, "config": config, "wall_s": round(seconds, 3)}
-    )
+    manifest |= {"versions": versions, "config": config, "wall_s": round(seconds, 3)}
+    return dataclasses.replace(result, manifest=manifest)
 
 
 def _loading_ahead(scene: Path | None) -> contextlib.AbstractContextManager[None]:
@@ -101,31 +109,42 @@ def _loading_ahead(scene: Path | None) -> contextlib.AbstractContextManager[None
     return loading_ahead(scene)
 
 
-def command(function: Callable[P, Result]) -> Callable[P, Result]:
-    """Register `function` as a command. It is called with every key, checked, and with defaults filled in."""
-    model = _keys_model(function)
-    positional = [n for n, p in inspect.signature(function).parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+def _answer(own: Command, keys: dict[str, Any]) -> Result:
+    """Do a command's work with checked keys, and write its files."""
+    from gkjax.report.write import write_copies, write_result
+
+    out = keys["out"]
+    if out:
+        check_writable(out)
+    began = time.monotonic()
+    with _loading_ahead(keys.get("scene")):
+        result = to_result(own.work(**keys))
+    is_own = result.command == own.work.__name__  # a merge's result is that of the study that was split
+    result = stamp(result, config_of(keys) if is_own else result.manifest["config"], time.monotonic() - began)
+    if out:
+        write_result(result, out)
+        clear_up(out, result.manifest)
+    write_copies(result)
+    return result
+
+
+def command(function: Callable[P, Answer]) -> Callable[P, Result]:
+    """Register `function` as a command, and return the public function that wraps it.
+
+    `function` is called with every key, checked and with its default filled in. Its `**keys` must be `OutputKeys`
+    or derive from them.
+    """
+    parameters = inspect.signature(function).parameters
+    positional = [name for name, own in parameters.items() if own.kind is own.POSITIONAL_OR_KEYWORD]
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
-        from gkjax.report.write import write_copies, write_result
-
         if len(args) > len(positional) or kwargs.keys() & positional[: len(args)]:
             raise TypeError(f"{function.__name__}() takes only {', '.join(positional)} by position, once each")
-        keys = own.checked(dict(zip(positional, args)) | kwargs)
-        if keys["out"]:
-            check_writable(keys["out"])
-        began = time.monotonic()
-        with _loading_ahead(keys.get("scene")):
-            result = own.work(**keys)
-        is_own = result.command == function.__name__  # a merge's result is that of the study that was split
-        config = config_of(keys) if is_own else result.manifest["config"]
-        result = stamp(result, config, time.monotonic() - began)
-        if keys["out"]:
-            write_result(result, keys["out"])
-            clear_up(keys["out"], result.manifest)
-        write_copies(result)
-        return result
+        return _answer(registered, registered.checked(dict(zip(positional, args)) | kwargs))
 
-    own = COMMANDS[function.__name__] = Command(call, model, function)
+    call.__signature__ = inspect.signature(function).replace(return_annotation=Result)  # type: ignore[attr-defined]
+    call.__annotations__ = function.__annotations__ | {"return": Result}
+    registered = Command(call, _keys_model(function), function)
+    COMMANDS[function.__name__] = registered
     return call

@@ -1,4 +1,4 @@
-"""The first look."""
+"""The first look: a few studies of the bundled biped, or a task for Unitree's G1."""
 
 import dataclasses
 import tempfile
@@ -14,46 +14,50 @@ from gkjax.api.keys import EngineKeys, StudyKeys
 from gkjax.api.repair import repair
 from gkjax.api.setup import fetch
 from gkjax.core.errors import InvalidInput
-from gkjax.core.result import Result, Verdict
-from gkjax.studies.parts import joined
+from gkjax.core.result import Result, Study, Verdict
+from gkjax.studies import Parts, joined
+
+Example = Annotated[Literal["biped", "g1"], Field(description="the bundled biped, or g1, which downloads")]
+Mirror = Annotated[str | None, Field(description="for g1: a URL to use in place of GitHub's raw host")]
 
 _MISTAKE = ("joint_vel_rel: {scale: 0.05,", "joint_vel_rel: {scale: 1,")
 _G1_SETS = ["g1_rl_lab", "g1_unitree_mujoco"]
 
 
+def _planted(keys: StudyKeys) -> Result:
+    """Repair a copy of the contract that has a common mistake in it. `repair` is told nothing of the mistake."""
+    with tempfile.TemporaryDirectory() as folder:
+        faulty = Path(folder, "faulty.yaml")
+        faulty.write_text(bundled.CONTRACT.read_text().replace(*_MISTAKE))
+        result = repair(bundled.POLICY, faulty, bundled.SCENE, **keys)
+    verdict = Verdict.PASS if result.summary["status"] == "repaired" else result.verdict
+    return dataclasses.replace(result, verdict=verdict, findings=[], trials=[])
+
+
 def _biped(keys: StudyKeys) -> list[Result]:
-    from gkjax.studies.envelope.study import LANES
+    from gkjax.studies.envelope import LANES
 
     files = (bundled.POLICY, bundled.CONTRACT, bundled.SCENE)
     keys = {**keys, "chunk": keys["chunk"] or LANES}  # one size for both studies, so that replay repeats any row
-    return [run(*files, seeds=128, **keys), envelope(*files, punch_n=(50, 100), **keys), _planted(keys)]
-
-
-def _planted(keys: StudyKeys) -> Result:
-    """A copy of the contract with a common mistake in it, repaired. `repair` is told nothing of the mistake."""
-    with tempfile.TemporaryDirectory() as folder:
-        (faulty := Path(folder, "faulty.yaml")).write_text(bundled.CONTRACT.read_text().replace(*_MISTAKE))
-        result = repair(bundled.POLICY, faulty, bundled.SCENE, **keys)
-    text = f"With a mistake planted in its config (joint velocities left unscaled): {result.headline}"
-    verdict = Verdict.PASS if result.summary["status"] == "repaired" else result.verdict
-    return dataclasses.replace(result, verdict=verdict, headline=text, findings=[], trials=[])
+    return [
+        run(*files, seeds=128, **keys),
+        envelope(*files, punch_n=(50, 100), **keys),
+        _planted(keys),
+    ]
 
 
 def _g1(keys: StudyKeys, mirror: str | None) -> list[Result]:
     policy, scene = fetch(_G1_SETS, mirror=mirror, progress=keys["progress"]).summary["sets"].values()
-    return [task(f"{policy}/policy.onnx", f"{policy}/deploy.yaml", f"{scene}/scene_29dof.xml", task="issue145", **keys)]
+    files = (f"{policy}/policy.onnx", f"{policy}/deploy.yaml", f"{scene}/scene_29dof.xml")
+    return [task(*files, task="issue145", **keys)]
 
 
 @command
-def demo(
-    example: Annotated[
-        Literal["biped", "g1"], Field(description="the bundled biped, or g1, which downloads")
-    ] = "biped",
-    *,
-    mirror: Annotated[str | None, Field(description="for g1: a URL to use in place of GitHub's raw host")] = None,
-    **keys: Unpack[EngineKeys],
-) -> Result:
-    """What does gkjax do?"""
+def demo(example: Example = "biped", *, mirror: Mirror = None, **keys: Unpack[EngineKeys]) -> Study[Parts[Result]]:
+    """What does gkjax do?
+
+    With the bundled biped it runs many seeds, finds the envelope, and repairs a planted mistake.
+    """
     if mirror and example != "g1":
         raise InvalidInput("mirror: only example=g1 downloads anything; remove it")
     shared: StudyKeys = {**keys, "out": None}

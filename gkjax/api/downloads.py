@@ -1,4 +1,4 @@
-"""The sets that can be fetched, read from `registry.json`."""
+"""Downloading the pinned third-party files that `downloads.json` lists."""
 
 import json
 import logging
@@ -30,6 +30,13 @@ class PinnedSet:
     files: tuple[PinnedFile, ...]
 
 
+@dataclass(frozen=True)
+class FetchedSets:
+    """The folder of each set that `fetch` was asked for."""
+
+    sets: dict[str, str]
+
+
 def _read_registry() -> dict[str, PinnedSet]:
     text = resources.files("gkjax.api").joinpath("downloads.json").read_text(encoding="utf-8")
     return {
@@ -39,8 +46,6 @@ def _read_registry() -> dict[str, PinnedSet]:
 
 
 SETS = _read_registry()
-
-
 HOST = "https://raw.githubusercontent.com"
 TIMEOUT_S = 30
 
@@ -52,7 +57,7 @@ def fetch_sets(
     mirror: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> dict[str, Path]:
-    """The folder of each set, `<folder>/<set>`, after downloading the files that it lacks.
+    """Download the files that each set lacks, and return each set's folder, `<folder>/<set>`.
 
     `folder` defaults to `data_dir()`. Files come from `<mirror>/<repository>/<commit>/<path>`, and
     `progress` is given `<set>/<file>` before each download. A file that is there with another hash is

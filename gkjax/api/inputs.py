@@ -1,19 +1,22 @@
-"""Opening the files that a command's keys name, and noting them in its manifest."""
+"""Opening the files that a command's keys name, running its study on them, and keeping its trials until it is done."""
 
+import contextlib
 import dataclasses
 import pkgutil
 import runpy
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys
-from gkjax.api.resuming import PARTIAL, chunks_folder
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
 from gkjax.core.findings.simulation import SHARD
 from gkjax.core.result import Result, Study
 from gkjax.core.threads import usable_cores
+from gkjax.report.views import to_result
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.sim.engines import EngineOptions
 
@@ -24,11 +27,18 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer", Result, Study[Any])
 
 
+Answer = Study[Any] | Result
+PARTIAL = "trials.partial.csv"
+_KEEP_CHUNKS = ContextVar("keep_chunks", default=False)
+
+
 def fingerprint(path: PathLike) -> dict[str, str]:
+    """Return a file's path and hash, as the manifest holds them."""
     return {"path": str(Path(path).absolute()), "sha256": sha256(path)}
 
 
 def overrides(keys: ContractKeys) -> dict[str, Any]:
+    """Return the changes to the contract that the keys ask for."""
     changes = dict(keys["set"] or {})
     if keys["drive"] and changes.setdefault("drive", keys["drive"]) != keys["drive"]:
         raise InvalidInput("drive: drive= and set.drive= disagree; give one of them")
@@ -40,11 +50,10 @@ def _function(term: str, name: str) -> Callable[..., Any]:
         return name.function
     home, _, attribute = name.rpartition(":")
     try:
-        found = (
-            runpy.run_path(str(Path(home).expanduser()))[attribute]
-            if home.endswith(".py")
-            else pkgutil.resolve_name(name)
-        )
+        if home.endswith(".py"):
+            found = runpy.run_path(str(Path(home).expanduser()))[attribute]
+        else:
+            found = pkgutil.resolve_name(name)
     except (Exception, SystemExit) as error:  # the user's module can raise anything
         raise InvalidInput(
             f"functions.{term}: cannot load {name} ({type(error).__name__}: {error}); "
@@ -56,16 +65,17 @@ def _function(term: str, name: str) -> Callable[..., Any]:
 
 
 def own_functions(named: Mapping[str, str] | None) -> dict[str, Callable[..., Any]]:
-    """The user's own terms. Only a command's `functions` key leads here, and never a contract or a stored result."""
+    """Load the user's own terms. Only the `functions` key leads here, and never a contract or a stored result."""
     return {term: _function(term, name) for term, name in (named or {}).items()}
 
 
 def open_evaluator(
     policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None
 ) -> "Evaluator":
+    """Load the three files as the keys say, and return an evaluator for them."""
     from gkjax.envs.legged.setup import load_setup
 
-    subject = load_setup(
+    setup = load_setup(
         policy,
         contract,
         scene,
@@ -77,7 +87,7 @@ def open_evaluator(
         functions=own_functions(keys["functions"]),
         encoder=keys["encoder"],
     )
-    return evaluator_for(subject, keys, lanes)
+    return evaluator_for(setup, keys, lanes)
 
 
 def engine_choice(keys: MachineKeys) -> "EngineChoice":
@@ -112,6 +122,34 @@ def from_evaluator(evaluator: "Evaluator[Any]", result: Answer, inputs: dict[str
     return dataclasses.replace(result, findings=findings, manifest=manifest)
 
 
+def chunks_folder(out: Path, identity: str) -> Path:
+    """Return where a study keeps its finished chunks. `identity` is that of its environment."""
+    return out / "chunks" / identity
+
+
+@contextlib.contextmanager
+def keeping_chunks() -> Iterator[None]:
+    """Keep the chunks of finished studies, so that running an unfinished sweep again costs only its unfinished part."""
+    token = _KEEP_CHUNKS.set(True)
+    try:
+        yield
+    finally:
+        _KEEP_CHUNKS.reset(token)
+
+
+def clear_up(out: Path, manifest: Mapping[str, Any]) -> None:
+    """Remove what a study kept in order to be resumed, once its result is written. A shard's chunks stay."""
+    identity = manifest.get("subject")
+    if not identity:
+        return
+    (out / PARTIAL).unlink(missing_ok=True)
+    if not _KEEP_CHUNKS.get() and not manifest.get("shard"):
+        folder = chunks_folder(out, identity)
+        shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):  # it may hold the chunks of another setup
+            folder.parent.rmdir()
+
+
 def _leave_partial(evaluator: "Evaluator[Any]", out: Path) -> str | None:
     """Write the finished trials of an interrupted study, and return what to tell the user."""
     from gkjax.report.write import write_trials
@@ -129,7 +167,7 @@ def _leave_partial(evaluator: "Evaluator[Any]", out: Path) -> str | None:
 
 def evaluated(
     evaluator: "Evaluator[Any]",
-    work: Callable[[], Result],
+    work: Callable[[], Answer],
     inputs: dict[str, Any],
     out: PathLike | None = None,
     shard: Shard = WHOLE,
@@ -138,7 +176,7 @@ def evaluated(
     if out:
         evaluator.keep_in(chunks_folder(Path(out), evaluator.env.identity()))
     try:
-        result = from_evaluator(evaluator, evaluator.audited(work), inputs)
+        result = from_evaluator(evaluator, to_result(evaluator.audited(work)), inputs)
     except KeyboardInterrupt as interruption:
         note = _leave_partial(evaluator, Path(out)) if out else None
         if note:
@@ -156,7 +194,7 @@ def study(
     contract: PathLike,
     scene: PathLike,
     keys: StudyKeys,
-    work: Callable[["Evaluator"], Result],
+    work: Callable[["Evaluator"], Answer],
     lanes: int | None = None,
     shard: Shard = WHOLE,
     **files: PathLike | None,

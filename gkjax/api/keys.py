@@ -68,16 +68,21 @@ FunctionsKey = Annotated[
 
 
 def key(default: Any, description: str) -> Any:
+    """Declare a shared key's default, and its line in the help."""
     return Field(default=default, description=description)
 
 
 @with_config(ConfigDict(extra="forbid"))
 class OutputKeys(TypedDict, total=False):
+    """The keys of every command."""
+
     out: Annotated[PathKey | None, key(None, "the folder to write to")]
     progress: Annotated[InstanceOf[Progress] | None, key(None, "told of the progress (Python only)")]
 
 
 class ContractKeys(OutputKeys, total=False):
+    """The keys that complete or change a contract."""
+
     also: Annotated[PathKey | None, key(None, "a second config, which fills the first's gaps and is compared with it")]
     robot: Annotated[str | None, key(None, "names for a deploy.yaml's slots: g1, h1, go2, or scene for its actuators")]
     preset: Annotated[str | None, key(None, "named training facts that fill the contract's gaps")]
@@ -86,6 +91,8 @@ class ContractKeys(OutputKeys, total=False):
 
 
 class MachineKeys(OutputKeys, total=False):
+    """The keys that choose the engine and tune it."""
+
     engine: Annotated[EngineName, key("auto", f"{', '.join(_ENGINES[1:])}, or auto for the best")]
     confirm: Annotated[Literal["audit", "all"], key("audit", "replay natively a sample of the trials, or all failures")]
     threads: Annotated[Annotated[Natural, Field(le=1024)] | None, key(None, "CPU threads; all cores if not given")]
@@ -95,19 +102,25 @@ class MachineKeys(OutputKeys, total=False):
 
 
 class EngineKeys(MachineKeys, total=False):
+    """The keys of a command that runs seeded trials."""
+
     seed: Annotated[Count, Field(lt=2**31), key(0, "the base seed")]
 
 
 class StudyKeys(ContractKeys, EngineKeys, total=False):
+    """The keys of a study of a policy, a contract and a scene."""
+
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
     functions: Annotated[FunctionsKey, Field(default=None)]
     encoder: Annotated[EncoderKey, Field(default=None)]
 
 
 class PartKeys(OutputKeys, total=False):
+    """The keys that split a study into shards."""
+
     shards: Annotated[Natural | None, key(None, "split the study into so many parts, for merge to join")]
     shard: Annotated[Count | None, key(None, "which part to run, from 0")]
 
 
 class ShardKeys(StudyKeys, PartKeys, total=False):
-    pass
+    """The keys of a study that can be split into shards."""

@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, Field
 
 from gkjax.api import behavior, release
 from gkjax.api.command import COMMANDS, command, config_of
-from gkjax.api.inputs import fingerprint, open_evaluator
+from gkjax.api.inputs import chunks_folder, fingerprint, open_evaluator
 from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
-from gkjax.api.resuming import chunks_folder
 from gkjax.core.errors import InvalidInput
 from gkjax.core.result import Result
 from gkjax.core.schema import listed
+from gkjax.report.views import to_result
 from gkjax.rollout.shards import StoredShard, read_shards
 
 Folders = Annotated[
@@ -69,7 +69,7 @@ def merge(results: Folders, *, functions: FunctionsKey = None, **keys: Unpack[Ou
         own = study.checked(first.whole, origin) | dict(keys)
     with tempfile.TemporaryDirectory() as scratch:
         _gather_chunks(shards, first.manifest.subject, Path(scratch))
-        result = study.work(**own | {"out": Path(scratch)})
+        result = to_result(study.work(**own | {"out": Path(scratch)}))
     _check_identity(home, first, result.manifest["subject"])
     manifest = {"config": config_of(own), "device": first.manifest.device, "merged": list(map(str, shards))}
     findings = [finding for finding in result.findings if finding.code != "RESUMED"]

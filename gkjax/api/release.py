@@ -17,7 +17,6 @@ from gkjax.core.result import Result, Study, Verdict
 from gkjax.core.schema import Count, NonNegative, listed
 from gkjax.policy.policy import Policy
 from gkjax.release.battery import COUNTS, REPORTS, Battery, Category, battery_of, beside, merged, read_battery
-from gkjax.report.views import to_result
 from gkjax.rollout.shards import WHOLE, shard_of
 
 AnyPolicy = PathKey | InstanceOf[Policy] | Callable[[Any], Any] | None
@@ -95,7 +94,7 @@ def _run(
     with naming(file):
         ready = Gate(battery, file, only, policy, baseline, engine_choice(keys), keys["progress"])
         inputs = {"battery": fingerprint(file), **ready.inputs}
-        result = evaluated(ready.evaluator, lambda: to_result(ready.run(name, shard)), inputs, keys["out"], shard)
+        result = evaluated(ready.evaluator, lambda: ready.run(name, shard), inputs, keys["out"], shard)
     places = {report: str(place) for report, place in reports.items()}
     return dataclasses.replace(result, manifest={**result.manifest, "reports": places})
 
@@ -155,7 +154,7 @@ def zoo(
         NonNegative | None, Field(description="also prune what was not used for so long; 0 for all")
     ] = None,
     **keys: Unpack[OutputKeys],
-) -> Result:
+) -> Study[Any]:
     """Which adversaries are cached? `zoo prune` removes the damaged ones, and with days= the idle ones."""
     from gkjax.release.attacks.zoo import Zoo, ZooListing
 
@@ -168,4 +167,4 @@ def zoo(
     listing = ZooListing(str(kept.root), kept.entries(), removed, pruned=action == "prune")
     damaged = [entry for entry in listing.entries if entry.status == "damaged"]
     findings = [ZOO_ENTRY_DAMAGED(file=entry.file, problem=entry.problem) for entry in damaged]
-    return to_result(Study("zoo", Verdict.PASS, listing, "L0", findings))
+    return Study("zoo", Verdict.PASS, listing, "L0", findings)

@@ -12,6 +12,7 @@ from gkjax.contract.rewrite import Rewriter
 from gkjax.core.files import PathLike
 from gkjax.core.result import Result
 from gkjax.core.schema import Positive
+from gkjax.report.views import to_result
 
 if TYPE_CHECKING:
     from gkjax.rollout.evaluator import Evaluator
@@ -63,6 +64,6 @@ def doctor(
 
     def work(evaluator: "Evaluator") -> Result:
         rewrite = _rewriter(evaluator, contract, keys)
-        return run_doctor(evaluator, inspected, rewrite, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
+        return run_doctor(evaluator, inspected, rewrite, to_result, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
 
     return study(policy, contract, scene, keys, work, LANES)

@@ -27,6 +27,8 @@ MULTIRUN = ("-m", "--multirun")
 
 @dataclass
 class Invocation:
+    """A command line, sorted into what Hydra is given and what gkjax keeps for itself."""
+
     multirun: bool
     flags: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
@@ -36,18 +38,20 @@ class Invocation:
 
     @property
     def only_prints(self) -> bool:
+        """Whether Hydra is only asked to print something, and no job runs."""
         return not {"--cfg", "-c", "--hydra-help"}.isdisjoint(self.flags)
 
 
 def literal(text: str) -> str:
-    """`text` as a value that neither Hydra nor OmegaConf's interpolation reads anything into."""
+    """Return `text` as a value that neither Hydra nor OmegaConf's interpolation reads anything into."""
     escaped = re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
     return str(QuotedString(escaped, Quote.single).with_quotes())
 
 
 def _path(call: Invocation, key: str, value: str, sweep: bool) -> None:
     if len(value) > 1 and value[0] == value[-1] in "'\"" and not Path(value).exists():
-        value, sweep = value[1:-1], False  # quoted for Hydra by the user
+        value = value[1:-1]  # the user quoted it for Hydra
+        sweep = False
     if key == "out":
         if not value:
             raise InvalidInput("out: should be a path")
@@ -103,7 +107,9 @@ def _flag(call: Invocation, command: Command, word: str, rest: Iterator[str]) ->
     if flag not in _HYDRA_OPTIONS and key not in command.paths:
         hint = f"write {key}=VALUE" if key in command.keys else suggest(flag, [f"--{path}" for path in command.paths])
         raise InvalidInput(f"{flag}: unknown option; {hint}")
-    if not (value := value if equals else next(rest, "")):
+    if not equals:
+        value = next(rest, "")
+    if not value:
         raise InvalidInput(f"{flag}: needs a value after it")
     if flag not in _HYDRA_OPTIONS:
         _path(call, key, value, sweep=False)
@@ -114,6 +120,7 @@ def _flag(call: Invocation, command: Command, word: str, rest: Iterator[str]) ->
 
 
 def parse(command: Command, words: Sequence[str]) -> Invocation:
+    """Sort the words that follow the command's name, and refuse any that the command does not take."""
     call = Invocation(multirun=any(word in MULTIRUN for word in words))
     rest = iter([word for word in words if word not in MULTIRUN])
     bare = next((key for key in _BARE_PATH_KEYS if key in command.paths), None)

@@ -34,7 +34,7 @@ _CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
 
 
 def _register(command: Command) -> None:
-    """The structured config. It fixes the keys; their values are checked by the API, as for any caller."""
+    """Give Hydra the command's keys. Their values are checked by the API, as for any caller."""
     fields = [(key, Any, MISSING if f.is_required() else f.default) for key, f in command.keys.items()]
     ConfigStore.instance().store("command_keys", dataclasses.make_dataclass("Keys", fields))
 
@@ -42,7 +42,8 @@ def _register(command: Command) -> None:
 def _keys(config: DictConfig) -> dict[str, Any]:
     OmegaConf.register_new_resolver("gkjax.example", lambda: str(example.SCENE.parent), replace=True)
     OmegaConf.register_new_resolver("gkjax.data", lambda: str(data_dir()), replace=True)
-    if missing := [str(key) for key in config if OmegaConf.is_missing(config, key)]:
+    missing = [str(key) for key in config if OmegaConf.is_missing(config, key)]
+    if missing:
         raise InvalidInput(f"{', '.join(missing)}: missing; add {' '.join(f'{key}=...' for key in missing)}")
     try:
         keys: Any = OmegaConf.to_container(config, resolve=True)
@@ -56,7 +57,8 @@ def _keys_of_a_job(config: DictConfig, call: Invocation) -> dict[str, Any]:
     if keys["out"] and not call.out:
         raise InvalidInput("out: a sweep takes it only from the command line; add out=DIR")
     for stand_in, (root, inner) in call.entries.items():
-        if not isinstance(given := keys[root] or {}, dict):
+        given = keys[root] or {}
+        if not isinstance(given, dict):
             raise InvalidInput(f"{root}: has no entry {inner}; write {root}=VALUE")
         keys[root] = given | {inner: keys.pop(stand_in)}
     return keys
@@ -77,22 +79,24 @@ def _refusal(error: Exception) -> InvalidInput:
 @contextlib.contextmanager
 def _as_command_line(words: list[str]) -> Iterator[None]:
     """Hydra reads sys.argv, and exits 1 on a config error unless it is asked to raise."""
-    argv, environ = sys.argv, os.environ.copy()
-    sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["gkjax", *words], "1"
+    argv = sys.argv
+    was_set = "HYDRA_FULL_ERROR" in os.environ
+    sys.argv = ["gkjax", *words]
+    os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
         yield
     finally:
         sys.argv = argv
-        if "HYDRA_FULL_ERROR" not in environ:
+        if not was_set:
             del os.environ["HYDRA_FULL_ERROR"]
 
 
 def _fresh_folder(name: str) -> Path:
-    stem = Path("outputs") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    return stem.with_name(f"{stem.name}-{os.getpid()}")
+    return Path("outputs") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 
 
 def _count_jobs(overrides: list[str]) -> int | None:
+    """Return how many jobs a sweep has, or None where the command line alone does not tell."""
     last = {own.get_key_element(): own for own in OverridesParser.create().parse_overrides(overrides)}
     sweeps = [own for own in last.values() if own.is_sweep_override()]
     if not sweeps or any(own.value_type in (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP) for own in sweeps):
@@ -104,12 +108,8 @@ def _count_jobs(overrides: list[str]) -> int | None:
 
 
 def _hydra(job: Callable[[DictConfig], None], root: Path, call: Invocation) -> None:
-    words = [
-        *call.flags,
-        *["-m"] * (call.multirun and not call.only_prints),
-        f"hydra.sweep.dir={literal(str(root))}",
-        *call.overrides,
-    ]
+    mode = ["-m"] if call.multirun and not call.only_prints else []
+    words = [*call.flags, *mode, f"hydra.sweep.dir={literal(str(root))}", *call.overrides]
     with _as_command_line(words):
         hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
 
@@ -164,6 +164,7 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
 
 
 def launch(name: str, command: Command, call: Invocation) -> int:
+    """Compose the config, run the job or the sweep, and return the exit code."""
     _register(command)
     try:
         return (_launch_sweep if call.multirun else _launch_one)(name, call.out or _fresh_folder(name), call)

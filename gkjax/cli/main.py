@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 
-from gkjax.cli.commands import commands, overview, usage
+from gkjax.cli import commands, overview, usage
 from gkjax.cli.job import complain, failure
 from gkjax.core.errors import InvalidInput, suggest
 
@@ -39,10 +39,8 @@ def _dispatch(words: list[str]) -> int:
     if not words or words[0] in (*_HELP, "help"):
         print(overview())
         return 0
-    from gkjax.cli.arguments import (
-        MULTIRUN,
-        parse,  # Hydra is slow to import, and help does not need it
-    )
+    # Hydra is slow to import, and the overview does not need it.
+    from gkjax.cli.arguments import MULTIRUN, parse
     from gkjax.cli.launch import launch
 
     name = words.pop(1 if words[0] in MULTIRUN and len(words) > 1 else 0)
@@ -67,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def program() -> int:
-    """`main` in a process of its own, where the many objects that JAX's import leaves need no collecting."""
+    """Run `main` in a process of its own, where the many objects that JAX's import leaves need no collecting."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     code = main()
     gc.freeze()

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from gkjax.api.command import stamp
-from gkjax.api.resuming import clear_up, keeping_chunks
+from gkjax.api.inputs import clear_up, keeping_chunks
 from gkjax.cli import job as single
 from gkjax.core.files import write_text
 from gkjax.core.result import Result, Verdict
 from gkjax.core.threads import usable_cores
+from gkjax.report.views import to_result
 from gkjax.report.write import plain, write_result
 from gkjax.studies.sweep import Job, Measure, measures, summarise
 
@@ -27,8 +28,9 @@ _GPU_SHARE = 0.9  # of its memory, for all the jobs together
 
 
 def jobs_at_once(launcher: Mapping[str, Any], count: int | None) -> int:
-    """How many jobs share this job's machine. Slurm gives each its own cores."""
-    kind, cores = str(launcher["_target_"]).rpartition(".")[2], usable_cores()
+    """Return how many jobs share this job's machine. Slurm gives each its own cores."""
+    kind = str(launcher["_target_"]).rpartition(".")[2]
+    cores = usable_cores()
     if kind == "JoblibLauncher":
         workers = launcher["n_jobs"] if launcher["n_jobs"] > 0 else cores + 1 + launcher["n_jobs"]
         return max(1, min(workers, count or workers))
@@ -43,32 +45,44 @@ def _with_its_share(keys: dict[str, Any], at_once: int) -> dict[str, Any]:
 
 
 class Sweep:
-    """It is pickled for each job. `count` is the number of jobs, where the command line tells it."""
+    """A multirun of the command `name`, which writes under `root`. It is pickled for each job.
+
+    `count` is the number of jobs, where the command line tells it.
+    """
 
     def __init__(self, name: str, root: Path, count: int | None) -> None:
-        self._name, self._root, self._count = name, root, count
-        self._records, self._began = root.absolute() / f".jobs-{secrets.token_hex(4)}", time.monotonic()
+        self._name = name
+        self._root = root
+        self._count = count
+        self._records = root.absolute() / f".jobs-{secrets.token_hex(4)}"
+        self._began = time.monotonic()
 
     def _record(self, job: Job, manifest: Mapping[str, Any]) -> None:
         kept = {key: manifest.get(key) for key in ("subject", "shard")}
         write_text(self._records / f"{job.number}.json", json.dumps(plain([dataclasses.asdict(job), kept])))
 
     def run_job(self, number: int, read_keys: Callable[[], dict[str, Any]], launcher: Mapping[str, Any]) -> None:
-        job, out, at_once = Job(number), self._root / str(number), jobs_at_once(launcher, self._count)
+        """Run one job, and record its answer. A refusal or a crash is an answer too, and stops no other job."""
+        keys: dict[str, Any] = {}
+        out = self._root / str(number)
+        at_once = jobs_at_once(launcher, self._count)
         try:
-            self._record(job := Job(number, keys := read_keys()), {})
+            keys = read_keys()
+            self._record(Job(number, keys), {})
             with keeping_chunks():
-                label = f"job {number}: " if at_once > 1 else None
+                label = f"job {number}: " if at_once > 1 else ""
                 result = single.call(self._name, _with_its_share(keys, at_once), out, label)
             print(f"job {number}: {result.verdict}: {result.headline}", flush=True)
         except Exception as error:
-            single.leave_refusal(result := single.failure(self._name, error), out)
+            result = single.failure(self._name, error)
+            single.leave_refusal(result, out)
             single.complain(dataclasses.replace(result, headline=f"job {number}: {result.headline}"))
-        done = Job(number, job.keys, result.verdict, result.headline, result.evidence, measures(result))
+        done = Job(number, keys, result.verdict, result.headline, result.evidence, measures(result))
         self._record(done, result.manifest)
 
     def _read(self) -> tuple[list[Job], dict[int, Mapping[str, Any]]]:
-        jobs, manifests = {number: Job(number) for number in range(self._count or 0)}, {}
+        jobs = {number: Job(number) for number in range(self._count or 0)}
+        manifests = {}
         for file in self._records.glob("[0-9]*.json"):
             data, manifests[int(file.stem)] = json.loads(file.read_text())
             typed = {"verdict": Verdict(data["verdict"]), "measures": [Measure(*own) for own in data["measures"]]}
@@ -78,12 +92,14 @@ class Sweep:
 
     @property
     def has_begun(self) -> bool:
+        """Whether any job has started."""
         return self._records.exists()
 
     def report(self) -> Result:
         """Write and print the sweep's result. The jobs' chunks stay for as long as one is unfinished."""
         jobs, manifests = self._read()
-        result = stamp(summarise(self._name, jobs), {"out": str(self._root.absolute())}, time.monotonic() - self._began)
+        result = to_result(summarise(self._name, jobs))
+        result = stamp(result, {"out": str(self._root.absolute())}, time.monotonic() - self._began)
         write_result(result, self._root)
         if result.verdict != Verdict.UNFINISHED:
             for number, manifest in manifests.items():

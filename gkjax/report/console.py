@@ -7,7 +7,7 @@ from rich.text import Text
 
 from gkjax.core.result import Result
 from gkjax.report import views
-from gkjax.report.blocks import Listing, Table
+from gkjax.report.blocks import Block, Listing, Table
 
 _PIPE_WIDTH = 140
 _DIFF_STYLES = {"-": "red", "+": "green"}
@@ -22,37 +22,44 @@ def _table(table: Table) -> RichTable:
     return rendered
 
 
+def _print_block(console: Console, block: Block) -> None:
+    if isinstance(block, Table) and block.place != "detail":
+        note = [Text(block.note, "dim")] if block.note else []
+        console.print(Text(block.title, "bold"), _table(block), *note)
+        console.print()
+    elif isinstance(block, Listing) and block.text:
+        lines = [Text(line, _DIFF_STYLES.get(line[:1], "")) for line in block.text.splitlines()]
+        console.print(Text(block.title, "bold"), *lines, "", sep="\n", soft_wrap=True)
+
+
+def _print_labelled(console: Console, lines: list[tuple[str, str]], style: str) -> None:
+    for label, message in lines:
+        console.print(Text.assemble((label, style), ": ", message), soft_wrap=True)
+    if lines:
+        console.print()
+
+
 def provenance(result: Result) -> str:
-    """Which engine ran, where, and for how long."""
+    """Say which engine ran, where, and for how long. It is empty if nothing was simulated."""
     manifest = result.manifest
     if not manifest.get("engine"):
         return ""
     chosen = " (chosen by auto)" if manifest.get("engine_requested") == "auto" else ""
-    drives = "".join(f"{d['drive']} at {d['timestep'] * 1e3:.4g} ms, " for d in manifest.get("drives", ()))
+    drives = "".join(f"{own['drive']} at {own['timestep'] * 1e3:.4g} ms, " for own in manifest.get("drives", ()))
     return f"engine {manifest['engine']}{chosen} on {manifest['device']}, {drives}{manifest['wall_s']:.1f} s"
 
 
 def print_result(result: Result) -> None:
-    """The answer comes last, where the eye rests when the command ends."""
+    """Print the tables, the findings and the answer. The answer comes last, where the eye rests."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
     for block in views.blocks(result):
-        if isinstance(block, Table) and block.place != "detail":
-            console.print(Text(block.title, "bold"), _table(block), *([Text(block.note, "dim")] * bool(block.note)))
-            console.print()
-        elif isinstance(block, Listing) and block.text:
-            lines = [Text(line, _DIFF_STYLES.get(line[:1], "")) for line in block.text.splitlines()]
-            console.print(Text(block.title, "bold"), *lines, "", sep="\n", soft_wrap=True)
-    for finding in result.findings:
-        console.print(Text.assemble((finding.code, "yellow"), ": ", finding.message), soft_wrap=True)
-    if result.findings:
-        console.print()
-    for cause in result.causes:
-        console.print(Text.assemble((f"{cause.boundary}, {cause.pattern}", "red"), ": ", cause.message), soft_wrap=True)
-    if result.causes:
-        console.print()
+        _print_block(console, block)
+    _print_labelled(console, [(finding.code, finding.message) for finding in result.findings], "yellow")
+    _print_labelled(console, [(f"{own.boundary}, {own.pattern}", own.message) for own in result.causes], "red")
     verdict = Text(f"{result.verdict} ({result.evidence})", "bold green" if result.exit_code == 0 else "bold red")
     console.print(Text.assemble(verdict, ": ", result.headline), soft_wrap=True)
-    if line := provenance(result):
-        console.print(Text(line, "dim"), soft_wrap=True)
+    origin = provenance(result)
+    if origin:
+        console.print(Text(origin, "dim"), soft_wrap=True)

@@ -12,6 +12,7 @@ from gkjax.report import views
 from gkjax.report.blocks import Plot
 from gkjax.report.console import provenance
 
+# These findings are listed apart, under "What was assumed".
 _ASSUMED = ("CONTROLLER_ASSUMED", "SCENE_LOWERED", "STEP_CHANGED", "CONTRACT_NOT_EXCLUDED", "JOINTS_UNNAMED")
 _LEVELS = {
     "L0": "the files were read, and nothing was run",
@@ -32,7 +33,7 @@ _STYLE = {
 
 
 def _picture(plot: Plot) -> str:
-    """As a data URI: inside an <img>, no label can act as markup."""
+    """Return a plot as a data URI. Inside an <img>, no label can act as markup."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -40,18 +41,21 @@ def _picture(plot: Plot) -> str:
         warnings.filterwarnings("ignore", "Glyph")  # the browser supplies the fonts
         figure = Figure(figsize=plot.size, layout="constrained")
         plot.draw(figure)
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
 def render_html(result: Result) -> str:
+    """Return the whole report: the answer, the findings, every table and plot, and what was assumed."""
+    blocks = [(block, _picture(block) if isinstance(block, Plot) else None) for block in views.blocks(result)]
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.get_template("report.html.j2").render(
         result=result,
         level=_LEVELS[result.evidence],
         provenance=provenance(result),
-        blocks=[(block, _picture(block) if isinstance(block, Plot) else None) for block in views.blocks(result)],
+        blocks=blocks,
         findings=[finding for finding in result.findings if finding.code not in _ASSUMED],
         assumed=[finding for finding in result.findings if finding.code in _ASSUMED],
     )

@@ -20,7 +20,7 @@ _LAST_COLUMNS = ("schema", "setup")
 
 
 def plain(value: Any) -> Any:
-    """`value` as strict JSON can hold it: no NumPy, and null in place of NaN or infinity."""
+    """Return `value` as strict JSON can hold it: no NumPy, and null in place of NaN or infinity."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -31,6 +31,7 @@ def plain(value: Any) -> Any:
 
 
 def result_json(result: Result) -> str:
+    """Return the text of result.json."""
     data = {
         "schema": RESULT_SCHEMA,
         "command": result.command,
@@ -55,6 +56,7 @@ def _csv_cell(value: Any) -> Any:
 
 
 def write_trials(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+    """Write the rows as CSV, with every column that any of them has."""
     columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key in _LAST_COLUMNS)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
@@ -74,7 +76,7 @@ def _spare_inputs(result: Result, targets: Iterable[Path], key: str) -> None:
 
 
 def write_copies(result: Result) -> None:
-    """The reports that a battery asks for at places of its own."""
+    """Write the reports that a battery asks for at places of its own."""
     places = {name: Path(place) for name, place in result.manifest.get("reports", {}).items()}
     _spare_inputs(result, places.values(), "report")
     for name, place in places.items():
@@ -82,7 +84,7 @@ def write_copies(result: Result) -> None:
 
 
 def write_result(result: Result, out: Path) -> None:
-    """result.json is written last, so a folder that holds a new one is complete."""
+    """Write all of a result's files. result.json comes last, so a folder that holds a new one is complete."""
     _spare_inputs(result, (out / name for name in (*result.files, "trials.csv", "result.json")), "out")
     for name, content in result.files.items():
         with replacing(out / name) as scratch:

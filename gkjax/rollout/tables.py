@@ -88,16 +88,6 @@ class Totals(FallCount):
         return cls(**vars(FallCount.of(outcomes)), sim_seconds=simulated)
 
 
-def counts(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Return `FallCount` as a dict."""
-    return summary_data(FallCount.of(outcomes))
-
-
-def totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Return `Totals` as a dict."""
-    return summary_data(Totals.of(outcomes))
-
-
 def divergence(outcomes: Sequence[Outcome]) -> list[Finding]:
     """Return a finding if any of the simulations diverged."""
     times = [outcome.seconds for outcome in outcomes if outcome.diverged]

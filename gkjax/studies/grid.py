@@ -4,20 +4,43 @@ import itertools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from gkjax.core.errors import InvalidInput
-from gkjax.core.result import Finding, Result
+from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
+from gkjax.core.findings.studies import AXIS_WITHOUT_EFFECT
+from gkjax.core.result import STORED_INLINE, Finding, Study
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
-from gkjax.studies.run import ignored_axes, seeded, tracking_summary
+from gkjax.studies.run import ignored_axes, seeded, tracking_of
 
 MAX_TRIALS = 1_000_000
 Axes = Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class GridCell:
+    """What the seeds did at one value of each axis."""
+
+    values: dict[str, float]
+    counts: tables.FallCount = field(metadata=STORED_INLINE)
+    achieved: list[float | None]  # vx, vy, wz
+    command_ignored: bool
+
+
+@dataclass(frozen=True)
+class GridSummary:
+    """What a grid showed."""
+
+    totals: tables.Totals = field(metadata=STORED_INLINE)
+    axes: Axes
+    sampling: Literal["sobol", "full"]
+    cells: list[GridCell]
 
 
 def _sobol(axes: Axes, count: int, seed: int) -> list[Sequence[float]]:
@@ -32,7 +55,9 @@ def _sobol(axes: Axes, count: int, seed: int) -> list[Sequence[float]]:
 
 
 def cells_of(axes: Axes, sobol: int | None, seed: int, seeds: int) -> list[dict[str, float]]:
-    if (count := sobol or math.prod(map(len, axes.values()))) * seeds > MAX_TRIALS:
+    """Return the value of each axis in each cell: every combination, or `sobol` points within the ranges."""
+    count = sobol or math.prod(map(len, axes.values()))
+    if count * seeds > MAX_TRIALS:
         raise InvalidInput(f"axes: {count} cells of {seeds} seeds is over {MAX_TRIALS} trials; use fewer, or sobol=")
     for name, values in axes.items():
         if len(set(values)) < len(values):
@@ -41,15 +66,11 @@ def cells_of(axes: Axes, sobol: int | None, seed: int, seeds: int) -> list[dict[
     return [dict(zip(axes, point)) for point in points]
 
 
-def _cell(evaluator: Evaluator, values: dict[str, float], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _cell(evaluator: Evaluator, values: dict[str, float], outcomes: Sequence[Outcome]) -> GridCell:
     trial = outcomes[0].trial
-    by_axis = tracking_summary(trial.schedule[0][1:], outcomes)
-    return {
-        "values": values,
-        **tables.counts(outcomes),
-        "achieved": [row["achieved"] for row in by_axis.values()],
-        "command_ignored": ignored_axes(evaluator, trial, by_axis)[1],
-    }
+    tracking = tracking_of(trial.schedule[0][1:], outcomes)
+    _, inert = ignored_axes(evaluator, trial, tracking)
+    return GridCell(values, tables.FallCount.of(outcomes), [own.achieved for own in tracking.values()], inert)
 
 
 def _without_effect(axes: Axes, outcomes: Sequence[Outcome]) -> list[Finding]:
@@ -61,38 +82,27 @@ def _without_effect(axes: Axes, outcomes: Sequence[Outcome]) -> list[Finding]:
             others = tuple(value for key, value in outcome.trial.params.items() if key != name)
             ends.setdefault((outcome.trial.seed, others), []).append(outcome.displacement.tobytes())
         if all(len(group) > 1 and len(set(group)) == 1 for group in ends.values()):
-            findings.append(Finding("AXIS_WITHOUT_EFFECT", f"{name} changes nothing in this scene at these values"))
+            findings.append(AXIS_WITHOUT_EFFECT(axis=name))
     return findings
-
-
-def _headline(cells: Sequence[dict[str, Any]], seeds: int) -> str:
-    falling, inert = [c for c in cells if c["falls"]], sum(c["command_ignored"] for c in cells)
-    ignoring = f" It stays up but ignores the command in {inert}." if inert else ""
-    if not falling:
-        diverged = f" Simulations diverged in {n}." if (n := sum(bool(c["diverged"]) for c in cells)) else ""
-        return f"The robot does not fall in any of the {len(cells)} cells, with {seeds} seeds each.{ignoring}{diverged}"
-    worst = max(falling, key=lambda cell: cell["fall_rate"])
-    where = ", ".join(f"{name} {value:.3g}" for name, value in worst["values"].items())
-    most = f"most at {where} ({worst['falls']} of {seeds} seeds)"
-    return f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.{ignoring}"
 
 
 def run_grid(
     evaluator: Evaluator, template: Trial, axes: Axes, sobol: int | None, seed: int, seeds: int, shard: Shard = WHOLE
-) -> Result:
-    if both := axes.keys() & template.params.keys():
-        raise InvalidInput(f"axes.{min(both)}: it is also fixed in params; keep one")
-    of_cells, of_seeds = (WHOLE, shard) if seeds >= shard.of else (shard, WHOLE)
-    points = of_cells.take(cells_of(axes, sobol, seed, seeds), "cells, and its seeds")
-    trials = seeded(template, seed, seeds, of_seeds)
-    seeds = len(trials)
-    outcomes = evaluator.run(
-        [trial.model_copy(update={"params": template.params | point}) for point in points for trial in trials], "Grid"
-    )
-    cells = [_cell(evaluator, point, outcomes[i * seeds : (i + 1) * seeds]) for i, point in enumerate(points)]
-    summary = tables.totals(outcomes) | {"axes": axes, "sampling": "sobol" if sobol else "full", "cells": cells}
-    failed = any(cell["falls"] or cell["command_ignored"] for cell in cells)
-    findings = _without_effect(axes, outcomes) + tables.divergence(outcomes) + [tables.SILENT_CONTRACT] * failed
-    rows = tables.trial_rows(outcomes, [{"cell": i // seeds} for i in range(len(outcomes))])
-    verdict = tables.verdict_of(failed, outcomes)
-    return Result("grid", verdict, _headline(cells, seeds), summary=summary, findings=findings, trials=rows)
+) -> Study[GridSummary]:
+    """Run `template` on the same `seeds` seeds in every cell. A shard takes some seeds, or some cells if it must."""
+    fixed_too = axes.keys() & template.params.keys()
+    if fixed_too:
+        raise InvalidInput(f"axes.{min(fixed_too)}: it is also fixed in params; keep one")
+    by_seed = seeds >= shard.of
+    points = (WHOLE if by_seed else shard).take(cells_of(axes, sobol, seed, seeds), "cells, and its seeds")
+    trials = seeded(template, seed, seeds, shard if by_seed else WHOLE)
+    each = len(trials)
+    outcomes = evaluator.run([own.but(params=own.params | point) for point in points for own in trials], "Grid")
+    cells = [_cell(evaluator, point, outcomes[i * each : (i + 1) * each]) for i, point in enumerate(points)]
+    summary = GridSummary(tables.Totals.of(outcomes), axes, "sobol" if sobol else "full", cells)
+    failed = any(cell.counts.falls or cell.command_ignored for cell in cells)
+    findings = _without_effect(axes, outcomes) + tables.divergence(outcomes)
+    if failed:
+        findings.append(CONTRACT_NOT_EXCLUDED())
+    rows = tables.trial_rows(outcomes, [{"cell": index // each} for index in range(len(outcomes))])
+    return Study("grid", tables.verdict_of(failed, outcomes), summary, findings=findings, trials=rows)

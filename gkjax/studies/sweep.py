@@ -1,15 +1,16 @@
-"""The numbers by which one job's result compares with another's. For each, lower is better."""
+"""The jobs of a multirun, ranked by a few measures that each job's trials give. For every measure, lower is better."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gkjax.core import stats
-from gkjax.core.result import EXIT_BUG, EXIT_CODES, Finding, Result, Verdict
+from gkjax.core.findings.studies import JOBS_ARE_SHARDS, JOBS_UNFINISHED
+from gkjax.core.result import EXIT_BUG, EXIT_CODES, Result, Study, Verdict
 
 Rows = Sequence[Mapping[str, Any]]
+WORST_FIRST = (EXIT_BUG, 2, 6, 1, 3, 4, 5, 0)
 
 
 class Measure(NamedTuple):
@@ -27,7 +28,7 @@ def _rate(name: str, events: Sequence[bool]) -> Iterator[Measure]:
 
 
 def _error(name: str, rows: Rows, axes: Sequence[str]) -> Iterator[Measure]:
-    """Of the upright trials, where any of `axes` is commanded."""
+    """Measure the tracking error of the upright trials, if any of `axes` is commanded."""
     errors = [math.hypot(*(row[axis] - row[f"command_{axis}"] for axis in axes)) for row in rows]
     errors = [error for error in errors if math.isfinite(error)]
     if len(errors) > 1 and any(row[f"command_{axis}"] for row in rows for axis in axes):
@@ -53,7 +54,7 @@ def _of_episodes(rows: Rows) -> Iterator[Measure]:
 
 
 def measures(result: Result) -> list[Measure]:
-    """The most telling first. A study with no fixed table of trials has none, and neither has a shard."""
+    """Return a job's measures, the most telling first. A shard, or a study with no fixed trials, has none."""
     rows = [] if result.manifest.get("shard") else [row for row in result.trials if row.get("status") != "diverged"]
     if result.command in ("run", "grid", "doctor"):
         return list(_of_a_walk([row for row in rows if row.get("study", "run") == "run"]))
@@ -62,17 +63,46 @@ def measures(result: Result) -> list[Measure]:
     return list(_of_episodes(rows)) if result.command in ("gate", "compare", "attack") else []
 
 
-WORST_FIRST = (EXIT_BUG, 2, 6, 1, 3, 4, 5, 0)
-
-
 @dataclass(frozen=True)
 class Job:
+    """What one job was given, and what it answered. The defaults are those of a job that never finished."""
+
     number: int
     keys: Mapping[str, Any] = field(default_factory=dict)
     verdict: Verdict = Verdict.UNFINISHED
-    headline: str = "It was stopped, or never started."
+    headline: str = ""
     evidence: str = "L0"
     measures: Sequence[Measure] = ()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measure as result.json holds it."""
+
+    value: float
+    ci95: list[float]
+
+
+@dataclass(frozen=True)
+class RankedJob:
+    """A job beside the others."""
+
+    job: int
+    rank: int | None  # 1 plus the number of jobs that are clearly better; None if it has no measures
+    keys: dict[str, Any]  # those that were swept
+    verdict: Verdict
+    exit_code: int
+    measures: dict[str, Estimate]
+    headline: str
+
+
+@dataclass(frozen=True)
+class SweepSummary:
+    """The jobs of a multirun, the best first."""
+
+    command: str
+    swept: list[str]
+    jobs: list[RankedJob]
 
 
 def _flat(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -89,9 +119,11 @@ def _swept(jobs: Sequence[Job]) -> list[str]:
 
 
 def _beats(job: Job, other: Job) -> bool:
-    """Whether an interval lies wholly below the other's, with no earlier measure the worse."""
+    """Say whether an interval lies wholly below the other's, with no earlier measure the worse."""
     theirs = {measure.name: measure for measure in other.measures}
-    for own in (measure for measure in job.measures if measure.name in theirs):
+    for own in job.measures:
+        if own.name not in theirs:
+            continue
         if own.high < theirs[own.name].low:
             return True
         if own.value > theirs[own.name].value:
@@ -99,7 +131,7 @@ def _beats(job: Job, other: Job) -> bool:
     return False
 
 
-def _rows(jobs: Sequence[Job], swept: Sequence[str]) -> list[dict[str, Any]]:
+def _ranked(jobs: Sequence[Job], swept: Sequence[str]) -> list[RankedJob]:
     names = list(dict.fromkeys(measure.name for job in jobs for measure in job.measures))
     ranks = {job.number: 1 + sum(_beats(other, job) for other in jobs) for job in jobs if job.measures}
 
@@ -108,38 +140,28 @@ def _rows(jobs: Sequence[Job], swept: Sequence[str]) -> list[dict[str, Any]]:
         return [ranks.get(job.number, math.inf), *(values.get(name, math.inf) for name in names), job.number]
 
     return [
-        {
-            "job": job.number,
-            "rank": ranks.get(job.number),
-            "keys": {name: _flat(job.keys).get(name) for name in swept},
-            "verdict": job.verdict,
-            "exit_code": EXIT_CODES[job.verdict],
-            "measures": {own.name: {"value": own.value, "ci95": [own.low, own.high]} for own in job.measures},
-            "headline": job.headline,
-        }
+        RankedJob(
+            job=job.number,
+            rank=ranks.get(job.number),
+            keys={name: _flat(job.keys).get(name) for name in swept},
+            verdict=job.verdict,
+            exit_code=EXIT_CODES[job.verdict],
+            measures={own.name: Estimate(own.value, [own.low, own.high]) for own in job.measures},
+            headline=job.headline,
+        )
         for job in sorted(jobs, key=place)
     ]
 
 
-def _headline(rows: Sequence[Mapping[str, Any]]) -> str:
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(row["verdict"] for row in rows).items())
-    text, best = f"Of {len(rows)} jobs: {counts}.", [row for row in rows if row["rank"] == 1]
-    if sum(row["rank"] is not None for row in rows) < 2:
-        return text
-    if len(best) > 1:
-        return f"{text} The intervals do not tell the best {len(best)} apart; more seeds may."
-    keys = ", ".join(f"{name}={value}" for name, value in best[0]["keys"].items())
-    return f"{text} Job {best[0]['job']} ({keys}) is the best."
-
-
-def summarise(command: str, jobs: Sequence[Job]) -> Result:
-    rows = _rows(jobs, swept := _swept(jobs))
+def summarise(command: str, jobs: Sequence[Job]) -> Study[SweepSummary]:
+    """Rank the jobs of a sweep of `command`. The sweep's verdict is the worst of theirs."""
+    swept = _swept(jobs)
     worst = min(jobs, key=lambda job: WORST_FIRST.index(EXIT_CODES[job.verdict]))
     findings = []
     if "shard" in swept:
-        findings.append(Finding("SHARD", "these jobs are shards; give this folder to gkjax merge for the whole study"))
-    if unfinished := sum(job.verdict == Verdict.UNFINISHED for job in jobs):
-        findings.append(Finding("JOBS_UNFINISHED", f"{unfinished} did not finish; repeat with the same out to go on"))
-    summary = {"command": command, "swept": swept, "jobs": rows}
+        findings.append(JOBS_ARE_SHARDS())
+    unfinished = sum(job.verdict == Verdict.UNFINISHED for job in jobs)
+    if unfinished:
+        findings.append(JOBS_UNFINISHED(jobs=unfinished))
     evidence = min((job.evidence for job in jobs if job.evidence != "L0"), default="L0")
-    return Result("sweep", worst.verdict, _headline(rows), evidence, summary, findings)
+    return Study("sweep", worst.verdict, SweepSummary(command, swept, _ranked(jobs, swept)), evidence, findings)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from gkjax.studies import check as checks
+from gkjax.studies.check import symmetry
 
 import gkjax
 from gkjax import example
 from gkjax.contract import Source, override
-from gkjax.studies.checks import dynamics, ranges, statics
-from gkjax.studies.checks.symmetry import symmetry
-from gkjax.studies.stability import bench, linear_modes, pd_margins
+from gkjax.studies.stability import LinearizedPlant
 from tests.support import BIPED, codes, edited, open_evaluator, walk
 
 
@@ -47,11 +47,11 @@ def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
 )
 def test_roll_and_yaw_are_negated_across_the_mirror(evaluator, pose, mismatched):
     check = symmetry(evaluator.env.robot, override(evaluator.env.contract, {"default_pose": pose}))
-    assert (check.details["pairs"], len(check.details["mismatched"]["default_pose"])) == (6, mismatched)
+    assert (check.details.pairs, len(check.details.mismatched["default_pose"])) == (6, mismatched)
 
 
 def test_the_pd_margin_of_a_joint_that_is_all_armature(evaluator):
-    margins = pd_margins(bench(evaluator, walk(params={"armature": 100})), [evaluator.env.robot.start])
+    margins = LinearizedPlant.of(evaluator, walk(params={"armature": 100})).pd_margins([evaluator.env.robot.start])
     expected = (2 * np.array(evaluator.env.contract.kd) * 0.005 + np.array(evaluator.env.contract.kp) * 0.005**2) / 100
     np.testing.assert_allclose(margins, expected, rtol=5e-3)
 
@@ -65,13 +65,13 @@ def test_the_pd_margin_of_a_joint_that_is_all_armature(evaluator):
     ],
 )
 def test_no_armature_binds_explicit_drives_only(evaluator, changes, margin, modes):
-    on = bench(evaluator, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2}))
-    assert (dynamics.pd_margin(on, [evaluator.env.robot.start]).status, dynamics.modes(on).status) == (margin, modes)
+    on = LinearizedPlant.of(evaluator, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2}))
+    assert (checks.pd_margin(on, [evaluator.env.robot.start]).status, checks.linear_modes(on).status) == (margin, modes)
 
 
 def test_a_held_drive_is_stable_where_its_margin_says_so(evaluator):
-    on = bench(evaluator, walk(changes={"drive": "explicit_zoh"}, params={"timestep_ms": 1}))
-    assert on.pd_period == pytest.approx(0.005) and linear_modes(on).unstable == 0
+    on = LinearizedPlant.of(evaluator, walk(changes={"drive": "explicit_zoh"}, params={"timestep_ms": 1}))
+    assert on.pd_period == pytest.approx(0.005) and on.modes().unstable == 0
 
 
 def test_links_that_overlap_at_the_start_are_named(tmp_path):
@@ -79,12 +79,12 @@ def test_links_that_overlap_at_the_start_are_named(tmp_path):
     crossed = {"default_pose": {"left_hip_roll_joint": -0.25, "right_hip_roll_joint": 0.25}}
     assert (
         "left_shin and right_shin overlap"
-        in statics.start_pose(open_evaluator(*BIPED[:2], scene, changes=crossed).env.robot).message
+        in checks.start_pose(open_evaluator(*BIPED[:2], scene, changes=crossed).env.robot).finding.message
     )
 
 
 def test_conflicting_sources_fail_and_missing_facts_are_skipped(evaluator):
-    assert statics.provenance(override(evaluator.env.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
+    assert checks.provenance(override(evaluator.env.contract, {"kp": 1}, Source.CONFLICTING)).status == "fail"
     assert (
-        ranges.command_range(override(evaluator.env.contract, {"commands.trained": None}), [], []).status == "skipped"
+        checks.command_range(override(evaluator.env.contract, {"commands.trained": None}), [], []).status == "skipped"
     )

@@ -2,13 +2,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gkjax.studies.margins.ladders import Criterion, find_margin
 
 import gkjax
 from gkjax.core import stats
 from gkjax.envs.legged.params import check_params
 from gkjax.envs.trial import Push, horizontal
 from gkjax.rollout.search import TrialLog
-from gkjax.studies.margins.brackets import Criterion, bracket
 from gkjax.studies.margins.ladders import Ladder, ladders
 from gkjax.studies.margins.pushes import gait_period
 from tests.support import BIPED, walk
@@ -20,7 +20,7 @@ def imagined(rate, status="fell"):
     def outcome(trial):
         own = status if trial.rng("fate").uniform() < rate(trial.params["payload_kg"]) else "upright"
         return SimpleNamespace(
-            trial=trial, status=own, upright=own == "upright", fell=own == "fell", engine="", segments=[0]
+            trial=trial, status=own, upright=own == "upright", fell=own == "fell", diverged=own == "diverged", engine="", segments=[0]
         )
 
     return SimpleNamespace(run=lambda trials, *_, **__: [outcome(trial) for trial in trials])
@@ -28,21 +28,21 @@ def imagined(rate, status="fell"):
 
 def find(evaluator, seed):
     ladder = Ladder("payload_kg", 0, tuple(np.geomspace(1, 32, 20).tolist()))
-    return TrialLog(evaluator).solve([bracket(Criterion(walk(), seed, ()), ladder, {"upper_bound": 0})], "")[0]
+    return TrialLog(evaluator).solve([find_margin(Criterion(walk(), seed, ()), ladder, Criterion(walk(), seed, ()).count([]))], "")[0]
 
 
 def test_brackets_hold_the_true_margin_as_often_as_they_claim():
     evaluator = imagined(lambda kg: 1 / (1 + np.exp((12 - kg) / 1.5)))
     true = 12 - 1.5 * np.log(19)
     found = [find(evaluator, seed) for seed in range(100)]
-    assert sum(row["inner"]["value"] > true for row in found) <= 8
-    assert sum(row["outer"]["value"] < true for row in found) <= 8
-    assert all(row["inner"]["upper_bound"] < 0.05 < row["outer"]["lower_bound"] for row in found)
+    assert sum(row.inner.value > true for row in found) <= 8
+    assert sum(row.outer.value < true for row in found) <= 8
+    assert all(row.inner.counts.upper_bound < 0.05 < row.outer.counts.lower_bound for row in found)
 
 
 def test_divergence_closes_neither_end():
     row = find(imagined(lambda kg: kg > 10, "diverged"), 0)
-    assert 8 < row["inner"]["value"] <= 10 and row["outer"] is None
+    assert 8 < row.inner.value <= 10 and row.outer is None
 
 
 def test_every_ladder_is_valid_and_leads_away_from_the_scene(evaluator):

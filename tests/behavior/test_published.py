@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+from gkjax.studies.check import symmetry
 
 import gkjax
 from gkjax.contract import override
 from gkjax.contract.naming import TABLES
 from gkjax.rollout.recording import record
-from gkjax.studies.checks.symmetry import symmetry
-from gkjax.studies.stability import bench, linear_modes, pd_margins
+from gkjax.studies.stability import LinearizedPlant
 from tests.support import MJX, codes, open_evaluator, walk
 
 
@@ -44,26 +44,26 @@ def test_drives_zero_action_and_no_armature(g1_lab):
     trials += [walk(3, changes={"drive": drive}, params={"armature": 0}) for drive in ("python_pd", "native_implicit")]
     *walks, slow, limp, explicit, implicit = g1_lab.run(trials, "")
     assert [o.distance_m for o in (*walks, slow)] == pytest.approx([4.69, 4.69, 4.69, 4.65, 4.95], abs=0.02)
-    assert "wrist" in g1_lab.robot.joint_names[slow.saturation.argmax()] and slow.saturation.max() > 0.5
+    assert "wrist" in g1_lab.env.robot.joint_names[slow.saturation.argmax()] and slow.saturation.max() > 0.5
     assert limp.fell and 1 < limp.seconds < 2
     assert explicit.fell and explicit.seconds < 1 and implicit.upright
 
 
 def test_the_pd_margin_and_the_unstable_modes(g1_lab):
-    margins = pd_margins(bench(g1_lab, walk()), record(g1_lab, walk())[1].qpos)
-    assert "wrist_roll" in g1_lab.robot.joint_names[margins.argmax()] and margins.max() == pytest.approx(3.88, abs=0.01)
+    margins = LinearizedPlant.of(g1_lab, walk()).pd_margins(record(g1_lab, walk())[1].qpos)
+    assert "wrist_roll" in g1_lab.env.robot.joint_names[margins.argmax()] and margins.max() == pytest.approx(3.88, abs=0.01)
     trials = [walk(changes={"drive": "python_pd"}, params=params) for params in ({}, {"armature": 0})]
-    nominal, bare = (linear_modes(bench(g1_lab, trial)) for trial in trials)
+    nominal, bare = (LinearizedPlant.of(g1_lab, trial).modes() for trial in trials)
     assert (nominal.unstable, nominal.tipping, bare.unstable + bare.tipping) == (0, 1, 11)
 
 
 def test_symmetry_sees_lists_read_in_the_wrong_order(g1_lab):
-    contract = g1_lab.contract
+    contract = g1_lab.env.contract
     slots = [TABLES["g1"].index(name) for name in contract.joints]
 
     def counts(**changes):
         return [
-            len(pairs) for pairs in symmetry(g1_lab.robot, override(contract, changes)).details["mismatched"].values()
+            len(pairs) for pairs in symmetry(g1_lab.env.robot, override(contract, changes)).details.mismatched.values()
         ]
 
     assert counts() == [0, 0, 0]

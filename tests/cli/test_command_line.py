@@ -11,7 +11,7 @@ import pytest
 
 import gkjax
 from gkjax import example
-from gkjax.cli.commands import commands
+from gkjax.cli import commands
 from gkjax.cli.main import main
 from tests.support import BIPED, edited
 
@@ -128,7 +128,7 @@ def test_a_refusal_never_replaces_an_earlier_result(capsys):
 
 
 def test_a_crash_exits_70_and_never_with_a_verdicts_code(capsys, monkeypatch):
-    monkeypatch.setattr("gkjax.studies.run.sweep", lambda *_: 1 / 0)
+    monkeypatch.setattr("gkjax.studies.run.run_seeds", lambda *_: 1 / 0)
     assert "a bug in gkjax (ZeroDivisionError" in refusal(capsys, QUICK, code=70)
 
 

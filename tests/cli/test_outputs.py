@@ -4,7 +4,7 @@ import re
 
 import gkjax
 from gkjax import Finding, Result, Verdict, example
-from gkjax.cli.progress import LogLines
+from gkjax.cli.job import LogLines
 from gkjax.report.console import print_result
 from gkjax.report.write import write_result
 from tests.support import BIPED, edited
@@ -53,7 +53,7 @@ def test_progress_adds_up_even_when_trials_end_early():
 
 def test_a_log_gets_a_progress_line_now_and_then(capsys, monkeypatch):
     clock = iter([0, 1, 2, 6, 7])
-    monkeypatch.setattr("gkjax.cli.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr("gkjax.cli.job.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     (lines := LogLines()).start("Running", 4)
     for _ in range(3):
         lines.advance(1)

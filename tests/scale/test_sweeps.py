@@ -13,6 +13,7 @@ from gkjax.cli.main import main
 from gkjax.cli.sweep import jobs_at_once
 from gkjax.core import stats
 from gkjax.core.threads import usable_cores
+from gkjax.report.views import to_result
 from gkjax.studies.sweep import Job, Measure, measures, summarise
 from tests.support import BIPED
 
@@ -50,15 +51,15 @@ def test_the_slurm_config_runs_shards_on_submitits_local_executor(capsys):
 
 
 def test_an_interrupted_sweep_reports_what_finished_and_does_not_run_it_again(monkeypatch):
-    from gkjax.studies.run import sweep
+    from gkjax.studies.run import run_seeds
 
     def stopping(evaluator, trial, seed, *rest):
         if seed == 1:
             raise KeyboardInterrupt
-        return sweep(evaluator, trial, seed, *rest)
+        return run_seeds(evaluator, trial, seed, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr("gkjax.studies.run.sweep", stopping)
+        patch.setattr("gkjax.studies.run.run_seeds", stopping)
         assert main([*SWEEP, "seed=0,1,2", "out=o"]) == 130
     assert [job["verdict"] for job in stored("o")["summary"]["jobs"]] == ["PASS", "UNFINISHED", "UNFINISHED"]
     assert main([*SWEEP, "seed=0,1,2", "out=o"]) == 0
@@ -66,7 +67,7 @@ def test_an_interrupted_sweep_reports_what_finished_and_does_not_run_it_again(mo
 
 
 def test_a_crash_in_one_job_spares_the_others_and_exits_70(monkeypatch):
-    monkeypatch.setattr("gkjax.studies.run.sweep", lambda *_: 1 / 0)
+    monkeypatch.setattr("gkjax.studies.run.run_seeds", lambda *_: 1 / 0)
     assert main([*SWEEP, "seconds=1,0", "out=o"]) == stored("o")["exit_code"] == 70
     assert stored("o/1")["exit_code"] == 2
 
@@ -121,7 +122,7 @@ def test_a_job_outranks_another_only_where_the_intervals_show_it():
         own = [Measure("falls", falls / 100, *stats.interval(falls, 100)), Measure("error", error, error, error + 0.01)]
         return Job(number, {"policy": number}, Verdict.PASS, measures=own)
 
-    result = summarise("run", [job(0, 40, 0.01), job(1, 0, 0.2), job(2, 0, 0.1), job(3, 2, 0.02)])
+    result = to_result(summarise("run", [job(0, 40, 0.01), job(1, 0, 0.2), job(2, 0, 0.1), job(3, 2, 0.02)]))
     assert [(row["job"], row["rank"]) for row in result.summary["jobs"]] == [(2, 1), (3, 1), (1, 2), (0, 4)]
     assert "do not tell the best 2 apart" in result.headline
 

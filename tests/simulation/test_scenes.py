@@ -9,7 +9,7 @@ from gkjax import InvalidInput, example
 from gkjax.envs.legged.setup import load_setup
 from gkjax.sim.actuators import scene_limits
 from gkjax.studies.margins.ladders import foot_contact
-from gkjax.studies.stability import bench
+from gkjax.studies.stability import LinearizedPlant
 from tests.support import BIPED, edited, open_evaluator, walk
 
 FLOOR = re.search(r'<geom name="floor".*/>', example.SCENE.read_text())[0]
@@ -106,7 +106,7 @@ def test_friction_is_the_one_that_acts(tmp_path, replacement):
 
 
 def test_an_uphill_slope_pulls_against_the_heading(evaluator):
-    assert bench(evaluator, walk(params={"slope_deg": 30})).model.opt.gravity == pytest.approx(
+    assert LinearizedPlant.of(evaluator, walk(params={"slope_deg": 30})).model.opt.gravity == pytest.approx(
         (-4.905, 0, -8.4957), abs=1e-3
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gkjax.core.names import bare
 from gkjax.sim.robot import Robot, ancestors
-from gkjax.studies.checks.symmetry import mirror_pairs
+from gkjax.studies.check import mirror_pairs
 
 Order = tuple[str, ...]
 

@@ -74,7 +74,7 @@ def record(track: CandidateEvaluator, candidate: Candidate, probes: Sequence[Pro
     """How a candidate did, for the summary."""
     outcomes = track.outcomes(candidate, probes)
     shares = [speed / p.command[0] for p, o in zip(probes, outcomes) if p.command[0] > 0 and (speed := _speed(o))]
-    return tables.counts(outcomes) | {
+    return vars(tables.FallCount.of(outcomes)) | {
         "walks": sum(candidate.marks[probe].sound for probe in probes),
         "speed_share": tables.mean(shares),
         "speeds": [[probe.command[0], _speed(outcome)] for probe, outcome in zip(probes, outcomes)],

@@ -35,7 +35,7 @@ from gkjax.envs.legged.task_files import TaskSpec
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import TrialLog
-from gkjax.studies.task import run_task
+from gkjax.studies.task import TaskSummary, run_task
 from gkjax.trace import Trace
 
 CHUNK = 8  # trials at a time; the rounds are small, and an idle lane still costs the controller's time
@@ -80,9 +80,9 @@ class TaskComparison:
     """
 
     status: CheckStatus
-    target: Mapping[str, Any]
-    study: Result = field(metadata=NOT_STORED)
-    source: Mapping[str, Any] | None = field(default=None, metadata=STORED_IF_SET)
+    target: TaskSummary
+    study: Study[TaskSummary] = field(metadata=NOT_STORED)
+    source: TaskSummary | None = field(default=None, metadata=STORED_IF_SET)
     fails_on_source: bool | None = field(default=None, metadata=STORED_IF_SET)
 
 
@@ -244,19 +244,19 @@ class _TwoModels:
         return self._source_evaluator.run(trials, "Running the source")
 
 
-def fails_alike(target: Result, source: Result) -> bool:
+def fails_alike(target: Study[TaskSummary], source: Study[TaskSummary]) -> bool:
     """Return whether the source fails a task as the target does.
 
     It must fail each segment that the target fails often, or fails most, in the same way and about as often.
     """
-    if target.verdict != source.verdict or target.summary["falls"] - source.summary["falls"] >= DECISIVE_SEEDS:
+    if target.verdict != source.verdict or target.summary.totals.falls - source.summary.totals.falls >= DECISIVE_SEEDS:
         return False
-    most_failures = max(segment["failed"] for segment in target.summary["segments"])
+    most_failures = max(segment.failed for segment in target.summary.segments)
     often = max(min(DECISIVE_SEEDS, most_failures), 1)
-    for segment, on_source in zip(target.summary["segments"], source.summary["segments"]):
-        if segment["failed"] < often:
+    for segment, on_source in zip(target.summary.segments, source.summary.segments):
+        if segment.failed < often:
             continue
-        if segment["kind"] not in on_source["kinds"] or segment["failed"] - on_source["failed"] >= DECISIVE_SEEDS:
+        if segment.kind not in on_source.kinds or segment.failed - on_source.failed >= DECISIVE_SEEDS:
             return False
     return True
 

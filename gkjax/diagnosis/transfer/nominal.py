@@ -58,7 +58,7 @@ class ModelRuns:
         seeds: The number of seeds that ran.
     """
 
-    counts: Mapping[str, Any] = field(metadata=STORED_INLINE)
+    counts: tables.FallCount = field(metadata=STORED_INLINE)
     failed: int
     first_failures: list[FirstFailure]
     seeds: int = field(metadata=NOT_STORED)
@@ -175,7 +175,7 @@ class NominalRun:
     def _model_runs(self, outcomes: Sequence[Outcome]) -> ModelRuns:
         endings = Counter(self.schedule.first_failure(outcome) for outcome in outcomes)
         failures = [FirstFailure(segment, kind, seeds) for (segment, kind), seeds in endings.most_common() if kind]
-        return ModelRuns(tables.counts(outcomes), sum(failure.seeds for failure in failures), failures, len(outcomes))
+        return ModelRuns(tables.FallCount.of(outcomes), sum(failure.seeds for failure in failures), failures, len(outcomes))
 
 
 def p_smaller(values: np.ndarray, reference: np.ndarray) -> float:

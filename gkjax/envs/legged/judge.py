@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gkjax.core.findings.studies import describe as describe
 from gkjax.envs.trial import Outcome, Segment
 
 AXES = ("vx", "vy", "wz")
@@ -34,12 +35,6 @@ def along(axis: int, value: float) -> tuple[float, float, float]:
 def stands_by_design(command: tuple[float, ...], threshold: float | None) -> bool:
     """Say whether the policy was taught to stand at a command this small."""
     return bool(threshold and np.linalg.norm(command) < threshold)
-
-
-def describe(command: tuple[float, ...]) -> str:
-    """Return a command in words, such as `vx 0.5 m/s, wz 0.2 rad/s`."""
-    parts = [f"{axis} {value:g} {unit}" for axis, value, unit in zip(AXES, command, UNITS) if value]
-    return ", ".join(parts) or "standing"
 
 
 class Judgement(NamedTuple):

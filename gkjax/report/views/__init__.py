@@ -6,27 +6,31 @@ A view is a module of this package that is named after its command, and has two 
     def blocks(study: Study[RunSummary]) -> list[Block]
 
 A view may also have `worded(summary)`, which fills in any fields of the summary that hold text for people.
-Views are imported on first use, so a command pays only for its own.
+Views are imported on first use, so a command pays only for its own. A command with no view of its own gets `generic`.
 """
 
 import dataclasses
 import importlib
+import importlib.util
 from types import ModuleType
 from typing import Any
 
 from gkjax.core.result import Result, Study, summary_data
 from gkjax.report.blocks import Block
 
-_SHARED_VIEWS = {"compare": "gate", "attack": "gate"}
+_SHARED_VIEWS = {"compare": "gate", "attack": "gate", "fetch": "stores", "zoo": "stores"}
 
 
 def view_of(command: str) -> ModuleType:
     """Return the module that words and lays out the studies of a command."""
-    return importlib.import_module(f"{__name__}.{_SHARED_VIEWS.get(command, command)}")
+    name = f"{__name__}.{_SHARED_VIEWS.get(command, command)}"
+    return importlib.import_module(name if importlib.util.find_spec(name) else f"{__name__}.generic")
 
 
-def to_result(study: Study[Any]) -> Result:
-    """Give a study its headline, and return it in the form that users get."""
+def to_result(study: Study[Any] | Result) -> Result:
+    """Give a study its headline, and return it in the form that users get. A result is returned as it is."""
+    if isinstance(study, Result):
+        return study
     view = view_of(study.command)
     if hasattr(view, "worded"):
         study = dataclasses.replace(study, summary=view.worded(study.summary))
@@ -53,7 +57,6 @@ def blocks(result: Result) -> list[Block]:
     return list(view_of(result.command).blocks(study or result))
 
 
-def of_part(whole: Result, name: str) -> list[Block]:
-    """The blocks of one study in a result that joins several."""
-    rows = [row for row in whole.trials if row["study"] == name]
-    return blocks(dataclasses.replace(whole, command=name, summary=whole.summary[name], trials=rows))
+def of_part(part: Study[Any] | Result) -> list[Block]:
+    """Return the tables and plots of one of the studies that `studies.joined` made into one."""
+    return blocks(to_result(part))

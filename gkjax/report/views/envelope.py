@@ -1,28 +1,49 @@
-"""Response curves, maps and probes."""
+"""The envelope's response curves, maps and probes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gkjax.core.result import Result
-from gkjax.envs.legged.judge import AXES, UNITS, describe
-from gkjax.report.blocks import AMBER, BLUE, GREY, RED, Block, Plot, Table, fixed, percent
-from gkjax.report.heat import heat_map
+from gkjax.core.findings.studies import describe, ignored_stretch
+from gkjax.core.result import Study
+from gkjax.envs.legged.judge import AXES, UNITS
+from gkjax.report.blocks import AMBER, BLUE, GREY, RED, Block, Plot, Table, fixed, heat_map, percent
+from gkjax.studies.envelope import EnvelopeSummary
+from gkjax.studies.envelope.probes import PhysicsChange, PushProbe, Standstill, WalkingTurn
 
-Summary = Mapping[str, Any]
+_PUSH_UNITS = {"kicks": "m/s", "punches": "N"}
 
 
-def _curves(summary: Summary) -> Plot:
+def headline(study: Study[EnvelopeSummary]) -> str:
+    """Say where the robot falls, or else which commands it does not follow."""
+    summary = study.summary
+    if summary.falls == summary.commands:
+        return "The robot falls at every command, so it has no envelope and no dead zone."
+    if summary.falls:
+        return f"The robot falls at {summary.falls} of {summary.commands} commands inside its range."
+    if summary.commands_with("diverged"):
+        return "Simulations diverged, so the envelope is incomplete."
+    if summary.commands_with("opposed"):
+        return "The robot stays upright but moves against some commands."
+    if not summary.follows:
+        return "The robot stays upright but follows no command."
+    if summary.ignored:
+        zones = "; ".join(ignored_stretch(*stretch) for stretch in summary.ignored)
+        return f"In short runs the robot stays upright at every command, but from standing it ignores {zones}."
+    return "In short runs the robot stays upright and follows commands across its whole range."
+
+
+def _curves(summary: EnvelopeSummary) -> Plot:
     def draw(figure: Any) -> None:
         for panel, axis, unit in zip(figure.subplots(1, 3), AXES, UNITS):
-            points, ends = summary["response"][axis], summary["ranges"][axis]
-            panel.plot(ends, ends, "--", color=GREY, linewidth=1)
-            if any(zone := summary["dead_zone"][axis]):
-                panel.axvspan(*zone, color=AMBER, alpha=0.18, linewidth=0)
-            achieved = np.array([point["achieved"] for point in points], float)
-            panel.plot([point["command"] for point in points], achieved, ".-", color=BLUE)
-            falls = [point["command"] for point in points if point["response"] == "fell"]
+            points = summary.response[axis]
+            panel.plot(summary.ranges[axis], summary.ranges[axis], "--", color=GREY, linewidth=1)
+            if any(summary.dead_zone[axis]):
+                panel.axvspan(*summary.dead_zone[axis], color=AMBER, alpha=0.18, linewidth=0)
+            achieved = np.array([point.achieved for point in points], float)
+            panel.plot([point.command for point in points], achieved, ".-", color=BLUE)
+            falls = [point.command for point in points if point.response == "fell"]
             panel.plot(falls, [0] * len(falls), "x", color=RED)
             panel.set(xlabel=f"commanded {axis}, {unit}", ylabel=f"achieved {axis}")
             panel.locator_params(nbins=5)
@@ -31,74 +52,75 @@ def _curves(summary: Summary) -> Plot:
     return Plot("Response", draw, (9, 2.9), note)
 
 
-def _maps(summary: Summary) -> Plot:
+def _maps(summary: EnvelopeSummary) -> Plot:
     def draw(figure: Any) -> None:
-        for panel, (axis, unit) in zip(figure.subplots(1, 2), (("vy", "m/s"), ("wz", "rad/s"))):
-            grid = summary["maps"][f"vx_{axis}"]
-            labels = [[fixed(e, 2) or s for e, s in zip(*rows)] for rows in zip(grid["error"], grid["status"])]
-            heat_map(panel, grid["vx"], grid[axis], grid["error"], labels, top=0.4)
+        for panel, axis, unit in zip(figure.subplots(1, 2), AXES[1:], UNITS[1:]):
+            grid = summary.maps[f"vx_{axis}"]
+            labels = [
+                [fixed(error, 2) or status for error, status in zip(errors, statuses)]
+                for errors, statuses in zip(grid.error, grid.status)
+            ]
+            heat_map(panel, grid.commands["vx"], grid.commands[axis], grid.error, labels, top=0.4)
             panel.set(xlabel="commanded vx, m/s", ylabel=f"commanded {axis}, {unit}")
 
     return Plot("Tracking error and falls", draw, (9, 3), "The distance between achieved and commanded velocity.")
 
 
-def _edges(summary: Summary) -> Table:
+def _commands_table(summary: EnvelopeSummary) -> Table:
     rows = []
     for axis, unit in zip(AXES, UNITS):
-        moving = [p for p in summary["response"][axis] if p["command"] and p["response"] == "tracked"]
-        gain = float(np.median([p["achieved"] / p["command"] for p in moving])) if moving else None
-        falls = [p["command"] for p in summary["response"][axis] if p["response"] == "fell"]
-        zone = "{:g} to {:g}".format(*summary["dead_zone"][axis]) if any(summary["dead_zone"][axis]) else "none"
-        rows.append(
-            [f"{axis}, {unit}", "{:g} to {:g}".format(*summary["ranges"][axis]), zone, percent(gain), len(falls)]
-        )
+        points = summary.response[axis]
+        gains = [
+            own.achieved / own.command for own in points if own.achieved and own.command and own.response == "tracked"
+        ]
+        gain = float(np.median(gains)) if gains else None
+        falls = sum(point.response == "fell" for point in points)
+        zone = "{:g} to {:g}".format(*summary.dead_zone[axis]) if any(summary.dead_zone[axis]) else "none"
+        rows.append([f"{axis}, {unit}", "{:g} to {:g}".format(*summary.ranges[axis]), zone, percent(gain), falls])
     return Table("Commands", ("axis", "range", "ignored", "median achieved, when tracked", "falls"), rows)
 
 
-def _probes(summary: Summary) -> list[Block]:
-    tables: list[Block] = []
-    if rows := summary["standstill"]:
-        columns = ("command", "drive", "state", "action std", "joint speed", "contact changes", "after a kick")
-        cells = [
-            [
-                describe(r["command"]),
-                r["drive"],
-                r["state"],
-                fixed(r["action_std"], 4),
-                fixed(r["joint_speed"], 4),
-                r["contact_switches"],
-                r["after_kick"],
-            ]
-            for r in rows
-        ]
-        tables.append(Table("Standstill at the edges", columns, cells))
-    if rows := summary["yaw_while_walking"]:
-        cells = [[row["vx"], row["wz"], percent(row["share"]) or row["status"]] for row in rows]
-        tables.append(Table("Yaw while walking", ("vx, m/s", "wz, rad/s", "achieved"), cells))
-    if pushes := summary["pushes"]:
-        cells = [
-            [
-                name,
-                f"{' to '.join(f'{v:g}' for v in dict.fromkeys(r['size']))} {unit}",
-                r["seconds"],
-                f"{r['survived']}/{r['trials']}",
-            ]
-            for (name, r), unit in zip(pushes.items(), ("m/s", "N"))
-        ]
-        tables.append(Table("Pushes every 5 s while walking", ("push", "size", "seconds", "survived"), cells))
-    if rows := summary["fragility"]:
-        cells = [
-            [
-                ", ".join(f"{k} {v:g}" for k, v in r["change"].items()) or "nominal",
-                f"{r['walks']}/{r['trials']}",
-                fixed(r["distance_m"], 2),
-                "numerical" if r["numerical"] else "fragile" if r["fragile"] else "",
-            ]
-            for r in rows
-        ]
-        tables.append(Table("Fragility", ("change", "walks", "distance, m", ""), cells))
-    return tables
+def _standstill_table(probes: Sequence[Standstill]) -> Table:
+    rows = []
+    for own in probes:
+        motion = [fixed(own.action_std, 4), fixed(own.joint_speed, 4), own.contact_switches]
+        rows.append([describe(own.command), own.drive, own.state, *motion, own.after_kick])
+    columns = ("command", "drive", "state", "action std", "joint speed", "contact changes", "after a kick")
+    return Table("Standstill at the edges", columns, rows)
 
 
-def blocks(result: Result) -> list[Block]:
-    return [_curves(result.summary), _maps(result.summary), _edges(result.summary), *_probes(result.summary)]
+def _turns_table(turns: Sequence[WalkingTurn]) -> Table:
+    rows = [[turn.vx, turn.wz, percent(turn.share) or turn.status] for turn in turns]
+    return Table("Yaw while walking", ("vx, m/s", "wz, rad/s", "achieved"), rows)
+
+
+def _pushes_table(probes: Mapping[str, PushProbe]) -> Table:
+    rows = []
+    for kind, own in probes.items():
+        size = " to ".join(f"{value:g}" for value in dict.fromkeys(own.size))
+        rows.append([kind, f"{size} {_PUSH_UNITS[kind]}", own.seconds, f"{own.survived}/{own.counts.trials}"])
+    return Table("Pushes every 5 s while walking", ("push", "size", "seconds", "survived"), rows)
+
+
+def _fragility_table(changes: Sequence[PhysicsChange]) -> Table:
+    rows = []
+    for own in changes:
+        change = ", ".join(f"{axis} {value:g}" for axis, value in own.change.items()) or "nominal"
+        mark = "numerical" if own.numerical else "fragile" if own.fragile else ""
+        rows.append([change, f"{own.walks}/{own.counts.trials}", fixed(own.counts.distance_m, 2), mark])
+    return Table("Fragility", ("change", "walks", "distance, m", ""), rows)
+
+
+def blocks(study: Study[EnvelopeSummary]) -> list[Block]:
+    """Plot the curves and the maps, and list the dead zones and each probe that ran."""
+    summary = study.summary
+    parts: list[Block] = [_curves(summary), _maps(summary), _commands_table(summary)]
+    if summary.standstill:
+        parts.append(_standstill_table(summary.standstill))
+    if summary.yaw_while_walking:
+        parts.append(_turns_table(summary.yaw_while_walking))
+    if summary.pushes:
+        parts.append(_pushes_table(summary.pushes))
+    if summary.fragility:
+        parts.append(_fragility_table(summary.fragility))
+    return parts

@@ -1,37 +1,94 @@
-"""Brackets, the polar push plot, and all disturbances together."""
+"""The brackets on each axis, the polar plot of pushes, and all disturbances together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gkjax.core.result import Result
-from gkjax.report.blocks import AMBER, BLUE, GREEN, RED, Block, Plot, Table, cell, percent, rate
+from gkjax.core.findings.studies import describe
+from gkjax.core.result import Study, Verdict
+from gkjax.report.blocks import AMBER, BLUE, GREEN, RED, Block, Plot, Table, cell, percent
+from gkjax.report.views.run import falls_cell
+from gkjax.studies.margins import AllTogether, MarginsSummary
+from gkjax.studies.margins.ladders import Margin, Rung
+from gkjax.studies.margins.pushes import PushMargins
 
 _SIDES = ("forward", "", "left", "", "back", "", "right", "")
+_HEADLINE_AXES = {
+    "friction": "friction down to {:g}",
+    "payload_kg": "{:g} kg of payload",
+    "action_latency_ms": "{:g} ms of action latency",
+}
 
 
-def _brackets(rows: Sequence[Mapping[str, Any]]) -> Plot:
+def _no_margins(summary: MarginsSummary) -> str:
+    what = "diverges"
+    if summary.inert:
+        what = "ignores its command"
+    elif summary.nominal.failures:
+        what = f"fails on {summary.nominal.failures} of {summary.nominal.trials} seeds"
+    return f"With no disturbance the robot {what} at {describe(summary.command)}, so it has no margins."
+
+
+def headline(study: Study[MarginsSummary]) -> str:
+    """Give the margins that matter most on hardware, and the fall rate under all disturbances."""
+    summary = study.summary
+    if study.verdict != Verdict.PASS:
+        return _no_margins(summary)
+    setting = describe(summary.command)
+    parts = [_HEADLINE_AXES[own.axis].format(own.inner.value) for own in summary.margins if own.axis in _HEADLINE_AXES]
+    parts = parts or [f"{own.axis} {own.direction} to {own.inner.value:g}" for own in summary.margins[:3]]
+    if summary.pushes:
+        parts.append(f"a {min(own.survived_n for own in summary.pushes.directions):.0f} N push from any side")
+    text = (
+        f"At {setting} the robot takes, one at a time, {', '.join(parts)}." if parts else f"It stays up at {setting}."
+    )
+    both = summary.together
+    if both:
+        text += f" With all disturbances together it falls in {both.counts.falls} of {both.counts.trials} trials"
+        text += f" (at most {both.upper_bound:.1%}, at 95% confidence)."
+    return text
+
+
+def _brackets_plot(margins: Sequence[Margin]) -> Plot:
     def draw(figure: Any) -> None:
         panel = figure.subplots()
-        for y, row in enumerate(rows):
-            inner, outer = row["inner"]["value"], row["outer"]["value"] if row["outer"] else row["searched_to"]
-            a, b = ((value - row["nominal"]) / (row["searched_to"] - row["nominal"]) for value in (inner, outer))
-            panel.broken_barh([(0, a), (a, b - a), (b, 1 - b)], (y - 0.35, 0.7), facecolors=(GREEN, AMBER, RED + "30"))
-            text = f"{cell(inner)} to {cell(outer)}" if row["outer"] else f"safe to {cell(inner)}"
-            panel.text(1.01, y, f"{text} {row['unit']}", va="center", fontsize=8)
-        panel.set_yticks(range(len(rows)), [f"{row['axis']} {row['direction']}" for row in rows])
-        panel.set(xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
+        for y, margin in enumerate(margins):
+            inner = margin.inner.value
+            outer = margin.outer.value if margin.outer else margin.searched_to
+            safe, fails = ((value - margin.nominal) / (margin.searched_to - margin.nominal) for value in (inner, outer))
+            bars = [(0, safe), (safe, fails - safe), (fails, 1 - fails)]
+            panel.broken_barh(bars, (y - 0.35, 0.7), facecolors=(GREEN, AMBER, RED + "30"))
+            text = f"{cell(inner)} to {cell(outer)}" if margin.outer else f"safe to {cell(inner)}"
+            panel.text(1.01, y, f"{text} {margin.unit}", va="center", fontsize=8)
+        panel.set_yticks(range(len(margins)), [f"{margin.axis} {margin.direction}" for margin in margins])
+        panel.set(xlim=(0, 1), ylim=(len(margins) - 0.5, -0.5))
         panel.set_xticks((0, 1), ("the scene", "furthest tried"))
 
     note = "Green fails on under 5% of seeds and red on over 5%, each at 95% confidence. The margin lies in amber."
-    return Plot("Margins, one disturbance at a time", draw, (9, 0.6 + 0.21 * len(rows)), note)
+    return Plot("Margins, one disturbance at a time", draw, (9, 0.6 + 0.21 * len(margins)), note)
 
 
-def _polar(pushes: Mapping[str, Any]) -> Plot:
+def _rung_cells(rung: Rung | None) -> list[Any]:
+    return [rung.value, f"{rung.counts.failures}/{rung.counts.trials}"] if rung else ["not reached", None]
+
+
+def _brackets_table(summary: MarginsSummary) -> Table:
+    columns = ("axis", "direction", "unit", "scene", "safe to", "failures", "fails at", "failures")
+    rows = [
+        [own.axis, own.direction, own.unit, own.nominal, *_rung_cells(own.inner), *_rung_cells(own.outer)]
+        for own in summary.margins
+    ]
+    note = f"A failure is a fall, or an ignored command, within {summary.run_seconds:g} s."
+    return Table("Brackets", columns, rows, note)
+
+
+def _polar_plot(pushes: PushMargins) -> Plot:
     def draw(figure: Any) -> None:
-        panel, ring = figure.add_subplot(projection="polar"), [*pushes["directions"], pushes["directions"][0]]
-        angles, forces = np.radians(np.linspace(0, 360, len(ring))), np.array([row["by_phase_n"] for row in ring])
+        panel = figure.add_subplot(projection="polar")
+        ring = [*pushes.directions, pushes.directions[0]]
+        angles = np.radians(np.linspace(0, 360, len(ring)))
+        forces = np.array([direction.by_phase_n for direction in ring])
         panel.fill_between(angles, forces.min(axis=1), forces.max(axis=1), color=BLUE, alpha=0.18, linewidth=0)
         panel.plot(angles, forces.min(axis=1), "o-", color=BLUE)
         panel.set_theta_zero_location("N")
@@ -40,37 +97,33 @@ def _polar(pushes: Mapping[str, Any]) -> Plot:
         panel.yaxis.set_major_formatter("{x:.0f} N")
 
     note = (
-        f"A push of {pushes['duration_s']:g} s on {pushes['body']}, in the direction shown. The line is the weakest "
-        f"of {pushes['phases']} gait phases, and the band reaches the strongest."
+        f"A push of {pushes.duration_s:g} s on {pushes.body}, in the direction shown. The line is the weakest "
+        f"of {pushes.phases} gait phases, and the band reaches the strongest."
     )
     return Plot("Largest push survived", draw, (4.6, 4), note)
 
 
-def _end(end: Mapping[str, Any] | None) -> list[Any]:
-    return [end["value"], f"{end['failures']}/{end['trials']}"] if end else ["not reached", None]
+def _pushes_table(pushes: PushMargins) -> Table:
+    rows = [[own.direction_deg, own.survived_n, own.failed_n, max(own.by_phase_n)] for own in pushes.directions]
+    columns = ("degrees left of forward", "survived at every phase, N", "fell, N", "at the best phase, N")
+    return Table("Pushes", columns, rows)
 
 
-def blocks(result: Result) -> list[Block]:
-    summary = result.summary
+def _together_table(both: AllTogether) -> Table:
+    ranges = "; ".join(f"{axis} {low:g} to {high:g}" for axis, (low, high) in both.ranges.items())
+    row = [falls_cell(both.counts), both.counts.diverged, percent(both.upper_bound)]
+    columns = ("falls (95% interval)", "diverged", "upper bound")
+    return Table("All disturbances together", columns, [row], f"Drawn uniformly from: {ranges}")
+
+
+def blocks(study: Study[MarginsSummary]) -> list[Block]:
+    """Lay out each part of the study that ran."""
+    summary = study.summary
     parts: list[Block] = []
-    if rows := summary["margins"]:
-        columns = ("axis", "direction", "unit", "scene", "safe to", "failures", "fails at", "failures")
-        cells = [
-            [r["axis"], r["direction"], r["unit"], r["nominal"], *_end(r["inner"]), *_end(r["outer"])] for r in rows
-        ]
-        note = f"A failure is a fall, or an ignored command, within {summary['run_seconds']:g} s."
-        parts += [_brackets(rows), Table("Brackets", columns, cells, note)]
-    if pushes := summary["pushes"]:
-        cells = [
-            [r["direction_deg"], r["survived_n"], r["failed_n"], max(r["by_phase_n"])] for r in pushes["directions"]
-        ]
-        columns_of_pushes = ("degrees left of forward", "survived at every phase, N", "fell, N", "at the best phase, N")
-        parts += [_polar(pushes), Table("Pushes", columns_of_pushes, cells)]
-    if both := summary["together"]:
-        falls = rate(both["falls"], both["trials"] - both["diverged"], both["fall_rate_ci95"])
-        note = "Drawn uniformly from: " + "; ".join(f"{k} {a:g} to {b:g}" for k, (a, b) in both["ranges"].items())
-        row = [falls, both["diverged"], percent(both["upper_bound"])]
-        parts.append(
-            Table("All disturbances together", ("falls (95% interval)", "diverged", "upper bound"), [row], note)
-        )
+    if summary.margins:
+        parts += [_brackets_plot(summary.margins), _brackets_table(summary)]
+    if summary.pushes:
+        parts += [_polar_plot(summary.pushes), _pushes_table(summary.pushes)]
+    if summary.together:
+        parts.append(_together_table(summary.together))
     return parts

@@ -1,58 +1,84 @@
-"""A seed sweep."""
+"""One command over many seeds."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from gkjax.core.result import Result
+from gkjax.core.findings.studies import describe
+from gkjax.core.result import Study
 from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.report.blocks import BLUE, RED, Block, Plot, Table, fixed, percent, rate
+from gkjax.rollout.tables import FallCount, Totals, share
+from gkjax.studies.run import RunSummary
 
 
-def totals(summary: Mapping[str, Any]) -> Table:
-    """The counts that `run`, `task` and `grid` share."""
-    falls = rate(summary["falls"], summary["trials"] - summary["diverged"], summary["fall_rate_ci95"])
-    row = [summary["trials"], falls, summary["diverged"], fixed(summary["distance_m"], 2), summary["sim_seconds"]]
+def headline(study: Study[RunSummary]) -> str:
+    """Say whether the robot stayed upright and followed the command."""
+    totals = study.summary.totals
+    seconds = study.summary.template.seconds
+    setting = describe(study.summary.template.schedule[0][1:])
+    sane = totals.trials - totals.diverged
+    if not sane:
+        return "Every simulation diverged, so nothing is known about the policy."
+    if totals.falls:
+        return f"The robot falls in {share(totals.falls, sane)} trials of {seconds:g} s at {setting}."
+    if study.summary.inert:
+        return f"The robot stays upright but does not follow the command ({setting})."
+    bound = f"fall rate under {totals.fall_rate_ci95[1]:.1%} at 95% confidence"
+    trials = "its one trial" if sane == 1 else f"all {sane} trials"
+    return f"The robot stays upright in {trials} of {seconds:g} s at {setting} ({bound})."
+
+
+def falls_cell(counts: FallCount) -> str:
+    """Return the falls among the trials that did not diverge, with their interval."""
+    return rate(counts.falls, counts.trials - counts.diverged, counts.fall_rate_ci95)
+
+
+def totals_table(totals: Totals) -> Table:
+    """Lay out the counts that `run`, `task` and `grid` share."""
+    row = [totals.trials, falls_cell(totals), totals.diverged, fixed(totals.distance_m, 2), totals.sim_seconds]
     return Table("Trials", ("trials", "falls (95% interval)", "diverged", "mean distance, m", "simulated, s"), [row])
 
 
-def _histograms(result: Result) -> Plot:
-    upright = [row for row in result.trials if row["status"] == "upright" and row["vx"] == row["vx"]]
-    falls = [row["seconds"] for row in result.trials if row["fell"]]
+def _tracking_table(summary: RunSummary) -> Table:
+    rows = []
+    for unit, (axis, own) in zip(UNITS, summary.tracking.items()):
+        measured = [fixed(own.achieved), fixed(own.std), fixed(own.error), percent(own.tracked)]
+        rows.append([f"{axis}, {unit}", own.command, *measured])
+    note = "Base-frame means over the second half of the upright trials."
+    return Table("Tracking", ("axis", "command", "achieved", "std", "mean error", "tracked"), rows, note)
+
+
+def _histograms(study: Study[RunSummary]) -> Plot:
+    upright = [row for row in study.trials if row["status"] == "upright" and row["vx"] == row["vx"]]
+    falls = [row["seconds"] for row in study.trials if row["fell"]]
 
     def draw(figure: Any) -> None:
         panels = list(figure.subplots(1, 3 * bool(upright) + bool(falls), squeeze=False)[0])
         for panel, axis, unit in zip(panels, AXES if upright else (), UNITS):
-            values, wanted = [row[axis] for row in upright], result.summary["tracking"][axis]["command"]
+            values = [row[axis] for row in upright]
+            wanted = study.summary.tracking[axis].command
             span = (min(*values, wanted) - 0.05, max(*values, wanted) + 0.05)
             panel.hist(values, bins=40, range=span, color=BLUE)
             panel.axvline(wanted, color="black", linestyle="--", linewidth=1)
             panel.set_xlabel(f"{axis}, {unit}")
         if falls:
-            panels[-1].hist(falls, bins=40, range=(0, max(row["seconds"] for row in result.trials)), color=RED)
+            panels[-1].hist(falls, bins=40, range=(0, max(row["seconds"] for row in study.trials)), color=RED)
             panels[-1].set_xlabel("time of the fall, s")
         panels[0].set_ylabel("trials")
 
     return Plot("Spread over the seeds", draw, (9, 2.6), "The dashed line is the command." if upright else "")
 
 
-def blocks(result: Result) -> list[Block]:
-    summary = result.summary
-    rows = [
-        [
-            f"{axis}, {unit}",
-            row["command"],
-            *(fixed(row[k]) for k in ("achieved", "std", "error")),
-            percent(row["tracked"]),
-        ]
-        for unit, (axis, row) in zip(UNITS, summary["tracking"].items())
-    ]
-    parts: list[Block] = [totals(summary)]
-    if moved := summary["tracking"]["vx"]["achieved"] is not None:
-        note = "Base-frame means over the second half of the upright trials."
-        parts.append(Table("Tracking", ("axis", "command", "achieved", "std", "mean error", "tracked"), rows, note))
-    if torque := summary["saturation"]:
-        row = [percent(torque["share"]), torque["joint"], torque["peak_torque"], torque["peak_joint"]]
+def blocks(study: Study[RunSummary]) -> list[Block]:
+    """Lay out the counts, the tracking, the torque and the spread over the seeds."""
+    summary = study.summary
+    parts: list[Block] = [totals_table(summary.totals)]
+    measured = summary.tracking["vx"].achieved is not None
+    if measured:
+        parts.append(_tracking_table(summary))
+    torque = summary.saturation
+    if torque:
+        row = [percent(torque.share), torque.joint, torque.peak_torque, torque.peak_joint]
         parts.append(Table("Torque", ("most time at a limit", "joint", "peak, N m", "joint"), [row]))
-    if summary["trials"] > 1 and (moved or summary["falls"]):
-        parts.append(_histograms(result))
+    if summary.totals.trials > 1 and (measured or summary.totals.falls):
+        parts.append(_histograms(study))
     return parts

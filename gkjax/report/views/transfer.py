@@ -11,7 +11,7 @@ from gkjax.diagnosis.transfer.remedy import PATCHED_FILE, Remedy
 from gkjax.envs.legged.judge import describe
 from gkjax.report.blocks import Block, Table
 from gkjax.report.views.residual import residual_sentence, residual_tables
-from gkjax.report.views.task import segment_table
+from gkjax.report.views.task import headline as task_headline, segment_table
 
 _MAX_CHANGES = 24
 
@@ -48,7 +48,7 @@ def _count_by_group(models: ModelComparison) -> Counter[str]:
 
 
 def _task_sentences(task: TaskComparison) -> list[str]:
-    parts = [task.study.headline]
+    parts = [task_headline(task.study)]
     if task.fails_on_source is not None:
         parts.append(f"The source model {'fails' if task.fails_on_source else 'does not fail'} it in the same way.")
     return parts

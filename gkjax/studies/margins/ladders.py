@@ -1,47 +1,63 @@
-"""The values at which each axis is tried, from near the scene's own to an extreme scaled to the robot."""
+"""The values at which each axis is tried, and the bracket on each within which the failure rate passes 5%."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.core import stats
 from gkjax.core.errors import InvalidInput, suggest
+from gkjax.core.result import STORED_INLINE
 from gkjax.envs.legged.axes import AXES
+from gkjax.envs.legged.judge import is_tracked
+from gkjax.envs.trial import Outcome, Trial, trial_seed
+from gkjax.rollout.search import Bracket, Search, narrow, together
 from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot
 
 RUNGS = 20
+RATE = 0.05
+CLEAN_RUN = 59  # the fewest trials that, with no failure, put the 95% upper bound under RATE
 _FIRST_RUNG = 1 / 32  # of the way to the extreme
+_SCOUTS = 4
+_STAGES = (12, 28, CLEAN_RUN)  # a rung is given up at its first failure, so seeds are spent in stages
 
 
 @dataclass(frozen=True)
 class Ladder:
+    """The values of one axis to try, in one direction from the scene's own."""
+
     axis: str
     nominal: float
     values: tuple[float, ...]  # ever further from nominal
 
     @property
     def direction(self) -> str:
+        """Whether the values go `up` or `down`."""
         return "up" if self.values[-1] > self.nominal else "down"
 
 
 def foot_contact(robot: Robot) -> tuple[float, float]:
-    """The friction and time constant that act between a foot and the floor, as MuJoCo itself mixes them."""
-    model, data = robot.scene.model, mujoco.MjData(robot.scene.model)
+    """Return the friction and the time constant that act between a foot and the floor, as MuJoCo mixes them."""
+    model = robot.scene.model
+    data = mujoco.MjData(model)
     data.qpos = robot.standing(sink=0.002)
     mujoco.mj_fwdPosition(model, data)
-    contact = next(c for c in data.contact if set(c.geom) & set(robot.soles) and set(c.geom) & set(robot.floor))
+    contact = next(own for own in data.contact if set(own.geom) & set(robot.soles) and set(own.geom) & set(robot.floor))
     first = float(contact.solref[0])
     return float(contact.friction[0]), first if first > 0 else (-first or 1.0) ** -0.5  # negative is a stiffness
 
 
 def _spans(robot: Robot, contract: Contract) -> dict[str, tuple[float, ...]]:
-    """Each axis's nominal value, then its extremes. An axis that sets every joint starts from their largest."""
-    model, dofs, height = robot.scene.model, robot.dof_index, robot.standing_height
+    """Return each axis's nominal value, and then its extremes. One that sets every joint starts from their largest."""
+    model = robot.scene.model
+    dofs = robot.dof_index
+    height = robot.standing_height
     friction, softness = foot_contact(robot)
-    damping, dry = float(model.dof_damping[dofs].max()), float(model.dof_frictionloss[dofs].max())
+    damping = float(model.dof_damping[dofs].max())
+    dry = float(model.dof_frictionloss[dofs].max())
     torque = min(float(np.median(scene_limits(robot)[0][:, 1])), float(np.median(contract.kp)))
     armature = {"armature_scale": (1, 0, 24)} if model.dof_armature[dofs].any() else {"armature": (0, 0.4)}
     return {
@@ -79,14 +95,136 @@ def _ladder(axis: str, nominal: float, extreme: float, timestep: float) -> Ladde
 
 
 def ladders(robot: Robot, contract: Contract, timestep: float, chosen: Sequence[str] | None) -> list[Ladder]:
+    """Return the ladders of the chosen axes, or of all, with extremes that are scaled to the robot."""
     spans = _spans(robot, contract)
     for name in chosen or ():
         if name not in spans:
             raise InvalidInput(f"axes: margins has no axis {name}; {suggest(name, spans)}")
-    every = [
-        _ladder(axis, float(nominal), extreme, timestep)
-        for axis, (nominal, *extremes) in spans.items()
-        for extreme in extremes
-        if chosen is None or axis in chosen
-    ]
+    every = []
+    for axis, (nominal, *extremes) in spans.items():
+        if chosen is None or axis in chosen:
+            every += [_ladder(axis, float(nominal), extreme, timestep) for extreme in extremes]
     return [ladder for ladder in every if ladder.values]
+
+
+@dataclass(frozen=True)
+class FailureCount:
+    """How many trials failed, with one-sided 95% bounds. A diverged trial counts against both bounds."""
+
+    trials: int
+    failures: int
+    falls: int
+    diverged: int
+    lower_bound: float
+    upper_bound: float
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One value of an axis, and how often the robot failed there."""
+
+    value: float
+    counts: FailureCount = field(metadata=STORED_INLINE)
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The bracket on one ladder within which the failure rate passes 5%."""
+
+    axis: str
+    unit: str
+    direction: str
+    nominal: float
+    searched_to: float
+    inner: Rung  # the furthest that is shown to be safe
+    outer: Rung | None  # the nearest that is shown to fail
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """A trial fails by a fall, or by ignoring a command axis that the undisturbed robot follows."""
+
+    template: Trial
+    seed: int
+    followed: tuple[int, ...]
+
+    def trials(self, params: dict[str, float], count: int) -> list[Trial]:
+        """Return the first `count` seeds under these disturbances."""
+        return [self.template.but(seed=trial_seed(self.seed, index), params=params) for index in range(count)]
+
+    def fails(self, outcome: Outcome) -> bool:
+        """Say whether the trial failed."""
+        if not outcome.upright or outcome.trial.params.get("push_n"):  # a push leaves too little to judge
+            return outcome.fell
+        command = self.template.schedule[0][1:]
+        return any(not is_tracked(command[axis], outcome.segments[0].velocity[axis]) for axis in self.followed)
+
+    def is_clean(self, outcomes: Sequence[Outcome]) -> bool:
+        """Say whether no trial failed or diverged."""
+        return all(outcome.upright and not self.fails(outcome) for outcome in outcomes)
+
+    def count(self, outcomes: Sequence[Outcome]) -> FailureCount:
+        """Count the failures among these outcomes."""
+        failures = sum(map(self.fails, outcomes))
+        diverged = sum(outcome.diverged for outcome in outcomes)
+        return FailureCount(
+            trials=len(outcomes),
+            failures=failures,
+            falls=sum(outcome.fell for outcome in outcomes),
+            diverged=diverged,
+            lower_bound=stats.lower_bound(failures, len(outcomes)),
+            upper_bound=stats.upper_bound(failures + diverged, len(outcomes)),
+        )
+
+
+def _scout(criterion: Criterion, ladder: Ladder) -> Search[int]:
+    """Find the first rung at which a few seeds are not all clean."""
+
+    def clean_at(rungs: Sequence[int]) -> Search[Sequence[bool]]:
+        (rung,) = rungs
+        outcomes = yield criterion.trials({ladder.axis: ladder.values[rung]}, _SCOUTS)
+        return [criterion.is_clean(outcomes)]
+
+    def middle(rungs: Bracket[int]) -> list[int]:
+        return [(rungs.low + rungs.high + 1) // 2] if rungs.high - rungs.low > 1 else []
+
+    found = yield from narrow(Bracket(-1, len(ladder.values)), clean_at, middle)
+    return found.high
+
+
+def _inner(criterion: Criterion, ladder: Ladder, below: int) -> Search[Rung | None]:
+    """Find the furthest rung under `below` with no failure in a full run."""
+    for value in reversed(ladder.values[:below]):
+        for count in _STAGES:
+            outcomes = yield criterion.trials({ladder.axis: value}, count)
+            if not criterion.is_clean(outcomes):
+                break
+        else:
+            return Rung(value, criterion.count(outcomes))
+    return None
+
+
+def _outer(criterion: Criterion, ladder: Ladder, first: int) -> Search[Rung | None]:
+    """Find the nearest rung from `first` on whose failure rate is shown to be over RATE."""
+    for value in ladder.values[first:]:
+        for count in (_SCOUTS, _STAGES[0]):
+            outcomes = yield criterion.trials({ladder.axis: value}, count)
+            counts = criterion.count(outcomes)
+            if counts.lower_bound > RATE:
+                return Rung(value, counts)
+    return None
+
+
+def find_margin(criterion: Criterion, ladder: Ladder, nominal: FailureCount) -> Search[Margin]:
+    """Bracket one ladder. `nominal` counts the undisturbed trials, which are the inner end if no rung is clean."""
+    first = yield from _scout(criterion, ladder)
+    inner, outer = yield from together([_inner(criterion, ladder, first), _outer(criterion, ladder, first)])
+    return Margin(
+        axis=ladder.axis,
+        unit=AXES[ladder.axis].unit,
+        direction=ladder.direction,
+        nominal=ladder.nominal,
+        searched_to=ladder.values[-1],
+        inner=inner or Rung(ladder.nominal, nominal),
+        outer=outer,
+    )

@@ -1,12 +1,13 @@
 """The largest push survived, by direction and gait phase. Every branch forks from one warmed-up walk."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from gkjax.envs.trial import PUNCH_S, Push, Trial, horizontal
 from gkjax.rollout.recording import record
-from gkjax.rollout.search import Search, TrialLog
+from gkjax.rollout.search import Bracket, Search, TrialLog, halving, narrow
 
 WARM_UP_S = 3.0
 _RECOVERY_S = 2.5
@@ -14,11 +15,33 @@ _LARGEST_MPS = 4.8  # the search ends at the push that would change the whole ro
 _BISECTIONS = 6
 _PERIODS_S = (0.2, 1.5)
 _PERIODIC = 0.6  # correlation of the joint positions with themselves one period later
-_DIRECTIONS, _PHASES = 8, 6
+_DIRECTIONS = 8
+_PHASES = 6
+
+
+@dataclass(frozen=True)
+class PushDirection:
+    """The push that the robot takes in one direction, at the weakest phase of its gait."""
+
+    direction_deg: float  # to the left of the robot's heading; it says which way the robot is pushed
+    survived_n: float
+    failed_n: float | None  # None if it survives the largest that was tried
+    by_phase_n: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class PushMargins:
+    """The pushes that the robot takes, from every side."""
+
+    body: str
+    duration_s: float
+    gait_period_s: float | None
+    phases: int
+    directions: list[PushDirection]
 
 
 def gait_period(joint_pos: np.ndarray, dt: float) -> float | None:
-    """The shortest lag at which `joint_pos (steps, joints)` repeats, or None if the robot has no gait."""
+    """Return the shortest lag at which `joint_pos (steps, joints)` repeats, or None if the robot has no gait."""
     motion = joint_pos - joint_pos.mean(axis=0)
     lags = np.arange(max(round(_PERIODS_S[0] / dt), 1), min(round(_PERIODS_S[1] / dt), len(motion) * 2 // 3))
     if len(lags) < 3 or motion.std() < 0.01:
@@ -30,39 +53,33 @@ def gait_period(joint_pos: np.ndarray, dt: float) -> float | None:
 
 
 def _largest(template: Trial, at: float, angle: float, top: float) -> Search[tuple[float, float | None]]:
-    """The largest force survived and the smallest not survived. That is None if even `top` is survived."""
+    """Find the largest force survived and the smallest not survived. That is None if even `top` is survived."""
 
-    def survives(force: float) -> Search[bool]:
-        (outcome,) = yield [template.model_copy(update={"pushes": (Push(at=at, force=horizontal(force, angle)),)})]
-        return outcome.upright
+    def survives(forces: Sequence[float]) -> Search[Sequence[bool]]:
+        outcomes = yield [template.but(pushes=(Push(at=at, force=horizontal(force, angle)),)) for force in forces]
+        return [outcome.upright for outcome in outcomes]
 
-    low, high = 0.0, top
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if (yield from survives(middle)) else (low, middle)
-    return (top, None) if high == top and (yield from survives(top)) else (low, high)
+    found = yield from narrow(Bracket(0.0, top), survives, halving(_BISECTIONS))
+    if found.high == top and all((yield from survives([top]))):
+        return top, None
+    return found
 
 
-def push_margins(log: TrialLog, template: Trial) -> dict[str, Any]:
-    """Directions are in degrees to the left of the robot's heading, and say which way it is pushed."""
-    evaluator, dt = log.evaluator, log.evaluator.env.contract.policy_dt
-    _, walk = record(evaluator, template.model_copy(update={"noiseless": True, "seconds": WARM_UP_S + 2}))
-    period = gait_period(walk.qpos[walk.time >= WARM_UP_S - 1][:, evaluator.env.robot.qpos_index], dt)
+def push_margins(log: TrialLog, template: Trial) -> PushMargins:
+    """Find the largest push that the robot survives while it does `template`."""
+    robot = log.evaluator.env.robot
+    dt = log.evaluator.env.contract.policy_dt
+    _, walk = record(log.evaluator, template.but(noiseless=True, seconds=WARM_UP_S + 2))
+    period = gait_period(walk.qpos[walk.time >= WARM_UP_S - 1][:, robot.qpos_index], dt)
     times = [WARM_UP_S + round((period or 0) * phase / _PHASES / dt) * dt for phase in range(_PHASES if period else 1)]
-    branch = template.model_copy(update={"noiseless": True, "seconds": round(times[-1] + _RECOVERY_S, 6)})
-    top, angles = round(evaluator.env.robot.mass * _LARGEST_MPS / PUNCH_S), np.arange(_DIRECTIONS) * 360 / _DIRECTIONS
+    branch = template.but(noiseless=True, seconds=round(times[-1] + _RECOVERY_S, 6))
+    top = round(robot.mass * _LARGEST_MPS / PUNCH_S)
+    angles = np.arange(_DIRECTIONS) * 360 / _DIRECTIONS
     searches = [_largest(branch, round(at, 6), np.radians(angle), top) for angle in angles for at in times]
     brackets = log.solve(searches, "Pushes by direction", fork_s=WARM_UP_S)
     directions = []
     for index, angle in enumerate(angles.tolist()):
         survived, failed = zip(*brackets[index * len(times) : (index + 1) * len(times)])
         weakest = int(np.argmin(survived))
-        row = {"direction_deg": angle, "survived_n": survived[weakest], "failed_n": failed[weakest]}
-        directions.append(row | {"by_phase_n": survived})
-    return {
-        "body": evaluator.env.robot.scene.model.body(evaluator.env.robot.trunk).name,
-        "duration_s": PUNCH_S,
-        "gait_period_s": period,
-        "phases": len(times),
-        "directions": directions,
-    }
+        directions.append(PushDirection(angle, survived[weakest], failed[weakest], survived))
+    return PushMargins(robot.scene.model.body(robot.trunk).name, PUNCH_S, period, len(times), directions)

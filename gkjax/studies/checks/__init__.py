@@ -1,1 +1,0 @@
-"""`check`: what is wrong before anything walks far."""
