@@ -12,8 +12,6 @@ import tempfile
 import time
 from unittest import mock
 
-from gkjax.studies.margins.ladders import CLEAN_RUN, RATE, Criterion
-
 from benchmarks.measure import G1, GKJAX, Cost, gaitkeeper, gkjax, measure, print_machine, print_row
 from benchmarks.throughput import engine_rate, limit_rate
 from gkjax.core import stats
@@ -23,6 +21,7 @@ from gkjax.envs.legged.setup import load_setup
 from gkjax.envs.trial import Trial, steady
 from gkjax.rollout.evaluator import EngineChoice, Evaluator
 from gkjax.sim.engines import EngineOptions
+from gkjax.studies.margins.ladders import CLEAN_RUN, RATE, Criterion
 
 _FIRST_STEP = """
 import os, sys, gkjax

@@ -145,6 +145,6 @@ def command(function: Callable[P, Answer]) -> Callable[P, Result]:
 
     call.__signature__ = inspect.signature(function).replace(return_annotation=Result)  # type: ignore[attr-defined]
     call.__annotations__ = function.__annotations__ | {"return": Result}
-    registered = Command(call, _keys_model(function), function)
+    registered: Command = Command(call, _keys_model(function), function)
     COMMANDS[function.__name__] = registered
     return call

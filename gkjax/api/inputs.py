@@ -24,9 +24,7 @@ if TYPE_CHECKING:
     from gkjax.envs.legged.setup import PolicySetup
     from gkjax.rollout.evaluator import EngineChoice, Evaluator
 
-Answer = TypeVar("Answer", Result, Study[Any])
-
-
+AnswerT = TypeVar("AnswerT", Result, Study[Any])
 Answer = Study[Any] | Result
 PARTIAL = "trials.partial.csv"
 _KEEP_CHUNKS = ContextVar("keep_chunks", default=False)
@@ -115,7 +113,7 @@ def fingerprints(evaluator: "Evaluator") -> dict[str, Any]:
     return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
 
 
-def from_evaluator(evaluator: "Evaluator[Any]", result: Answer, inputs: dict[str, Any]) -> Answer:
+def from_evaluator(evaluator: "Evaluator[Any]", result: AnswerT, inputs: dict[str, Any]) -> AnswerT:
     """Return `result` with the evaluator's findings and manifest, and with the files that were read."""
     findings = list(dict.fromkeys([*result.findings, *evaluator.findings()]))
     manifest = {**result.manifest, **evaluator.manifest(), "inputs": inputs}

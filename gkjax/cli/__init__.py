@@ -18,7 +18,7 @@ prints the config. Exit codes: 0 pass, 1 contract or a failed check, 2 invalid i
 
 def commands() -> dict[str, Command]:
     """Return every command, in the order in which the help lists them."""
-    found = {}
+    found: dict[str, Command] = {}
     for module, names in gkjax._HOMES.items():
         if module.startswith("api."):
             getattr(gkjax, names[0])  # importing the module registers its commands

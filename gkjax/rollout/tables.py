@@ -8,7 +8,7 @@ import numpy as np
 
 from gkjax.core import stats
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED, DIVERGED
-from gkjax.core.result import Finding, Verdict, summary_data
+from gkjax.core.result import Finding, Verdict
 from gkjax.envs.legged.judge import AXES
 from gkjax.envs.trial import Outcome
 

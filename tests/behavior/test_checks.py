@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from gkjax.studies import check as checks
-from gkjax.studies.check import symmetry
 
 import gkjax
 from gkjax import example
 from gkjax.contract import Source, override
+from gkjax.studies import check as checks
+from gkjax.studies.check import symmetry
 from gkjax.studies.stability import LinearizedPlant
 from tests.support import BIPED, codes, edited, open_evaluator, walk
 
@@ -65,7 +65,9 @@ def test_the_pd_margin_of_a_joint_that_is_all_armature(evaluator):
     ],
 )
 def test_no_armature_binds_explicit_drives_only(evaluator, changes, margin, modes):
-    on = LinearizedPlant.of(evaluator, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2}))
+    on = LinearizedPlant.of(
+        evaluator, walk(changes=changes, params={"armature": 0, "kd_scale": 20 if margin == "fail" else 2})
+    )
     assert (checks.pd_margin(on, [evaluator.env.robot.start]).status, checks.linear_modes(on).status) == (margin, modes)
 
 

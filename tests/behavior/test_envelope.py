@@ -2,13 +2,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from gkjax.studies.envelope.edges import LONG_S, spread
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gkjax
 from gkjax.rollout.search import TrialLog
-from gkjax.studies.envelope.edges import confirm, rough_edges
+from gkjax.studies.envelope.edges import LONG_S, confirm, rough_edges, spread
 from tests.support import BIPED, codes
 
 

@@ -2,14 +2,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from gkjax.studies.margins.ladders import Criterion, find_margin
 
 import gkjax
 from gkjax.core import stats
 from gkjax.envs.legged.params import check_params
 from gkjax.envs.trial import Push, horizontal
 from gkjax.rollout.search import TrialLog
-from gkjax.studies.margins.ladders import Ladder, ladders
+from gkjax.studies.margins.ladders import Criterion, Ladder, find_margin, ladders
 from gkjax.studies.margins.pushes import gait_period
 from tests.support import BIPED, walk
 
@@ -20,7 +19,13 @@ def imagined(rate, status="fell"):
     def outcome(trial):
         own = status if trial.rng("fate").uniform() < rate(trial.params["payload_kg"]) else "upright"
         return SimpleNamespace(
-            trial=trial, status=own, upright=own == "upright", fell=own == "fell", diverged=own == "diverged", engine="", segments=[0]
+            trial=trial,
+            status=own,
+            upright=own == "upright",
+            fell=own == "fell",
+            diverged=own == "diverged",
+            engine="",
+            segments=[0],
         )
 
     return SimpleNamespace(run=lambda trials, *_, **__: [outcome(trial) for trial in trials])
@@ -28,7 +33,9 @@ def imagined(rate, status="fell"):
 
 def find(evaluator, seed):
     ladder = Ladder("payload_kg", 0, tuple(np.geomspace(1, 32, 20).tolist()))
-    return TrialLog(evaluator).solve([find_margin(Criterion(walk(), seed, ()), ladder, Criterion(walk(), seed, ()).count([]))], "")[0]
+    return TrialLog(evaluator).solve(
+        [find_margin(Criterion(walk(), seed, ()), ladder, Criterion(walk(), seed, ()).count([]))], ""
+    )[0]
 
 
 def test_brackets_hold_the_true_margin_as_often_as_they_claim():

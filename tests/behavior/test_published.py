@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from gkjax.studies.check import symmetry
 
 import gkjax
 from gkjax.contract import override
 from gkjax.contract.naming import TABLES
 from gkjax.rollout.recording import record
+from gkjax.studies.check import symmetry
 from gkjax.studies.stability import LinearizedPlant
 from tests.support import MJX, codes, open_evaluator, walk
 
@@ -51,7 +51,9 @@ def test_drives_zero_action_and_no_armature(g1_lab):
 
 def test_the_pd_margin_and_the_unstable_modes(g1_lab):
     margins = LinearizedPlant.of(g1_lab, walk()).pd_margins(record(g1_lab, walk())[1].qpos)
-    assert "wrist_roll" in g1_lab.env.robot.joint_names[margins.argmax()] and margins.max() == pytest.approx(3.88, abs=0.01)
+    assert "wrist_roll" in g1_lab.env.robot.joint_names[margins.argmax()] and margins.max() == pytest.approx(
+        3.88, abs=0.01
+    )
     trials = [walk(changes={"drive": "python_pd"}, params=params) for params in ({}, {"armature": 0})]
     nominal, bare = (LinearizedPlant.of(g1_lab, trial).modes() for trial in trials)
     assert (nominal.unstable, nominal.tipping, bare.unstable + bare.tipping) == (0, 1, 11)

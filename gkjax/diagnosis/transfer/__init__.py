@@ -11,7 +11,7 @@ confirmed the contract:
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -19,7 +19,7 @@ from typing import Any
 from gkjax.core.findings import transfer as findings
 from gkjax.core.findings.diagnosis import DYNAMICS_NOT_CHECKED
 from gkjax.core.findings.transfer import ParameterChange
-from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Cause, Finding, Result, Study, Verdict
+from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Cause, Finding, Study, Verdict
 from gkjax.diagnosis.dynamics import DynamicsSummary, check_dynamics, dynamics_findings, load_source
 from gkjax.diagnosis.dynamics.steps import MIN_STEPS, select_steps
 from gkjax.diagnosis.transfer.counterfactual import CounterfactualSearch, SwapAttempt, SwapRunner

@@ -6,9 +6,9 @@ first fails in an earlier segment than the reference. The run fails if a sign te
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -175,7 +175,9 @@ class NominalRun:
     def _model_runs(self, outcomes: Sequence[Outcome]) -> ModelRuns:
         endings = Counter(self.schedule.first_failure(outcome) for outcome in outcomes)
         failures = [FirstFailure(segment, kind, seeds) for (segment, kind), seeds in endings.most_common() if kind]
-        return ModelRuns(tables.FallCount.of(outcomes), sum(failure.seeds for failure in failures), failures, len(outcomes))
+        return ModelRuns(
+            tables.FallCount.of(outcomes), sum(failure.seeds for failure in failures), failures, len(outcomes)
+        )
 
 
 def p_smaller(values: np.ndarray, reference: np.ndarray) -> float:

@@ -88,7 +88,7 @@ def segment_table(title: str, summary: TaskSummary) -> Table:
         [
             f"{segment.start_s:g} to {segment.end_s:g}",
             "waypoint" if segment.command is None else describe(segment.command),
-            segment.achieved and [fixed(value, 2) for value in segment.achieved],
+            [fixed(value, 2) for value in segment.achieved] if segment.achieved else None,
             f"{segment.judged - segment.failed}/{segment.judged}" if segment.judged else "not judged",
             _counted(segment.kinds),
             _counted(segment.remarks),

@@ -11,7 +11,8 @@ from gkjax.diagnosis.transfer.remedy import PATCHED_FILE, Remedy
 from gkjax.envs.legged.judge import describe
 from gkjax.report.blocks import Block, Table
 from gkjax.report.views.residual import residual_sentence, residual_tables
-from gkjax.report.views.task import headline as task_headline, segment_table
+from gkjax.report.views.task import headline as task_headline
+from gkjax.report.views.task import segment_table
 
 _MAX_CHANGES = 24
 
