@@ -1,4 +1,4 @@
-"""What the scene says about a robot's joints: the orders that tools list them in, their chains and their twins."""
+"""What the scene says about a robot's joints: the orders that tools list them in, their chains and their mirror images."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from gkjax.core.names import bare
+from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot, ancestors
 from gkjax.studies.check import mirror_pairs
 
@@ -16,37 +17,44 @@ Order = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Anatomy:
-    """All by joint name."""
+    """The build of a robot, by the names of its joints."""
 
-    orders: dict[str, Order]  # the first is the actuators'
-    chains: dict[str, frozenset[str]]
-    twins: tuple[tuple[str, str, float], ...]  # left, right, and the sign that mirrors an angle
+    orders: dict[str, Order]  # by a description of each; the first is the actuators'
+    chains: dict[str, frozenset[str]]  # the legs, the ankles, the waist and the arms
+    mirror_pairs: tuple[tuple[str, str, float], ...]  # left, right, and the sign that mirrors an angle
     opposites: dict[str, str]  # on four legs, the same joint at the other end
-    rest: dict[str, float]
+    rest: dict[str, float]  # the angles in which the model is drawn
     ranges: dict[str, tuple[float, float]]  # of the joints that have one
+    efforts: dict[str, float]  # the torque limits of the joints that have one
     keyframes: dict[str, dict[str, float]]
     imu_places: tuple[str, ...]  # where an IMU would read otherwise than on the floating base
 
 
-def _walk(robot: Robot, rank: Callable[[int], object], breadth_first: bool) -> Order:
-    """The joints as a tool that walks the tree meets them. Each joint is a level, as in a URDF."""
-    model, ids = robot.scene.model, robot.joints.tolist()
+def _walk(robot: Robot, rank: Callable[[int], int | str], breadth_first: bool) -> Order:
+    """Return the joints as a tool that walks the tree meets them. Each joint is a level, as in a URDF."""
+    model = robot.scene.model
+    ids = robot.joints.tolist()
     children: dict[int | None, list[int]] = {}
-    for joint in ids:
-        above = ancestors(model, model.jnt_bodyid[joint])
-        parent = max((other for other in ids if other < joint and model.jnt_bodyid[other] in above), default=None)
-        children.setdefault(parent, []).append(joint)
+    for child in ids:
+        above = ancestors(model, model.jnt_bodyid[child])
+        parent = max((other for other in ids if other < child and model.jnt_bodyid[other] in above), default=None)
+        children.setdefault(parent, []).append(child)
     waiting: deque[int | None] = deque([None])
     met = []
     while waiting:
-        met.append(joint := waiting.popleft())
-        below = sorted(children.get(joint, ()), key=rank)  # type: ignore[arg-type]
-        waiting.extend(below) if breadth_first else waiting.extendleft(reversed(below))
+        joint = waiting.popleft()
+        met.append(joint)
+        below = sorted(children.get(joint, ()), key=rank)
+        if breadth_first:
+            waiting.extend(below)
+        else:
+            waiting.extendleft(reversed(below))
     return tuple(robot.joint_names[ids.index(joint)] for joint in met[1:])
 
 
 def _orders(robot: Robot) -> dict[str, Order]:
-    model, names = robot.scene.model, dict(zip(robot.joints.tolist(), robot.joint_names))
+    model = robot.scene.model
+    names = dict(zip(robot.joints.tolist(), robot.joint_names))
     driven = [model.joint(name).id for name in robot.scene.driven_joints()]
 
     def by_name(joint: int) -> str:
@@ -64,7 +72,7 @@ def _orders(robot: Robot) -> dict[str, Order]:
 
 
 def _legs(robot: Robot) -> list[list[str]]:
-    """Each leg's joints, from the hip down."""
+    """Return each leg's joints, from the hip down."""
     model = robot.scene.model
     chains = [set(ancestors(model, foot)) for foot in robot.feet]
     shared = set.intersection(*chains) if len(chains) > 1 else set()
@@ -74,7 +82,8 @@ def _legs(robot: Robot) -> list[list[str]]:
 
 def _chains(robot: Robot) -> dict[str, frozenset[str]]:
     legs = _legs(robot)
-    on_legs, arms = frozenset(name for leg in legs for name in leg), frozenset(robot.arms)
+    on_legs = frozenset(name for leg in legs for name in leg)
+    arms = frozenset(robot.arms)
     chains = {
         "the legs": on_legs,
         "the ankles": frozenset(name for leg in legs for name in leg[4:]),
@@ -84,8 +93,9 @@ def _chains(robot: Robot) -> dict[str, frozenset[str]]:
     return {name: joints for name, joints in chains.items() if 0 < len(joints) < len(robot.joint_names)}
 
 
-def _opposites(robot: Robot, twins: tuple[tuple[str, str, float], ...]) -> dict[str, str]:
-    legs, lefts = _legs(robot), {left for left, _, _ in twins}
+def _opposites(robot: Robot, pairs: tuple[tuple[str, str, float], ...]) -> dict[str, str]:
+    legs = _legs(robot)
+    lefts = {left for left, _, _ in pairs}
     sides = [[leg for leg in legs if leg and (leg[-1] in lefts) == side] for side in (True, False)]
     if any(len(side) != 2 or len(side[0]) != len(side[1]) for side in sides):
         return {}
@@ -93,7 +103,7 @@ def _opposites(robot: Robot, twins: tuple[tuple[str, str, float], ...]) -> dict[
 
 
 def _imu_places(robot: Robot) -> tuple[str, ...]:
-    """The trunk, and the sites of the scene's gyros that are turned against their body."""
+    """Return the trunk, and the sites of the scene's gyros that are turned against their body."""
     model = robot.scene.model
     gyros = model.sensor_objid[model.sensor_type == int(mujoco.mjtSensor.mjSENS_GYRO)]
     turned = [
@@ -103,9 +113,12 @@ def _imu_places(robot: Robot) -> tuple[str, ...]:
     return tuple(filter(None, [*trunk, *(model.site(site).name for site in turned)]))
 
 
-def anatomy(robot: Robot) -> Anatomy:
-    model, names = robot.scene.model, robot.joint_names
-    twins = tuple((names[left], names[right], sign) for left, right, sign in mirror_pairs(robot))
+def anatomy_of(robot: Robot) -> Anatomy:
+    """Read a robot's build from its scene."""
+    model = robot.scene.model
+    names = robot.joint_names
+    pairs = tuple((names[left], names[right], sign) for left, right, sign in mirror_pairs(robot))
+    limits = scene_limits(robot)[0][:, 1].tolist()
 
     def by_name(qpos: np.ndarray) -> dict[str, float]:
         return dict(zip(names, qpos[robot.qpos_index].tolist()))
@@ -113,10 +126,11 @@ def anatomy(robot: Robot) -> Anatomy:
     return Anatomy(
         orders=_orders(robot),
         chains=_chains(robot),
-        twins=twins,
-        opposites=_opposites(robot, twins),
+        mirror_pairs=pairs,
+        opposites=_opposites(robot, pairs),
         rest=by_name(model.qpos0),
         ranges={n: tuple(model.jnt_range[j].tolist()) for n, j in zip(names, robot.joints) if model.jnt_limited[j]},
+        efforts={name: limit for name, limit in zip(names, limits) if np.isfinite(limit)},
         keyframes={model.key(i).name or str(i): by_name(qpos) for i, qpos in enumerate(model.key_qpos)},
         imu_places=_imu_places(robot),
     )

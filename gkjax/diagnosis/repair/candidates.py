@@ -1,92 +1,152 @@
-"""Candidate contracts, and how likely each is before it has run."""
+"""Candidate contracts: making them from edits, pricing them before they run, and running them on probes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from gkjax.contract import Contract
-from gkjax.diagnosis.repair import control_rules, joint_rules, term_rules
-from gkjax.diagnosis.repair.anatomy import anatomy
-from gkjax.diagnosis.repair.clues import Clues
-from gkjax.diagnosis.repair.edits import Edit, applied, differences
-from gkjax.diagnosis.repair.oddities import Oddity, oddities
-from gkjax.diagnosis.repair.probes import Mark, Probe
+from gkjax.core.errors import GkjaxError
+from gkjax.diagnosis.repair.anatomy import anatomy_of
+from gkjax.diagnosis.repair.edits import Edit, applied, differences, possible_edits
+from gkjax.diagnosis.repair.priors import PriorCost, WeightPriors, config_priors
+from gkjax.diagnosis.repair.probes import CANNOT_RUN, Probe, ProbeScore, score_of
 from gkjax.envs.legged.setup import PolicySetup
-from gkjax.sim.actuators import scene_limits
+from gkjax.envs.trial import Outcome, Trial
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.search import TrialLog
 
 
 @dataclass(eq=False)
-class Candidate:
-    edits: tuple[Edit, ...]
-    changes: dict[str, Any]  # from the original contract
-    cost: float  # nats, beside the original's 0
-    parent: "Candidate | None" = None
-    params: dict[str, float] = field(default_factory=dict)  # changes to the scene, for a control
-    marks: dict[Probe, Mark] = field(default_factory=dict)
+class EditedContract:
+    """A candidate: the given contract with some edits, and how it has done so far. With no edits it is the original.
+
+    Attributes:
+        edits: The edits, in the order in which they were made.
+        changes: The fields that differ from the original's, with their values.
+        cost: How unlikely it was before it ran, in nats beside the original's 0.
+        parent: The candidate that lacks the last edit.
+        params: Changes to the model, for a test of the scene.
+        scores: Its score on each probe that it has run.
+    """
+
+    edits: tuple[Edit, ...] = ()
+    changes: dict[str, Any] = field(default_factory=dict)
+    cost: float = 0.0
+    parent: "EditedContract | None" = None
+    params: dict[str, float] = field(default_factory=dict)
+    scores: dict[Probe, ProbeScore] = field(default_factory=dict)
 
     @property
     def key(self) -> tuple[object, ...]:
+        """A value that is equal for equal contracts, whichever edits led to them."""
         return tuple(self.changes.items())
 
     @property
     def text(self) -> str:
+        """The edits in words."""
         return "; ".join(edit.text for edit in self.edits)
 
     def overrides(self, original: Contract) -> dict[str, Any]:
-        """For `override`, under which an offset that no file states would follow a new pose."""
-        return ({"action.offset": original.action.offset} if "default_pose" in self.changes else {}) | self.changes
+        """Return the changes for `override`, under which an offset that no file states would follow a new pose."""
+        kept = {"action.offset": original.action.offset} if "default_pose" in self.changes else {}
+        return kept | self.changes
 
     def loss(self, probes: Collection[Probe]) -> float:
-        """Over those of `probes` that it has run."""
-        return sum(self.marks[probe].loss for probe in probes if probe in self.marks)
+        """Return the total loss over those of the probes that it has run."""
+        return sum(self.scores[probe].loss for probe in probes if probe in self.scores)
 
-    def is_sound(self, probes: Collection[Probe]) -> bool:
-        return all(probe in self.marks and self.marks[probe].sound for probe in probes)
+    def walks(self, probes: Collection[Probe]) -> bool:
+        """Say whether it has run every one of the probes, and walked on each."""
+        return all(probe in self.scores and self.scores[probe].walks for probe in probes)
 
 
-class Rules:
-    """`named` are the per-joint fields that the user's file ties to joint names, and not to places in a list."""
+class EditSpace:
+    """The contracts that edits lead to from the given one, and the cost of each.
 
-    def __init__(self, subject: PolicySetup, named: Collection[str]) -> None:
-        self.original, self._named = subject.contract, named
-        self.body, self.clues = anatomy(subject.robot), Clues(subject.policy)
-        limits = zip(subject.robot.joint_names, scene_limits(subject.robot)[0][:, 1].tolist())
-        self._efforts = {joint: limit for joint, limit in limits if np.isfinite(limit)}
-        self._oddness = self._odd(self.original)
+    Args:
+        setup: The given contract, with its policy and robot.
+        named: The per-joint fields that the user's file ties to joint names, and not to places in a list.
+    """
 
-    def oddities(self, contract: Contract) -> list[Oddity]:
-        return [*oddities(contract, self.body), *self.clues(contract)]
+    def __init__(self, setup: PolicySetup, named: Collection[str]) -> None:
+        self.original = setup.contract
+        self.anatomy = anatomy_of(setup.robot)
+        self._named = named
+        self._weight_priors = WeightPriors(setup.policy)
+        self._original_nats = self._nats(self.original)
 
-    def _odd(self, contract: Contract) -> float:
-        return sum(oddity.nats for oddity in self.oddities(contract))
+    def priors(self, contract: Contract) -> list[PriorCost]:
+        """Return all that is unusual about a contract."""
+        return [*config_priors(contract, self.anatomy), *self._weight_priors(contract)]
 
-    def contract(self, candidate: Candidate) -> Contract:
+    def _nats(self, contract: Contract) -> float:
+        return sum(prior.nats for prior in self.priors(contract))
+
+    def contract(self, candidate: EditedContract) -> Contract:
+        """Return a candidate's whole contract."""
         return applied(self.original, candidate.changes)
 
-    def _edits(self, contract: Contract) -> Iterator[Edit]:
-        yield from joint_rules.joint_orders(contract, self.body, self._named)
-        yield from joint_rules.list_orders(contract, self.body)
-        yield from joint_rules.poses(contract, self.body)
-        yield from term_rules.terms(contract)
-        yield from term_rules.term_orders(contract)
-        yield from term_rules.histories(contract)
-        yield from term_rules.imu_frames(contract, self.body)
-        yield from control_rules.actions(contract)
-        yield from control_rules.torque_scale(contract, self._efforts)
-        yield from control_rules.gains(contract, self.body)
-        yield from control_rules.timing(contract)
+    def child(self, parent: EditedContract, edit: Edit) -> EditedContract:
+        """Return the candidate that has one more edit."""
+        edits = (*parent.edits, edit)
+        changes = differences(self.original, parent.changes | dict(edit.values))
+        cost = sum(each.cost for each in edits) + self._nats(applied(self.original, changes)) - self._original_nats
+        return EditedContract(edits, changes, cost, parent)
 
-    def child(self, parent: Candidate, edit: Edit) -> Candidate:
-        edits, changes = (*parent.edits, edit), differences(self.original, parent.changes | dict(edit.values))
-        cost = sum(own.cost for own in edits) + self._odd(applied(self.original, changes)) - self._oddness
-        return Candidate(edits, changes, cost, parent)
-
-    def children(self, parent: Candidate) -> list[Candidate]:
-        """Every contract that is one more edit away, each by its cheapest edit."""
-        contract, cheapest = self.contract(parent), dict[object, Edit]()
-        for edit in sorted(self._edits(contract), key=lambda edit: edit.cost):
-            if changes := differences(contract, edit.values):
+    def children(self, parent: EditedContract) -> list[EditedContract]:
+        """Return every contract that is one more edit away, each by its cheapest edit."""
+        contract = self.contract(parent)
+        cheapest: dict[object, Edit] = {}
+        for edit in sorted(possible_edits(contract, self.anatomy, self._named), key=lambda edit: edit.cost):
+            changes = differences(contract, edit.values)
+            if changes:
                 cheapest.setdefault(tuple(changes.items()), edit)
         return [self.child(parent, edit) for edit in cheapest.values()]
+
+
+class CandidateEvaluator:
+    """Runs candidates on probes, and lists the trials for trials.csv."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.log = TrialLog(evaluator)
+
+    def run(
+        self, wanted: Mapping[EditedContract, Sequence[Probe]], stage: str, label: str, exact: bool = False
+    ) -> None:
+        """Fill in each candidate's scores on its probes, in one batch.
+
+        Args:
+            wanted: The probes of each candidate.
+            stage: The trials' stage in trials.csv.
+            label: What the progress bar says.
+            exact: Run on the reference engine, and replace any score that another engine gave.
+        """
+        trials = {}
+        for candidate, probes in wanted.items():
+            for probe in probes:
+                if exact or probe not in candidate.scores:
+                    trials[candidate, probe] = self._trial(candidate, probe)
+        possible = {pair: trial for pair, trial in trials.items() if self._can_run(trial)}
+        outcomes = dict(zip(possible, self.log.run(list(possible.values()), stage, exact=exact, label=label)))
+        for candidate, probe in trials:
+            outcome = outcomes.get((candidate, probe))
+            candidate.scores[probe] = score_of(outcome) if outcome else CANNOT_RUN
+
+    def outcomes(self, candidate: EditedContract, probes: Sequence[Probe]) -> list[Outcome]:
+        """Return the reference engine's outcomes of probes that the candidate has run."""
+        return self.log.run([self._trial(candidate, probe) for probe in probes], "", exact=True)
+
+    def _trial(self, candidate: EditedContract, probe: Probe) -> Trial:
+        return probe.trial(candidate.overrides(self.evaluator.env.contract), candidate.params)
+
+    def _can_run(self, trial: Trial) -> bool:
+        """An edit may not suit the robot, such as one that gives a wheel a stiffness."""
+        env = self.evaluator.env
+        try:
+            env.actuated(env.shape(trial))
+        except GkjaxError:
+            if not trial.changes:
+                raise
+            return False
+        return True

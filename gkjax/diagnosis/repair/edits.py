@@ -1,33 +1,76 @@
-"""An edit: one mistake undone, as new values for some of a contract's fields."""
+"""The edits that `repair` tries. Each undoes one kind of mistake, by giving some fields of a contract new values.
 
-from collections.abc import Iterable, Mapping
+To add one, write a generator of `Edit` and list it in `possible_edits`.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gkjax.contract import Contract
+from gkjax.contract import DEFAULT_DRIVE, Contract
 from gkjax.contract.edit import TERM_ORDER
+from gkjax.contract.model import PER_JOINT
+from gkjax.contract.terms import Term
+from gkjax.diagnosis.repair import priors
+from gkjax.diagnosis.repair.anatomy import Anatomy, Order
 
-# Costs are in nats: each one makes an edit e times less likely, before anything has run.
-COMMON, UNCOMMON, RARE = 3.0, 4.5, 6.0
+# How rare a mistake is, in nats: each one makes its edit e times less likely, before anything has run.
+COMMON = 3.0
+UNCOMMON = 4.5
+RARE = 6.0
 
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    term: str  # what it is about: a term's name, or one of docs/repair.md's list
+    """One mistake undone.
+
+    Attributes:
+        term: What it is about: a term's name, or one of the words in the manual's table of edits.
+        text: What to do, as an instruction.
+        cost: How rare the mistake is, in nats.
+        values: The whole new value of each field, by dotted path.
+        is_size: Whether the values are magnitudes, so that their neighbours may work too.
+    """
+
+    term: str
     text: str
     cost: float
-    values: Mapping[str, Any]  # by dotted field, in full
-    dial: bool = False  # its values are sizes, so their neighbours may work too
+    values: Mapping[str, Any]
+    is_size: bool = False
+
+
+def possible_edits(contract: Contract, anatomy: Anatomy, named: Collection[str]) -> Iterator[Edit]:
+    """Yield every edit of a contract. Some may change nothing, and some may be equal.
+
+    Args:
+        contract: The contract to edit.
+        anatomy: The robot's build.
+        named: The per-joint fields that the user's file ties to joint names, and not to places in a list.
+    """
+    yield from _joint_orders(contract, anatomy, named)
+    yield from _list_orders(contract, anatomy)
+    yield from _poses(contract, anatomy)
+    yield from _terms(contract)
+    yield from _term_orders(contract)
+    yield from _histories(contract)
+    yield from _imu_frames(contract, anatomy)
+    yield from _actions(contract)
+    yield from _torque_scale(contract, anatomy.efforts)
+    yield from _gains(contract, anatomy)
+    yield from _timing(contract)
 
 
 def times(values: Iterable[float], factors: Iterable[float] | float) -> tuple[float, ...]:
-    """Products as a person would write them."""
+    """Multiply values by one factor or by one each, and round the products as a person would write them."""
     values = tuple(values)
     factors = factors if isinstance(factors, Iterable) else (factors,) * len(values)
     return tuple(float(f"{value * factor:.6g}") + 0.0 for value, factor in zip(values, factors))
 
 
 def value_of(contract: Contract, field: str) -> Any:
+    """Return the value of the field with this dotted path."""
+    if field == TERM_ORDER:
+        return tuple(contract.terms)
     part: Any = contract
     for key in field.split("."):
         part = part[key] if isinstance(part, dict) else getattr(part, key)
@@ -43,18 +86,286 @@ def _with(part: Any, keys: list[str], value: Any) -> Any:
 
 
 def applied(contract: Contract, values: Mapping[str, Any]) -> Contract:
-    """`override` without its checks, which would cost more than ranking a candidate does."""
+    """Do what `override` does, without its checks. They would take longer than ranking a candidate does."""
     for field, value in values.items():
         if field == TERM_ORDER:
-            field, value = "terms", {name: contract.terms[name] for name in value}
-        contract = _with(contract, field.split("."), value)
+            contract = _with(contract, ["terms"], {name: contract.terms[name] for name in value})
+        else:
+            contract = _with(contract, field.split("."), value)
     return contract
 
 
 def differences(original: Contract, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `values` that `original` does not already have, in a fixed order."""
-    return {
-        field: values[field]
-        for field in sorted(values)
-        if values[field] != (tuple(original.terms) if field == TERM_ORDER else value_of(original, field))
+    """Return those of `values` that `original` does not already have, in a fixed order."""
+    return {field: values[field] for field in sorted(values) if values[field] != value_of(original, field)}
+
+
+# Edits of the joints: their order, lists that are given in another order, and the default pose.
+
+_POSE = ("default_pose", "action.offset")
+_GAINS = ("kp", "kd")
+_POLICY_SIDE = (*_POSE, "action.scale", "action.clip")
+_LISTS = {  # the fields that may be wrong together, with their edit's term, their name in a sentence and its cost
+    _GAINS: ("gains", "the gains", COMMON),
+    _POSE: ("default_pose", "the default pose and the action offset", COMMON),
+    ("default_pose",): ("default_pose", "the default pose", COMMON + 0.5),
+    ("action.offset",): ("action", "the action offset", COMMON + 0.5),
+    ("action.scale",): ("action", "the action scale", COMMON),
+    ("kp",): ("gains", "kp", COMMON + 0.5),
+    ("kd",): ("gains", "kd", COMMON + 0.5),
+}
+
+
+def _inverse(order: Order, slots: Order) -> Order:
+    return tuple(slots[order.index(name)] for name in slots)
+
+
+def _other_orders(contract: Contract, anatomy: Anatomy) -> dict[str, tuple[Order, float]]:
+    joints = contract.joints
+    slots = next(iter(anatomy.orders.values()))
+    mirror = {a: b for left, right, _ in anatomy.mirror_pairs for a, b in ((left, right), (right, left))}
+    return {name: (order, COMMON) for name, order in anatomy.orders.items()} | {
+        "the inverse of its joint map": (_inverse(joints, slots), COMMON),
+        "its order with left and right swapped": (tuple(mirror.get(name, name) for name in joints), COMMON),
+        "its order with front and rear swapped": (tuple(anatomy.opposites.get(name, name) for name in joints), UNCOMMON),
+        "its order reversed": (joints[::-1], RARE),
     }
+
+
+def _subsets(contract: Contract, order: Order) -> dict[str, Order]:
+    """Actions and terms on some of the joints keep their places in the list."""
+    fields = ["action.joints", *(f"terms.{name}.joints" for name in contract.terms)]
+    moved = dict(zip(contract.joints, order))
+    subsets = {field: value_of(contract, field) for field in fields}
+    return {field: tuple(moved[joint] for joint in subset) for field, subset in subsets.items() if subset}
+
+
+def _joint_orders(contract: Contract, anatomy: Anatomy, named: Collection[str]) -> Iterator[Edit]:
+    """The policy takes its joints in another order. `named` are the fields that the file ties to joint names."""
+    readings = {
+        frozenset(PER_JOINT): 1.5,
+        frozenset(PER_JOINT) - set(_POLICY_SIDE): 1.5,
+        frozenset(PER_JOINT) - {*_POLICY_SIDE, *_GAINS}: 1.5,
+    } | {frozenset(named): 0.0}
+    for name, (order, cost) in _other_orders(contract, anatomy).items():
+        places = [contract.joints.index(joint) for joint in order]
+        for moving, extra in readings.items():
+            values: dict[str, Any] = {"joints": order} | _subsets(contract, order)
+            for field in sorted(moving):
+                listed = value_of(contract, field)
+                if listed is not None:
+                    values[field] = tuple(listed[place] for place in places)
+            yield Edit("joints", f"give the policy its joints in {name}", cost + extra, values)
+
+
+def _list_orders(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
+    """A list was written in one order and is read in another."""
+    orders = {"the policy's order": contract.joints} | {n: o for n, o in anatomy.orders.items() if o != contract.joints}
+    usual = list(orders)[:2]
+    for written, read in ((a, b) for a in orders for b in orders if a != b and (a in usual or b in usual)):
+        source = dict(zip(orders[written], orders[read]))
+        places = [contract.joints.index(source[joint]) for joint in contract.joints]
+        extra = 0.0 if written in usual and read in usual else 1.0
+        for fields, (term, noun, cost) in _LISTS.items():
+            values = {field: tuple(value_of(contract, field)[place] for place in places) for field in fields}
+            yield Edit(term, f"reorder {noun}: listed in {written}, but read in {read}", cost + extra, values)
+
+
+def _mirrored(contract: Contract, anatomy: Anatomy, field: str, keep_left: bool) -> tuple[float, ...]:
+    values = dict(zip(contract.joints, value_of(contract, field)))
+    for left, right, sign in anatomy.mirror_pairs:
+        kept, other = (left, right) if keep_left else (right, left)
+        angle = round(anatomy.rest[other] + sign * (values[kept] - anatomy.rest[kept]), 9) + 0.0
+        values[other] = angle if field in _POSE else values[kept]
+    return tuple(values.values())
+
+
+def _poses(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
+    pose = contract.default_pose
+    offset = contract.action.offset
+    yield Edit("action", "add the action to the default pose", COMMON, {"action.offset": pose})
+    yield Edit("default_pose", "take the default pose from the action offset", COMMON, {"default_pose": offset})
+    yield Edit("action", "add the action to zero", UNCOMMON, {"action.offset": (0.0,) * len(pose)})
+    for name, angles in anatomy.keyframes.items():
+        values = dict.fromkeys(_POSE, tuple(angles[joint] for joint in contract.joints))
+        yield Edit("default_pose", f"take the default pose from the scene's keyframe {name}", COMMON + 0.5, values)
+    negated = dict.fromkeys(_POSE, tuple(0.0 - angle for angle in pose))
+    yield Edit("default_pose", "negate the default pose", RARE, negated)
+    for fields, (term, noun, cost) in _LISTS.items():
+        for side in ("left", "right"):
+            values = {field: _mirrored(contract, anatomy, field, side == "left") for field in fields}
+            yield Edit(term, f"mirror {noun} from the {side} side", cost + 1.5, values)
+
+
+# Edits of the observation: each term's scale and sign, the terms' order, the history, the clock and the IMU.
+
+_AXES = ("x", "y", "z")
+_HISTORY = {
+    "history.layout": {"term_major": "term by term", "frame_major": "frame by frame"},
+    "history.order": {"oldest_first": "oldest first", "newest_first": "newest first"},
+}
+
+
+def _scales(name: str, term: Term) -> Iterator[Edit]:
+    field = f"terms.{name}.scale"
+    if term.kind == "constant":
+        return
+    usual = [(value,) * term.width for value in priors.TERM_SCALES.get(term.kind, {1.0: 0})]
+    for scale in priors.COMMAND_SCALES if term.kind == "velocity_commands" else usual:
+        shown = f"{scale[0]:g}" if len(set(scale)) == 1 else "[" + ", ".join(f"{x:g}" for x in scale) + "]"
+        yield Edit(name, f"scale {name} by {shown}", COMMON, {field: scale}, is_size=True)
+    for factor in (0.5, 2.0):
+        yield Edit(
+            name, f"multiply the scale of {name} by {factor:g}", UNCOMMON, {field: times(term.scale, factor)}, is_size=True
+        )
+    yield Edit(name, f"negate {name}", COMMON, {field: times(term.scale, -1)})
+    if min(term.scale) < 0:
+        yield Edit(name, f"remove the minus signs from {name}", COMMON - 0.1, {field: tuple(map(abs, term.scale))})
+    if term.width == len(_AXES):
+        for flipped in ("x", "y", "z", "xy", "yz", "xz"):
+            signs = [-1 if axis in flipped else 1 for axis in _AXES]
+            yield Edit(name, f"negate {' and '.join(flipped)} of {name}", UNCOMMON, {field: times(term.scale, signs)})
+
+
+def _stages(name: str, term: Term) -> Iterator[Edit]:
+    for key, value, noun in (("clip", None, "clip"), ("filter", 1.0, "filter"), ("delay_steps", 0, "delay")):
+        yield Edit(name, f"remove the {noun} from {name}", COMMON, {f"terms.{name}.{key}": value})
+
+
+def _clock(name: str, term: Term) -> Iterator[Edit]:
+    if term.period:
+        if len(term.columns) > 1:
+            yield Edit(name, "swap the clock's sine and cosine", COMMON, {f"terms.{name}.columns": term.columns[::-1]})
+        if len(term.phases) > 1:
+            yield Edit(name, "reverse the clock's phases", COMMON, {f"terms.{name}.phases": term.phases[::-1]})
+            text = "list the clock " + ("column by column" if term.interleaved else "phase by phase")
+            yield Edit(name, text, COMMON, {f"terms.{name}.interleaved": not term.interleaved})
+        for period in dict.fromkeys([*priors.CLOCK_PERIODS, *times([term.period] * 3, (0.5, 2, term.period**-2))]):
+            yield Edit(
+                name, f"run the clock at a period of {period:g} s", COMMON, {f"terms.{name}.period": period}, is_size=True
+            )
+        field = f"terms.{name}.zero_below"
+        yield Edit(name, "keep the clock running at every command", UNCOMMON, {field: None})
+        yield Edit(name, "zero the clock for commands under 0.1", UNCOMMON, {field: 0.1})
+
+
+def _terms(contract: Contract) -> Iterator[Edit]:
+    for name, term in contract.terms.items():
+        yield from _scales(name, term)
+        yield from _stages(name, term)
+        yield from _clock(name, term)
+    if any(term.clip for term in contract.terms.values()):
+        text = "clip the terms before scaling them" if contract.scale_first else "scale the terms before clipping them"
+        yield Edit("terms", text, RARE, {"scale_first": not contract.scale_first})
+
+
+def _term_orders(contract: Contract) -> Iterator[Edit]:
+    names = list(contract.terms)
+
+    def edit(text: str, cost: float, order: list[str]) -> Edit:
+        return Edit("terms", text, cost, {TERM_ORDER: tuple(order)})
+
+    for i, name in enumerate(names):
+        rest = names[:i] + names[i + 1 :]
+        for j in range(len(names)):
+            where = f"after {rest[j - 1]}" if j else "first"
+            yield edit(f"put {name} {where}", COMMON + 0.5, [*rest[:j], name, *rest[j:]])
+        for other in names[i + 2 :]:
+            swap = {name: other, other: name}
+            yield edit(f"swap {name} and {other}", COMMON + 0.5, [swap.get(n, n) for n in names])
+    for kinds in priors.TERM_ORDERS:
+        rank = {kind: place for place, kind in enumerate(kinds)}
+        order = sorted(names, key=lambda name: rank.get(contract.terms[name].kind, len(rank)))
+        yield edit(f"order the terms {', '.join(order)}", COMMON + 0.6, order)
+    yield edit("order the terms by name", UNCOMMON, sorted(names))
+
+
+def _histories(contract: Contract) -> Iterator[Edit]:
+    lengths = {term.history for term in contract.terms.values()}
+    if lengths == {1}:
+        return
+    for field, choices in _HISTORY.items():
+        for value, words in choices.items():
+            if value != "frame_major" or len(lengths) == 1:
+                yield Edit("history", f"lay the history out {words}", COMMON, {field: value})
+    yield Edit("history", "fill the history with the first frame at a reset", RARE, {"history.fill": "repeat_first"})
+    yield Edit("history", "fill the history with zeros at a reset", RARE, {"history.fill": "zeros"})
+
+
+def _imu_frames(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
+    """Any IMU but the base's compiles a program of its own."""
+    yield Edit("imu", "read the IMU on the floating base", COMMON, {"imu": None})
+    for place in anatomy.imu_places:
+        yield Edit("imu", f"read the IMU on {place}", UNCOMMON, {"imu": place})
+
+
+# Edits between the policy and the motors: the action, the gains, the policy's rate and the drive.
+
+# The factors by which a size may be wrong, each with its further cost.
+_FACTORS = {0.5: 0.0, 2.0: 0.0, 0.25: 0.5, 4.0: 0.5, 0.1: 0.7, 10.0: 0.7, 0.2: 0.8, 5.0: 0.8}
+_CHAIN_FACTORS = {0.5: 0.0, 2.0: 0.0, 0.2: 0.4, 5.0: 0.4, 0.1: 0.8, 10.0: 0.8}
+_GAIN_NAMES = {("kp",): "kp", ("kd",): "kd", ("kp", "kd"): "kp and kd"}
+
+
+def _actions(contract: Contract) -> Iterator[Edit]:
+    action = contract.action
+    field = "action.scale"
+    uniform = len(set(action.scale)) == 1
+    for value in priors.ACTION_SCALES:
+        cost = COMMON if uniform else RARE
+        yield Edit("action", f"scale the action by {value:g}", cost, {field: (value,) * len(action.scale)}, is_size=True)
+    for factor, extra in _FACTORS.items():
+        text = f"multiply the action scale by {factor:g}"
+        yield Edit("action", text, COMMON + 0.1 + extra, {field: times(action.scale, factor)}, is_size=True)
+    yield Edit("action", "negate the action scale", COMMON, {field: times(action.scale, -1)})
+    if min(action.scale) < 0:
+        yield Edit(
+            "action",
+            "remove the minus signs from the action scale",
+            COMMON - 0.1,
+            {field: tuple(map(abs, action.scale))},
+        )
+    yield Edit("action", "remove the clip on the targets", COMMON, {"action.clip": None})
+    yield Edit("action", "remove the clip on the action", COMMON, {"action.raw_clip": None})
+    yield Edit("action", "clip the action to [-1, 1]", UNCOMMON, {"action.raw_clip": (-1.0, 1.0)})
+    yield Edit("action", "remove the action's delay", COMMON, {"action.delay_steps": 0})
+    yield Edit("action", "remove the action's filter", COMMON, {"action.filter": 1.0})
+    base = "the offset" if action.relative else "the current position"
+    yield Edit("action", f"add the action to {base}", COMMON, {"action.relative": not action.relative})
+
+
+def _torque_scale(contract: Contract, efforts: dict[str, float]) -> Iterator[Edit]:
+    """mjlab and BeyondMimic size each joint's action so that 4 asks for its whole torque."""
+    if min(contract.kp) > 0 and efforts.keys() >= set(contract.joints):
+        scale = tuple(round(0.25 * efforts[joint] / kp, 3) for joint, kp in zip(contract.joints, contract.kp))
+        text = "scale each joint's action by a quarter of its torque limit over kp"
+        computed = any(kp != round(kp) for kp in contract.kp)  # as those frameworks' gains are
+        yield Edit("action", text, COMMON + 1 if computed else RARE + 1, {"action.scale": scale}, is_size=True)
+
+
+def _gains(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
+    groups = [("", frozenset(contract.joints), COMMON + 0.7, _FACTORS)]
+    groups += [(f" on {name}", joints, UNCOMMON + 0.3, _CHAIN_FACTORS) for name, joints in anatomy.chains.items()]
+    for where, joints, cost, factors in groups:
+        for fields, noun in _GAIN_NAMES.items():
+            for factor, extra in factors.items():
+                each = [factor if joint in joints else 1 for joint in contract.joints]
+                values = {field: times(value_of(contract, field), each) for field in fields}
+                text = f"multiply {noun}{where} by {factor:g}"
+                yield Edit("gains", text, cost + extra + 0.3 * (len(fields) - 1), values, is_size=True)
+    yield Edit("gains", "swap kp and kd", COMMON, {"kp": contract.kd, "kd": contract.kp})
+    if 0 in contract.kd:
+        damped = tuple(kd or guess for kd, guess in zip(contract.kd, times(contract.kp, 0.025)))
+        yield Edit("gains", "set each kd of 0 to kp / 40", UNCOMMON, {"kd": damped}, is_size=True)
+
+
+def _timing(contract: Contract) -> Iterator[Edit]:
+    """Each of these compiles a program of its own."""
+    for step in priors.POLICY_STEPS:
+        ratio = step / contract.sim_dt if contract.sim_dt else 1
+        if abs(ratio - round(ratio)) < 1e-6:
+            yield Edit("policy_dt", f"run the policy every {step:g} s", COMMON, {"policy_dt": step})
+    if (contract.drive or DEFAULT_DRIVE) != DEFAULT_DRIVE:
+        yield Edit("drive", "let MuJoCo integrate the PD loop implicitly", COMMON, {"drive": DEFAULT_DRIVE})
+    else:
+        yield Edit("drive", "integrate the PD loop as PhysX does", RARE + 2, {"drive": "standin_implicit"})

@@ -1,19 +1,36 @@
-"""The original contract before any edit: on which probes it fails, and whether the scene alone explains that."""
+"""The given contract before any edit: on which probes it fails, and whether the scene alone explains that."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from gkjax.diagnosis.repair.candidates import Candidate
-from gkjax.diagnosis.repair.probes import Probe, battery, fresh, outside_dead_zone
-from gkjax.diagnosis.repair.track import CandidateEvaluator
+from gkjax.diagnosis.repair.candidates import CandidateEvaluator, EditedContract
+from gkjax.diagnosis.repair.probes import Probe, fresh_probes, outside_dead_zone, short_probes
 from gkjax.studies.margins.ladders import foot_contact
 
-_ICE, _SLIPPERY = 0.3, 0.6  # friction
+# Coefficients of friction.
+_ICE = 0.3
+_SLIPPERY = 0.6
 _ARMATURE = 0.01  # kg m², what most training configs add
 
 
-class Control(NamedTuple):
-    """The original contract, on a scene with one thing put right."""
+class Screening(NamedTuple):
+    """The probes to search on, and all those that count in a report of the given contract."""
+
+    searched: list[Probe]
+    counted: list[Probe]
+
+
+@dataclass(frozen=True)
+class SceneControl:
+    """The given contract, on a scene with one thing put right.
+
+    Attributes:
+        name: What was changed.
+        found: Its value in the scene.
+        tried: The value that it was given.
+        walks: Whether the robot then walks.
+    """
 
     name: str
     found: float
@@ -22,29 +39,35 @@ class Control(NamedTuple):
 
     @property
     def settles(self) -> bool:
-        """No edit that walks on such a floor would be the mistake."""
+        """Whether no search is needed, since no edit that walks on such a floor would be the mistake."""
         return self.walks and self.name == "friction" and self.found < _ICE
 
 
-def screen(track: CandidateEvaluator, root: Candidate, seed: int) -> tuple[list[Probe], list[Probe]]:
-    """The probes for the search, and all that count. A contract that passes the short ones takes longer ones too."""
-    contract, label = track.evaluator.env.contract, "Trying the contract as it is"
-    short = battery(contract, seed)
-    track.run({root: short}, "original", label)
-    probes = outside_dead_zone(root.marks, short)
-    if not root.is_sound(probes):
-        return probes, probes
-    longer = fresh(contract, seed, batch=0)
-    track.run({root: longer}, "original", f"{label}, for longer")
-    longer = outside_dead_zone(root.marks, longer)
-    failed = [probe for probe in longer if not root.marks[probe].sound]
-    return probes + failed[:2] * (len(failed) > 1), probes + longer
+def screen(runner: CandidateEvaluator, original: EditedContract, seed: int) -> Screening:
+    """Run the given contract on the short probes, and on longer ones too if it passes them."""
+    contract = runner.evaluator.env.contract
+    label = "Trying the contract as it is"
+    short = short_probes(contract, seed)
+    runner.run({original: short}, "original", label)
+    probes = outside_dead_zone(original.scores, short)
+    if not original.walks(probes):
+        return Screening(probes, probes)
+    longer = fresh_probes(contract, seed, batch=0)
+    runner.run({original: longer}, "original", f"{label}, for longer")
+    longer = outside_dead_zone(original.scores, longer)
+    failed = [probe for probe in longer if not original.scores[probe].walks]
+    return Screening(probes + failed[:2] if len(failed) > 1 else probes, probes + longer)
 
 
-def controls(track: CandidateEvaluator, probes: Sequence[Probe]) -> list[Control]:
-    robot, (friction, _) = track.evaluator.env.robot, foot_contact(track.evaluator.env.robot)
-    suspects = [("friction", friction, 1.0)] * (friction < _SLIPPERY)
-    suspects += [("armature", 0.0, _ARMATURE)] * (not robot.scene.model.dof_armature[robot.dof_index].any())
-    tried = [Candidate((), {}, 0.0, params={name: value}) for name, _, value in suspects]
-    track.run(dict.fromkeys(tried, probes), "scene", "Trying another scene")
-    return [Control(*suspect, own.is_sound(probes)) for suspect, own in zip(suspects, tried)]
+def scene_controls(runner: CandidateEvaluator, probes: Sequence[Probe]) -> list[SceneControl]:
+    """Run the given contract with each odd thing about the scene put right."""
+    robot = runner.evaluator.env.robot
+    friction, _ = foot_contact(robot)
+    suspects = []
+    if friction < _SLIPPERY:
+        suspects.append(("friction", friction, 1.0))
+    if not robot.scene.model.dof_armature[robot.dof_index].any():
+        suspects.append(("armature", 0.0, _ARMATURE))
+    tried = [EditedContract(params={name: value}) for name, _, value in suspects]
+    runner.run(dict.fromkeys(tried, probes), "scene", "Trying another scene")
+    return [SceneControl(*suspect, each.walks(probes)) for suspect, each in zip(suspects, tried)]

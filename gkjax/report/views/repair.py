@@ -1,30 +1,90 @@
-"""A repair: what changes, and the walk before and after."""
+"""The view of `repair`: what changes, and the walk before and after."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkjax.core.result import Result
+from gkjax.core.findings.repair import scene_change
+from gkjax.core.result import Study
+from gkjax.diagnosis.repair import RepairSummary, WalkRecord
 from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, percent
 
-_SHOWN = 6  # joints in one cell; the diff has them all
+# How many items of a list fit in one cell. The diff has them all.
+_NUMBERS_SHOWN = 12
+_NAMES_SHOWN = 8
+
+
+def conduct(record: WalkRecord) -> str:
+    """Say what the robot does, as the end of a sentence that begins "the robot"."""
+    if record.falls:
+        return f"falls in {record.falls} of {record.trials} trials"
+    if record.diverged:
+        return f"diverges in {record.diverged} of {record.trials} trials"
+    if record.walks < record.trials:
+        return f"does not follow its command in {record.trials - record.walks} of {record.trials} trials"
+    return f"walks at {record.speed_share:.0%} of the commanded speed" if record.speed_share else "stays upright"
+
+
+def headline(study: Study[RepairSummary]) -> str:
+    """Give the repair, or say why there is none."""
+    summary = study.summary
+    before = summary.before
+    after = summary.after
+    if summary.status == "not_needed":
+        return f"No repair is needed: the robot walks in {before.walks} of {before.trials} trials."
+    if after:
+        edits = "; ".join(edit.text for edit in summary.edits)
+        now = f"walks in {after.walks} of {after.trials} fresh trials"
+        if after.speed_share:
+            now += f", at {after.speed_share:.0%} of the commanded speed"
+        return f"Repaired: {edits}. As given, the robot {conduct(before)}. With the repair it {now}."
+    for control in summary.scene_controls:
+        if control.walks:
+            change = scene_change(control.name, control.found, control.tried)
+            return f"No repair found. Look at the scene: {change} this contract walks unchanged."
+    return f"No repair found among {summary.search.contracts} contracts. The robot {conduct(before)}."
+
+
+def blocks(study: Study[RepairSummary]) -> list[Block]:
+    """Return the walks before and after, the changes with their diff, and a plot of the speeds."""
+    summary = study.summary
+    records = {"as given": summary.before}
+    if summary.after:
+        records["repaired"] = summary.after
+    rows = [[name, each.trials, each.falls, each.walks, percent(each.speed_share)] for name, each in records.items()]
+    columns = ("contract", "trials", "falls", "walks", "of the commanded speed")
+    parts: list[Block] = [Table("Trials", columns, rows, _effort(summary))]
+    if summary.diff is not None:
+        changes = [
+            [change.field, _joints(change.after), _value(change.before), _value(change.after)]
+            for change in summary.changes
+        ]
+        parts += [Table("Changes", ("field", "of", "before", "after"), changes), Listing("Diff", summary.diff)]
+    return [*parts, _speed_plot(records)]
+
+
+def _effort(summary: RepairSummary) -> str:
+    if not summary.search.contracts:
+        return ""
+    note = f"Contracts tried: {summary.search.contracts}. Most edits in one: {summary.search.most_edits}."
+    proof = summary.confirmation
+    if proof:
+        note += f" On fresh seeds the repair did better in {proof.wins} trials and worse in {proof.losses}"
+        note += f" (sign test, p = {proof.p_value:.1g})."
+    return note
 
 
 def _value(value: Any) -> str:
-    if isinstance(value, Mapping) and len(set(map(str, value.values()))) == 1:
-        return cell(next(iter(value.values())))
+    """Fit a field's value into a cell. A list of equal numbers is shown as one."""
     items = list(value.values()) if isinstance(value, Mapping) else value
     if not isinstance(items, list | tuple):
         return cell(items)
-    numbers = not isinstance(items[0], str)
-    return (
-        cell(items[0])
-        if numbers and len(set(map(str, items))) == 1
-        else _some(items, 2 * _SHOWN if numbers else _SHOWN + 2)
-    )
+    if isinstance(items[0], str):
+        return _first(items, _NAMES_SHOWN)
+    return cell(items[0]) if len(set(map(str, items))) == 1 else _first(items, _NUMBERS_SHOWN)
 
 
-def _some(items: Any, shown: int = _SHOWN) -> str:
-    return cell(list(items)[:shown]) + ", ..." * (len(items) > shown)
+def _first(items: Sequence[Any], shown: int) -> str:
+    return cell(list(items)[:shown]) + (", ..." if len(items) > shown else "")
 
 
 def _joints(value: Any) -> str:
@@ -33,34 +93,16 @@ def _joints(value: Any) -> str:
     return cell(list(value)) if len(value) <= 3 else f"{len(value)} joints"
 
 
-def _speeds(records: dict[str, Any]) -> Plot:
+def _speed_plot(records: Mapping[str, WalkRecord]) -> Plot:
     def draw(figure: Any) -> None:
         panel = figure.subplots()
         panel.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1)
         for (name, record), colour in zip(records.items(), (RED, BLUE)):
-            walked = [pair for pair in record["speeds"] if pair[1] is not None]
-            fell = [wanted for wanted, speed in record["speeds"] if speed is None]
-            panel.scatter([a for a, _ in walked], [b for _, b in walked], color=colour, label=name)
+            walked = [(wanted, speed) for wanted, speed in record.speeds if speed is not None]
+            fell = [wanted for wanted, speed in record.speeds if speed is None]
+            panel.scatter([wanted for wanted, _ in walked], [speed for _, speed in walked], color=colour, label=name)
             panel.scatter(fell, [0] * len(fell), color=colour, marker="x")
         panel.set(xlabel="commanded vx, m/s", ylabel="achieved vx, m/s")
         panel.legend()
 
     return Plot("Speed", draw, (6, 3.2), "A cross is a fall.")
-
-
-def blocks(result: Result) -> list[Block]:
-    summary = result.summary
-    records = {name: summary[key] for name, key in (("as given", "before"), ("repaired", "after")) if summary[key]}
-    rows = [[name, r["trials"], r["falls"], r["walks"], percent(r["speed_share"])] for name, r in records.items()]
-    note = "Contracts tried: {contracts}. Most edits in one: {most_edits}.".format(**summary["search"])
-    if proof := summary["confirmation"]:
-        note += " On fresh seeds the repair did better in {wins} trials and worse in {losses}".format(**proof)
-        note += f" (sign test, p = {proof['p_value']:.1g})."
-    columns = ("contract", "trials", "falls", "walks", "of the commanded speed")
-    parts: list[Block] = [Table("Trials", columns, rows, note if summary["search"]["contracts"] else "")]
-    if summary["changes"]:
-        changes = [
-            [c["field"], _joints(c["after"]), _value(c["before"]), _value(c["after"])] for c in summary["changes"]
-        ]
-        parts += [Table("Changes", ("field", "of", "before", "after"), changes), Listing("Diff", summary["diff"])]
-    return [*parts, _speeds(records)]
