@@ -6,11 +6,10 @@ from pydantic import Field
 
 from gkjax.api.command import command
 from gkjax.api.inputs import study
-from gkjax.api.keys import ContractKey, ContractKeys, Natural, PolicyKey, SceneKey, Seeds, StudyKeys
-from gkjax.api.setup import inspect
+from gkjax.api.keys import ContractKey, Natural, PolicyKey, SceneKey, Seeds, StudyKeys
 from gkjax.contract.rewrite import Rewriter
 from gkjax.core.files import PathLike
-from gkjax.core.result import Result
+from gkjax.core.result import Result, Study
 from gkjax.core.schema import Positive
 from gkjax.report.views import to_result
 
@@ -24,6 +23,10 @@ def _rewriter(evaluator: "Evaluator", contract: PathLike, keys: StudyKeys) -> Re
     return Rewriter(contract, evaluator.env.robot.scene.naming(keys["robot"]))
 
 
+def _headline(part: Study[Any]) -> str:
+    return to_result(part).headline
+
+
 @command
 def repair(
     policy: PolicyKey,
@@ -35,14 +38,14 @@ def repair(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """Which edit of this config makes it walk? Writes repaired.yaml."""
-    from gkjax.diagnosis.repair.study import LANES, run_repair
+    from gkjax.diagnosis.repair import CHUNK, RepairSummary, run_repair
 
-    def work(evaluator: "Evaluator") -> Result:
+    def work(evaluator: "Evaluator") -> Study[RepairSummary]:
         return run_repair(
             evaluator, _rewriter(evaluator, contract, keys), seed=keys["seed"], budget_s=budget_s, max_edits=max_edits
         )
 
-    return study(policy, contract, scene, keys, work, LANES)
+    return study(policy, contract, scene, keys, work, CHUNK)
 
 
 @command
@@ -56,14 +59,11 @@ def doctor(
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """What is wrong with these three files, and what should I do next?"""
-    from gkjax.diagnosis.doctor.study import run_doctor
-    from gkjax.diagnosis.repair.study import LANES
+    from gkjax.diagnosis.doctor import DoctorSummary, run_doctor
+    from gkjax.diagnosis.repair import CHUNK
 
-    shared: Any = {name: value for name, value in keys.items() if name in ContractKeys.__annotations__}
-    inspected = inspect(contract, policy=policy, scene=scene, encoder=keys["encoder"], **shared | {"out": None})
-
-    def work(evaluator: "Evaluator") -> Result:
+    def work(evaluator: "Evaluator") -> Study[DoctorSummary]:
         rewrite = _rewriter(evaluator, contract, keys)
-        return run_doctor(evaluator, inspected, rewrite, to_result, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
+        return run_doctor(evaluator, rewrite, _headline, seed=keys["seed"], seeds=seeds, budget_s=budget_s)
 
-    return study(policy, contract, scene, keys, work, LANES)
+    return study(policy, contract, scene, keys, work, CHUNK)

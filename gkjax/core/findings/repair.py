@@ -1,9 +1,24 @@
 """Findings of `repair` and `doctor`: what is odd about a config, what an edit shows, and what to do next."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from gkjax.core.findings import FindingKind, Severity
 from gkjax.core.findings.studies import DEAD_ZONE
+
+Walks = Any  # a `WalkRecord` of `gkjax.diagnosis.repair`, which this package may not import
+
+
+def conduct(record: Walks) -> str:
+    """Say what the robot does, as the end of a sentence that begins "the robot"."""
+    if record.falls:
+        return f"falls in {record.falls} of {record.trials} trials"
+    if record.diverged:
+        return f"diverges in {record.diverged} of {record.trials} trials"
+    if record.walks < record.trials:
+        return f"does not follow its command in {record.trials - record.walks} of {record.trials} trials"
+    return f"walks at {record.speed_share:.0%} of the commanded speed" if record.speed_share else "stays upright"
+
 
 SIDES_DIFFER = FindingKind(
     "CONTRACT_CLUE",
@@ -142,3 +157,51 @@ RARE_FAILURE = FindingKind(
     "{failed} trials failed, too few to trace to the contract; try gkjax run",
     "Measure the rate with gkjax run and more seeds.",
 )
+
+# doctor
+
+_SUBJECTS = {
+    "gains": "the gains",
+    "joints": "the joint order",
+    "terms": "the order of the terms",
+    "policy_dt": "the rate",
+}
+
+
+def _look_at(terms: Sequence[str], before: Walks) -> str:
+    subjects = dict.fromkeys(_SUBJECTS.get(term, f"the {term} settings") for term in terms)
+    return f"look at {' and '.join(subjects)}: with this config the robot {conduct(before)}"
+
+
+def use_repaired_file(name: str, edits: Sequence[str], after: Walks) -> str:
+    """Word the step that follows a repair."""
+    return f"use {name} ({'; '.join(edits)}), with which it walks in {after.walks} of {after.trials}"
+
+
+def with_next_step(problem: str, next_step: str) -> str:
+    """Join a problem and what to do about it."""
+    return f"{problem}. Next, {next_step}"
+
+
+REPAIRED = FindingKind(
+    "REPAIRED",
+    Severity.FAILURE,
+    "The config has a mistake, and an edit mends it.",
+    _look_at,
+    "Use repaired.yaml, and run gkjax doctor again with it.",
+)
+FAILS = FindingKind(
+    "FAILS",
+    Severity.FAILURE,
+    "The robot fails a study, although its config needs no repair.",
+    "{headline}",
+    "No edit of the config helps; record a trace in the training simulator, and run gkjax verify on it.",
+)
+NEEDS_FRICTION = FindingKind(
+    "THIN_MARGIN",
+    Severity.WARNING,
+    "The policy takes less of a disturbance than real use brings.",
+    "it needs a friction of {value:g}",
+    "Train with lower friction.",
+)
+TAKES_LITTLE_LATENCY = NEEDS_FRICTION.reworded("it takes only {value:g} ms of latency", "Train with action delays.")

@@ -1,4 +1,4 @@
-"""What the scene says about a robot's joints: the orders that tools list them in, their chains and their mirror images."""
+"""What the scene says about a robot's joints: their usual orders, their chains and their mirror images."""
 
 from collections import deque
 from collections.abc import Callable

@@ -105,7 +105,8 @@ def differences(original: Contract, values: Mapping[str, Any]) -> dict[str, Any]
 _POSE = ("default_pose", "action.offset")
 _GAINS = ("kp", "kd")
 _POLICY_SIDE = (*_POSE, "action.scale", "action.clip")
-_LISTS = {  # the fields that may be wrong together, with their edit's term, their name in a sentence and its cost
+# The fields that may be wrong together, with their edit's term, their name in a sentence and its cost.
+_LISTS = {
     _GAINS: ("gains", "the gains", COMMON),
     _POSE: ("default_pose", "the default pose and the action offset", COMMON),
     ("default_pose",): ("default_pose", "the default pose", COMMON + 0.5),
@@ -127,7 +128,10 @@ def _other_orders(contract: Contract, anatomy: Anatomy) -> dict[str, tuple[Order
     return {name: (order, COMMON) for name, order in anatomy.orders.items()} | {
         "the inverse of its joint map": (_inverse(joints, slots), COMMON),
         "its order with left and right swapped": (tuple(mirror.get(name, name) for name in joints), COMMON),
-        "its order with front and rear swapped": (tuple(anatomy.opposites.get(name, name) for name in joints), UNCOMMON),
+        "its order with front and rear swapped": (
+            tuple(anatomy.opposites.get(name, name) for name in joints),
+            UNCOMMON,
+        ),
         "its order reversed": (joints[::-1], RARE),
     }
 
@@ -216,7 +220,11 @@ def _scales(name: str, term: Term) -> Iterator[Edit]:
         yield Edit(name, f"scale {name} by {shown}", COMMON, {field: scale}, is_size=True)
     for factor in (0.5, 2.0):
         yield Edit(
-            name, f"multiply the scale of {name} by {factor:g}", UNCOMMON, {field: times(term.scale, factor)}, is_size=True
+            name,
+            f"multiply the scale of {name} by {factor:g}",
+            UNCOMMON,
+            {field: times(term.scale, factor)},
+            is_size=True,
         )
     yield Edit(name, f"negate {name}", COMMON, {field: times(term.scale, -1)})
     if min(term.scale) < 0:
@@ -242,7 +250,11 @@ def _clock(name: str, term: Term) -> Iterator[Edit]:
             yield Edit(name, text, COMMON, {f"terms.{name}.interleaved": not term.interleaved})
         for period in dict.fromkeys([*priors.CLOCK_PERIODS, *times([term.period] * 3, (0.5, 2, term.period**-2))]):
             yield Edit(
-                name, f"run the clock at a period of {period:g} s", COMMON, {f"terms.{name}.period": period}, is_size=True
+                name,
+                f"run the clock at a period of {period:g} s",
+                COMMON,
+                {f"terms.{name}.period": period},
+                is_size=True,
             )
         field = f"terms.{name}.zero_below"
         yield Edit(name, "keep the clock running at every command", UNCOMMON, {field: None})
@@ -313,7 +325,9 @@ def _actions(contract: Contract) -> Iterator[Edit]:
     uniform = len(set(action.scale)) == 1
     for value in priors.ACTION_SCALES:
         cost = COMMON if uniform else RARE
-        yield Edit("action", f"scale the action by {value:g}", cost, {field: (value,) * len(action.scale)}, is_size=True)
+        yield Edit(
+            "action", f"scale the action by {value:g}", cost, {field: (value,) * len(action.scale)}, is_size=True
+        )
     for factor, extra in _FACTORS.items():
         text = f"multiply the action scale by {factor:g}"
         yield Edit("action", text, COMMON + 0.1 + extra, {field: times(action.scale, factor)}, is_size=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkjax.core.findings.repair import scene_change
+from gkjax.core.findings.repair import conduct, scene_change
 from gkjax.core.result import Study
 from gkjax.diagnosis.repair import RepairSummary, WalkRecord
 from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, percent
@@ -11,17 +11,6 @@ from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, pe
 # How many items of a list fit in one cell. The diff has them all.
 _NUMBERS_SHOWN = 12
 _NAMES_SHOWN = 8
-
-
-def conduct(record: WalkRecord) -> str:
-    """Say what the robot does, as the end of a sentence that begins "the robot"."""
-    if record.falls:
-        return f"falls in {record.falls} of {record.trials} trials"
-    if record.diverged:
-        return f"diverges in {record.diverged} of {record.trials} trials"
-    if record.walks < record.trials:
-        return f"does not follow its command in {record.trials - record.walks} of {record.trials} trials"
-    return f"walks at {record.speed_share:.0%} of the commanded speed" if record.speed_share else "stays upright"
 
 
 def headline(study: Study[RepairSummary]) -> str:

@@ -1,0 +1,167 @@
+"""`doctor`: every study that fits three files, in one evaluator, and what to do about their findings."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gkjax.contract.rewrite import Rewriter
+from gkjax.core.findings import catalogue
+from gkjax.core.findings import repair as findings
+from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
+from gkjax.core.result import STORED_INLINE, Finding, Study, Verdict
+from gkjax.diagnosis.repair import RepairSummary, run_repair
+from gkjax.envs.legged.env import walking_command
+from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.evaluator import Evaluator
+from gkjax.studies import Parts, joined
+from gkjax.studies.check import CheckSummary, run_checks
+from gkjax.studies.envelope import EnvelopeSummary, run_envelope
+from gkjax.studies.inspect import stated
+from gkjax.studies.margins import MarginsSummary, run_margins
+from gkjax.studies.run import run_seeds
+
+QUICK_AXES = ("friction", "payload_kg", "action_latency_ms")
+_RUN_S = 10.0
+_MARGIN_S = 4.0
+_PUNCH_MPS = (0.85, 1.7)  # what a 0.1 s punch adds to the robot's speed; 300 to 600 N on a G1
+# Real use goes beyond a margin that is thinner than these.
+_USUAL_FRICTION = 0.5
+_USUAL_LATENCY_MS = 15
+_HABITS = ("WRONG_SIGN", "DEAD_ZONE", "HYSTERESIS", "KICK_NOT_SURVIVED", "PUSHES_NOT_SURVIVED")
+
+# Puts a study's answer into a sentence. It comes from `report`, which this package may not import.
+HeadlineOf = Callable[[Study[Any]], str]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One thing that is wrong, and what to do about it.
+
+    Attributes:
+        code: The code of its finding.
+        serious: Whether it is a reason why the exit code is not 0.
+        problem: What is wrong.
+        next: What to do.
+    """
+
+    code: str
+    serious: bool
+    problem: str
+    next: str
+
+
+@dataclass(frozen=True)
+class DoctorStep:
+    """One study's answer."""
+
+    study: str
+    verdict: Verdict
+    headline: str
+
+
+@dataclass(frozen=True)
+class DoctorSummary:
+    """The advice, with the most pressing first, and the studies that it rests on."""
+
+    advice: list[Advice]
+    steps: list[DoctorStep]
+    parts: Parts[Any] = field(metadata=STORED_INLINE)
+
+
+def run_doctor(
+    evaluator: Evaluator,
+    rewrite: Rewriter,
+    headline_of: HeadlineOf,
+    *,
+    seed: int,
+    seeds: int,
+    budget_s: float,
+) -> Study[DoctorSummary]:
+    """Run the studies and give advice.
+
+    How a robot walks under a faulty config says nothing of its policy. So margins are measured, and the policy's habits
+    are reported, only if the config needs no repair.
+
+    Args:
+        evaluator: The policy, the contract and the scene.
+        rewrite: Writes an edit into the user's config.
+        headline_of: Puts a study's answer into a sentence.
+        seed: The base of the seeds.
+        seeds: How many seeds the run uses.
+        budget_s: The wall time after which the search for a repair stops.
+    """
+    schedule = steady(walking_command(evaluator.env.contract))
+    low, high = (float(f"{10 * evaluator.env.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
+    checks = run_checks(evaluator, [], {})
+    run = run_seeds(evaluator, Trial(seconds=_RUN_S, schedule=schedule), seed, seeds)
+    envelope = run_envelope(
+        evaluator, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10
+    )
+    repair = run_repair(evaluator, rewrite, seed=seed, budget_s=budget_s, max_edits=3)
+    parts: list[Study[Any]] = [stated(evaluator.env.contract, fitted=True), checks, run, envelope, repair]
+
+    if repair.summary.status == "not_needed":
+        trial = Trial(seconds=_MARGIN_S, schedule=schedule)
+        margins = run_margins(evaluator, trial, axes=QUICK_AXES, pushes=False, ranges={}, seed=seed, seeds=0)
+        parts.append(margins)
+        advice = [*_failure([run, envelope, margins], headline_of), *_habits(envelope), *_thin_margins(margins)]
+    else:
+        advice = [_repair_advice(repair, headline_of)]
+    advice = sorted([*advice, *_check_advice(checks)], key=lambda each: not each.serious)
+
+    whole = joined("doctor", parts)
+    steps = [DoctorStep(part.command, part.verdict, headline_of(part)) for part in parts]
+    summary = DoctorSummary(advice, steps, whole.summary)
+    found = _findings(advice, whole.findings)
+    return Study("doctor", whole.verdict, summary, findings=found, trials=whole.trials, files=whole.files)
+
+
+def _advice(finding: Finding, serious: bool, next_step: str | None = None) -> Advice:
+    """Return a finding as advice, with the catalogue's next step for its code unless another is given."""
+    sentence = next_step or catalogue()[finding.code].next_step
+    return Advice(finding.code, serious, finding.message, sentence[0].lower() + sentence[1:].removesuffix("."))
+
+
+def _repair_advice(repair: Study[RepairSummary], headline_of: HeadlineOf) -> Advice:
+    summary = repair.summary
+    if summary.file and summary.after:
+        problem = findings.REPAIRED(terms=[edit.term for edit in summary.edits], before=summary.before)
+        edits = [edit.text for edit in summary.edits]
+        return _advice(problem, True, findings.use_repaired_file(summary.file.name, edits, summary.after))
+    steps = next(finding for finding in repair.findings if finding.code == findings.NO_REPAIR_FOUND.code)
+    problem = dataclasses.replace(steps, message=headline_of(repair).removesuffix("."))
+    return _advice(problem, True, steps.message.removeprefix("next, "))
+
+
+def _failure(studies: Sequence[Study[Any]], headline_of: HeadlineOf) -> list[Advice]:
+    """Report the first study that the robot fails, although its config needs no repair."""
+    failed = [study for study in studies if study.exit_code]
+    return [_advice(findings.FAILS(headline=headline_of(study).removesuffix(".")), True) for study in failed[:1]]
+
+
+def _habits(envelope: Study[EnvelopeSummary]) -> Iterator[Advice]:
+    for code in _HABITS:
+        messages = [finding.message for finding in envelope.findings if finding.code == code]
+        if messages:
+            yield _advice(Finding(code, "; ".join(messages)), False)
+
+
+def _thin_margins(margins: Study[MarginsSummary]) -> Iterator[Advice]:
+    for margin in margins.summary.margins:
+        value = margin.inner.value
+        if margin.axis == "friction" and value > _USUAL_FRICTION:
+            yield _advice(findings.NEEDS_FRICTION(value=value), False, findings.NEEDS_FRICTION.next_step)
+        if margin.axis == "action_latency_ms" and value < _USUAL_LATENCY_MS:
+            yield _advice(findings.TAKES_LITTLE_LATENCY(value=value), False, findings.TAKES_LITTLE_LATENCY.next_step)
+
+
+def _check_advice(checks: Study[CheckSummary]) -> list[Advice]:
+    return [_advice(check.finding, check.status == "fail") for check in checks.summary.checks if check.finding]
+
+
+def _findings(advice: Sequence[Advice], of_parts: Sequence[Finding]) -> list[Finding]:
+    """Lead with the serious advice, and leave out the findings that any advice has told."""
+    leading = [Finding(each.code, findings.with_next_step(each.problem, each.next)) for each in advice if each.serious]
+    told = {each.code for each in advice} - {CONTRACT_NOT_EXCLUDED.code}
+    return [*leading, *(finding for finding in of_parts if finding.code not in told)]

@@ -1,1 +1,0 @@
-"""`doctor`: every study that fits three files, and what to do about their findings."""
