@@ -1,13 +1,16 @@
-"""Mistakes planted in the bundled biped's files. benchmarks/repair.py runs the third-party ones."""
+"""Whole repairs, mostly of mistakes planted in the bundled biped's files. benchmarks/repair.py runs more."""
 
 import numpy as np
 import onnx
+import pytest
 import yaml
 from onnx import numpy_helper
 
 import gkjax
 from gkjax.example import CONTRACT, POLICY, SCENE
 from tests.support import BIPED, codes, edited
+
+pytestmark = pytest.mark.slow
 
 UNSCALED = ("joint_vel_rel: {scale: 0.05,", "joint_vel_rel: {scale: 1,")
 
@@ -48,7 +51,7 @@ def test_ice_is_blamed_on_the_scene(tmp_path):
     ice = edited(SCENE, tmp_path, ('<geom contype="1"', '<geom friction="0.02" contype="1"'))
     result = gkjax.repair(POLICY, CONTRACT, ice)
     assert (result.exit_code, result.summary["status"], result.summary["edits"]) == (5, "not_found", [])
-    assert "friction" in result.headline
+    assert "friction" in result.headline and "SCENE_SUSPECT" in codes(result)
 
 
 def test_doctor_leads_with_the_repair(tmp_path):
@@ -59,3 +62,16 @@ def test_doctor_leads_with_the_repair(tmp_path):
     assert yaml.safe_load((tmp_path / "out/repaired.yaml").read_text()) == yaml.safe_load(CONTRACT.read_text())
     page = (tmp_path / "out/report.html").read_text()
     assert page.index("what to do next") < page.index("Studies")
+
+
+def test_doctor_has_nothing_to_fix_in_a_healthy_config():
+    result = gkjax.doctor(*BIPED, seeds=4, out=None)
+    assert result.exit_code == 0 and not any(advice["serious"] for advice in result.summary["advice"])
+    assert "margins" in result.summary and "repaired.yaml" not in result.files
+
+
+def test_the_joint_map_of_a_real_go2_is_restored(data, go2):
+    policy, true, scene = go2
+    result = gkjax.repair(policy, data / "broken_configs/deploy7.yaml", scene, max_edits=1, out=None)
+    assert result.summary["status"] == "repaired"
+    assert yaml.safe_load(result.files["repaired.yaml"]) == yaml.safe_load(true.read_text())

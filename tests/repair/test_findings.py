@@ -1,0 +1,87 @@
+"""What `repair` and `doctor` say about a contract or a result, with no search."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from gkjax.contract import override
+from gkjax.diagnosis import doctor
+from gkjax.diagnosis import repair as study
+from gkjax.diagnosis.repair.anatomy import anatomy_of
+from gkjax.diagnosis.repair.priors import WeightPriors, config_priors
+from gkjax.envs.legged.setup import load_setup
+
+
+def clues(priors):
+    assert all(prior.finding.code == "CONTRACT_CLUE" for prior in priors if prior.finding)
+    return "; ".join(prior.finding.message for prior in priors if prior.finding)
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"kp.left_knee_joint": 10}, "kp differs between left and right on 1 pairs"),
+        ({"default_pose.*_knee_joint": 9}, "outside the range of left_knee_joint"),
+        ({"action.offset": 0}, "offset is not the default pose"),
+        ({"kd": 20}, "kd is 0.57 of kp"),
+        ({"terms.base_ang_vel.scale": -0.25}, "terms.base_ang_vel.scale is negative"),
+        ({"policy_dt": 0.005}, "runs at 200 Hz"),
+    ],
+)
+def test_an_unusual_contract_is_a_clue(evaluator, changes, told):
+    contract = evaluator.env.contract
+    anatomy = anatomy_of(evaluator.env.robot)
+    assert clues(config_priors(contract, anatomy)) == ""
+    assert told in clues(config_priors(override(contract, changes), anatomy))
+
+
+def test_a_normaliser_contradicts_a_wrong_scale(data, g1):
+    setup = load_setup(data / "g1_rl_mjlab/policy.onnx", data / "g1_rl_mjlab/deploy.yaml", g1[2])
+    priors = WeightPriors(setup.policy)
+    assert clues(priors(setup.contract)) == ""
+    assert "saw joint_vel_rel" in clues(priors(override(setup.contract, {"terms.joint_vel_rel.scale": 0.05})))
+    assert "did not see gravity" in clues(priors(override(setup.contract, {"terms.projected_gravity.scale": -1})))
+
+
+def record(walks, trials=20):
+    return study.WalkRecord(trials, trials - walks, 0, 0.0, [0, 1], 1.0, walks, 0.9, [])
+
+
+def found(status, **fields):
+    empty = {"clues": [], "scene_controls": [], "dead_zone": False, "trials": 0, "sim_seconds": 0}
+    usual = {"before": record(0), "search": study.SearchEffort(10, 1, False, 180)}
+    summary = study.RepairSummary(status=status, **empty | usual | fields)
+    return {finding.code: finding.message for finding in study._findings(summary)}
+
+
+def test_a_repair_says_what_it_leaves_open():
+    said = found(
+        "repaired",
+        edits=[study.RepairEdit("action", "scale the action by 0.25", study.SizeRange([0.83, 1.2], [0.3, 0.208]))],
+        alternatives=["multiply kp by 0.5"],
+        file=study.RepairedFile("repaired.yaml", False, ["imu"], ["action.scale"]),
+    )
+    assert "values from 0.208 to 0.3" in said["VALUES_ALIKE"]
+    assert "multiply kp by 0.5" in said["OTHER_REPAIR"]
+    assert "has no place for imu" in said["FORMAT_CHANGED"]
+    assert "override of action.scale" in said["OVERRIDE_REPAIRED"]
+
+
+def test_a_failed_search_names_the_closest_edit():
+    said = found("not_found", closest=[study.ClosestEdit("swap kp and kd", 5, 6, 2)])
+    assert "swap kp and kd (upright in 5 of 6" in said["CLOSEST_EDIT"]
+
+
+def test_a_config_that_needs_no_repair_reports_its_rare_failures():
+    assert found("not_needed", before=record(20)) == {}
+    assert found("not_needed", before=record(19))["RARE_FAILURE"].startswith("1 trials failed")
+
+
+@pytest.mark.parametrize(
+    ("axis", "value", "thin"),
+    [("friction", 0.6, True), ("friction", 0.3, False), ("action_latency_ms", 10, True), ("payload_kg", 1, False)],
+)
+def test_doctor_notes_a_margin_that_real_use_exceeds(axis, value, thin):
+    margin = SimpleNamespace(axis=axis, inner=SimpleNamespace(value=value))
+    advice = doctor._thin_margins(SimpleNamespace(summary=SimpleNamespace(margins=[margin])))
+    assert [(each.code, each.serious) for each in advice] == [("THIN_MARGIN", False)] * thin
