@@ -8,7 +8,7 @@ import yaml
 from gkjax.contract import override
 from gkjax.contract.compare import differing
 from gkjax.contract.rewrite import Rewriter
-from gkjax.diagnosis.repair.candidates import Candidate, Rules
+from gkjax.diagnosis.repair.candidates import EditedContract, EditSpace
 from gkjax.envs.legged.setup import load_setup
 from tests.support import BIPED
 
@@ -50,7 +50,7 @@ def test_an_edit_of_each_kind_reads_back(robot, request, tmp_path):
     files = BIPED if robot == "biped" else request.getfixturevalue(robot)
     subject, rewrite = opened(files)
     original, kinds = subject.contract, {}
-    for child in Rules(subject, rewrite.named).children(Candidate((), {}, 0.0)):
+    for child in EditSpace(subject, rewrite.named).children(EditedContract()):
         kinds.setdefault(tuple(child.changes), child)
     assert len(kinds) > 15
     for child in kinds.values():
