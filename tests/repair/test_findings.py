@@ -23,7 +23,7 @@ def clues(priors):
         ({"kp.left_knee_joint": 10}, "kp differs between left and right on 1 pairs"),
         ({"default_pose.*_knee_joint": 9}, "outside the range of left_knee_joint"),
         ({"action.offset": 0}, "offset is not the default pose"),
-        ({"kd": 20}, "kd is 0.57 of kp"),
+        ({"kd": 20}, "kd is 0.58 of kp"),
         ({"terms.base_ang_vel.scale": -0.25}, "terms.base_ang_vel.scale is negative"),
         ({"policy_dt": 0.005}, "runs at 200 Hz"),
     ],
