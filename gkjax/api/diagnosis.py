@@ -13,7 +13,7 @@ from pydantic import Field
 
 from gkjax.api.command import COMMANDS, command
 from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_evaluator, overrides, own_functions
-from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys
+from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys, start_height
 from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
 from gkjax.contract.naming import recognise
@@ -37,6 +37,7 @@ _KEYS_FOR_A_SCENE = (
     "chunk",
     "solver_iterations",
     "limits",
+    "start",
     "functions",
 )
 
@@ -92,7 +93,8 @@ def verify(
     from gkjax.diagnosis.transfer import CHUNK, judge_transfer
     from gkjax.envs.legged.setup import join
 
-    setup = join(policy, stated, config, target, keys["limits"], own_functions(keys["functions"]))
+    functions = own_functions(keys["functions"])
+    setup = join(policy, stated, config, target, keys["limits"], functions, start_height=start_height(keys["start"]))
     evaluator = evaluator_for(setup, keys, CHUNK)
     work = partial(judge_transfer, study, evaluator, recording, task_spec, keys["seed"], seeds)
     transfer = from_evaluator(evaluator, evaluator.audited(work), fingerprints(evaluator))

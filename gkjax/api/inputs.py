@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys
+from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys, start_height
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
 from gkjax.core.findings.simulation import SHARD
@@ -84,6 +84,7 @@ def open_evaluator(
         limits=keys["limits"],
         functions=own_functions(keys["functions"]),
         encoder=keys["encoder"],
+        start_height=start_height(keys["start"]),
     )
     return evaluator_for(setup, keys, lanes)
 

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from gkjax.contract import Drive
 from gkjax.core.progress import Progress
 from gkjax.core.schema import Count, Number, listed
+from gkjax.envs.legged.start import StartHeight
 from gkjax.envs.trial import MAX_SEEDS
 from gkjax.sim import engines
 
@@ -107,10 +108,23 @@ class EngineKeys(MachineKeys, total=False):
     seed: Annotated[Count, Field(lt=2**31), key(0, "the base seed")]
 
 
+@with_config(ConfigDict(extra="forbid"))
+class StartKeys(TypedDict, total=False):
+    """The entries of the key `start`."""
+
+    height: StartHeight
+
+
+def start_height(start: StartKeys | None) -> StartHeight:
+    """Return the height that the key `start` asks for."""
+    return start.get("height") if start else None
+
+
 class StudyKeys(ContractKeys, EngineKeys, total=False):
     """The keys of a study of a policy, a contract and a scene."""
 
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
+    start: Annotated[StartKeys | None, key(None, "start.height= the base's in metres, ground or scene")]
     functions: Annotated[FunctionsKey, Field(default=None)]
     encoder: Annotated[EncoderKey, Field(default=None)]
 

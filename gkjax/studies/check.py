@@ -17,7 +17,7 @@ from gkjax.core.findings import studies as catalogue
 from gkjax.core.result import NOT_STORED, STORED_INLINE, Finding, Study, Verdict
 from gkjax.envs.legged.env import walking_command
 from gkjax.envs.legged.judge import AXES, stands_by_design
-from gkjax.envs.legged.setup import PENETRATION_M, start_findings
+from gkjax.envs.legged.start import PENETRATION_M, StartHeight, start_clearance, start_findings
 from gkjax.envs.trial import Outcome
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.recording import record
@@ -244,7 +244,7 @@ class StartContacts:
     overlaps_m: dict[str, float]
 
 
-def start_pose(robot: Robot) -> SetupCheck:
+def start_pose(robot: Robot, height: StartHeight = None) -> SetupCheck:
     """Check that the robot starts on the floor, and clear of itself."""
     model = robot.scene.model
     data = mujoco.MjData(model)
@@ -255,9 +255,10 @@ def start_pose(robot: Robot) -> SetupCheck:
         if contact.dist < -PENETRATION_M and not set(contact.geom) & set(robot.floor):
             pair = " and ".join(model.body(body).name or f"body {body}" for body in model.geom_bodyid[contact.geom])
             depths[pair] = max(depths.get(pair, 0), -contact.dist)
-    problems = start_findings(robot)
+    clearance = start_clearance(robot, height, robot.standing_height)
+    problems = start_findings(robot, height) if clearance else []
     finding = catalogue.START_POSE(problems=problems, overlaps_m=depths) if problems or depths else None
-    return _check("start_pose", StartContacts(robot.clearance, depths), finding)
+    return _check("start_pose", StartContacts(clearance, depths), finding)
 
 
 @dataclass(frozen=True)
@@ -321,7 +322,7 @@ def run_checks(evaluator: Evaluator, scheduled: Sequence[Command], params: dict[
         command_range(contract, edges, scheduled),
         torque_limits(robot, contract, walk),
         provenance(contract),
-        start_pose(robot),
+        start_pose(robot, evaluator.env.setup.start_height),
         ctrlrange(robot, walk, contract.drive),
     ]
     findings = [check.finding for check in checks if check.finding]

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import gkjax
 from gkjax import InvalidInput, example
 from gkjax.envs.legged.setup import load_setup
 from gkjax.sim.actuators import scene_limits
@@ -13,6 +14,7 @@ from gkjax.studies.stability import LinearizedPlant
 from tests.support import BIPED, edited, open_evaluator, walk
 
 FLOOR = re.search(r'<geom name="floor".*/>', example.SCENE.read_text())[0]
+STANDING = 0.1 + 0.44 * np.cos(0.35) + 0.05
 KNEE = '<motor name="left_knee" joint="left_knee_joint" ctrlrange="-40 40"/>'
 
 
@@ -22,7 +24,7 @@ def lab_with(tmp_path, *replacements, **keys):
 
 def test_the_bipeds_measures_match_its_drawing(evaluator):
     robot = evaluator.env.robot
-    assert robot.standing_height == pytest.approx(0.1 + 0.44 * np.cos(0.35) + 0.05)
+    assert robot.standing_height == pytest.approx(STANDING)
     assert (len(robot.soles), len(robot.feet), robot.arms) == (8, 2, [])
     assert robot.scene.model.body(robot.trunk).name == "torso"
 
@@ -111,9 +113,33 @@ def test_an_uphill_slope_pulls_against_the_heading(evaluator):
     )
 
 
-@pytest.mark.parametrize(("height", "code"), [("0.54", "START_PENETRATES"), ("0.9", "START_ABOVE_FLOOR")])
+@pytest.mark.parametrize(("height", "code"), [("0.54", "START_PENETRATES"), ("0.7", "START_ABOVE_FLOOR")])
 def test_an_odd_start_is_a_finding(tmp_path, height, code):
     assert code in {finding.code for finding in lab_with(tmp_path, ("0.567", height)).findings()}
+
+
+@pytest.mark.parametrize(
+    ("in_scene", "wanted", "height", "moved"),
+    [
+        ("0.567", None, 0.567, False),
+        ("1.5", None, STANDING, True),
+        ("0.3", None, STANDING, True),
+        ("1.5", "scene", 1.5, False),
+        ("0.7", "ground", STANDING, False),
+        ("1.5", 0.6, 0.6, False),
+    ],
+)
+def test_the_height_that_a_trial_starts_at(tmp_path, in_scene, wanted, height, moved):
+    env = lab_with(tmp_path, ("0.567", in_scene), start_height=wanted).env
+    row, _ = env.row(env.shape(walk()), walk())
+    assert row.qpos[2] == pytest.approx(height)
+    assert ("START_MOVED" in {finding.code for finding in env.findings()}) == moved
+
+
+@pytest.mark.parametrize("start", [{"height": "floor"}, {"height": -1}, {"hieght": 1}])
+def test_a_bad_start_is_refused(start):
+    with pytest.raises(InvalidInput, match=r"start\.h"):
+        gkjax.run(*BIPED, start=start)
 
 
 @pytest.mark.parametrize(

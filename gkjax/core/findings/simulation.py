@@ -14,14 +14,22 @@ START_PENETRATES = FindingKind(
     Severity.WARNING,
     "The scene starts the robot with its feet inside the ground.",
     "the feet start {gap_mm:.0f} mm inside the floor; a base height of {height:.3f} m puts them on it",
-    "Set the base's height in the scene.",
+    "Set the base's height in the scene, or give start.height=ground.",
 )
 START_ABOVE_FLOOR = FindingKind(
     "START_ABOVE_FLOOR",
     Severity.WARNING,
     "The scene starts the robot far above the ground.",
     "the feet start {gap_mm:.0f} mm above the floor; a base height of {height:.3f} m puts them on it",
-    "Set the base's height in the scene.",
+    "Set the base's height in the scene, or give start.height=ground.",
+)
+START_MOVED = FindingKind(
+    "START_MOVED",
+    Severity.NOTE,
+    "The scene starts the robot far above or inside the ground, so trials start it on the ground.",
+    "the scene starts the feet {gap_mm:.0f} mm {where} the ground, so trials start with them on it, at a base height "
+    "of {height:.3f} m; start.height=scene keeps the scene's",
+    "Set the base's height in the scene, since your own loop starts from there.",
 )
 SENSORS_IDEAL = FindingKind(
     "SENSORS_IDEAL",

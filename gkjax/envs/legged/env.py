@@ -168,7 +168,9 @@ class LeggedEnv:
     def row(self, shape: LeggedShape, trial: Trial) -> tuple[LeggedRow, TrialWorld]:
         """Return a trial's row, and the world that holds its model fields and its gains."""
         contract, _, arrays = self.compiled(trial)
-        return build_row(self.actuated(shape), contract, arrays, shape.goal, trial, shape.sizes)
+        return build_row(
+            self.actuated(shape), contract, arrays, shape.goal, trial, shape.sizes, self.setup.start_height
+        )
 
     def batch(self, shape: LeggedShape, trials: Sequence[Trial]) -> TrialBatch:
         """Return trials of one shape as a table."""
@@ -218,7 +220,8 @@ class LeggedEnv:
         functions = {name: _function_identity(function) for name, function in self.setup.functions.items()}
         files = [sha256(file) for file in self.setup.policy.files]
         versions = [metadata.version(package) for package in _PACKAGES]
-        return digest([files, contract, scene.digest, assets, self.setup.limits, functions, versions])
+        keys = [self.setup.limits, self.setup.start_height]
+        return digest([files, contract, scene.digest, assets, keys, functions, versions])
 
     def findings(self) -> list[Finding]:
         """Return the steps that had to be shortened, and what is assumed or odd about the setup."""

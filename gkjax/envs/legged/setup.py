@@ -16,6 +16,7 @@ from gkjax.core.findings import simulation
 from gkjax.core.programs import use_disk_cache
 from gkjax.core.result import Finding
 from gkjax.envs.legged.imu import mount
+from gkjax.envs.legged.start import StartHeight, start_findings
 from gkjax.policy import Policy, load_policy
 from gkjax.sim.actuators import held_by_scene, scene_limits
 from gkjax.sim.drives import find_sensor
@@ -23,9 +24,6 @@ from gkjax.sim.robot import Robot, robot_of
 from gkjax.sim.scene import Scene, load_scene
 
 Limits = Literal["scene", "contract"]
-
-PENETRATION_M = 0.002
-_LONG_DROP = 0.15  # of the standing height
 
 
 class TermInput(NamedTuple):
@@ -55,6 +53,7 @@ class PolicySetup:
     robot: Robot
     limits: Limits = "scene"  # whose torque limits act
     functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
+    start_height: StartHeight = None
 
     def check(self, contract: Contract, origin: object) -> None:
         """Refuse a contract that this policy and this robot cannot run under. `origin` names it in the message."""
@@ -79,7 +78,7 @@ class PolicySetup:
 
     def findings(self) -> list[Finding]:
         """Return what is assumed or odd before anything moves. None of it changes a verdict."""
-        found = assumptions(self.contract) + start_findings(self.robot) + self._actuator_findings()
+        found = assumptions(self.contract) + start_findings(self.robot, self.start_height) + self._actuator_findings()
         sensed = [name for name, term in self.contract.terms.items() if term.kind == "sensor"]
         if sensed:
             found.append(simulation.SENSORS_IDEAL(terms=", ".join(sensed)))
@@ -141,16 +140,6 @@ def check_places(robot: Robot, contract: Contract, origin: object) -> None:
             )
 
 
-def start_findings(robot: Robot) -> list[Finding]:
-    """Return a finding if the scene starts the robot inside the ground or far above it."""
-    facts = {"gap_mm": abs(robot.clearance) * 1e3, "height": robot.start_ground_height + robot.standing_height}
-    if robot.clearance < -PENETRATION_M:
-        return [simulation.START_PENETRATES(**facts)]
-    if robot.clearance > _LONG_DROP * robot.standing_height:
-        return [simulation.START_ABOVE_FLOOR(**facts)]
-    return []
-
-
 def join(
     policy: PathLike,
     contract: Contract,
@@ -159,6 +148,7 @@ def join(
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
     encoder: PathLike | None = None,
+    start_height: StartHeight = None,
 ) -> PolicySetup:
     """Load a policy, and check it against a contract and a scene that are already loaded.
 
@@ -172,7 +162,7 @@ def join(
             raise InvalidInput(f"functions.{name}: {origin} has no such term; add `{name}: {{kind: custom, width: N}}`")
     network = load_policy(policy, contract.inputs, encoder=encoder)
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
-    setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {})
+    setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {}, start_height)
     setup.check(contract, origin)
     return setup
 
@@ -189,8 +179,9 @@ def load_setup(
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
     encoder: PathLike | None = None,
+    start_height: StartHeight = None,
 ) -> PolicySetup:
     """Load the three files. The other arguments are the commands' keys of the same names, with `changes` for `set`."""
     world = load_scene(scene)
     terms = load_contract(contract, world.naming(robot), preset, changes, also=also, policy=policy)
-    return join(policy, terms, contract, world, limits, functions, encoder)
+    return join(policy, terms, contract, world, limits, functions, encoder, start_height)

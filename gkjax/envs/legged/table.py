@@ -14,6 +14,7 @@ from gkjax.envs.legged.faults import Faults
 from gkjax.envs.legged.goals import Goal
 from gkjax.envs.legged.imu import Mount, mount
 from gkjax.envs.legged.params import apply_params
+from gkjax.envs.legged.start import StartHeight, start_clearance
 from gkjax.envs.legged.timeline import Pushes, Segments, pushes_of, segments_of, step_at
 from gkjax.envs.trial import Trial
 from gkjax.sim.drives import ActuatedRobot
@@ -91,7 +92,13 @@ def _first_sensor_values(actuated: ActuatedRobot, qpos: np.ndarray) -> np.ndarra
 
 
 def build_row(
-    actuated: ActuatedRobot, contract: Contract, pipeline: Arrays, goal: Goal, trial: Trial, sizes: Sizes
+    actuated: ActuatedRobot,
+    contract: Contract,
+    pipeline: Arrays,
+    goal: Goal,
+    trial: Trial,
+    sizes: Sizes,
+    start_height: StartHeight = None,
 ) -> tuple[LeggedRow, TrialWorld]:
     """Return a trial's row, and the world that holds its model fields and its gains."""
     robot = actuated.robot
@@ -101,6 +108,9 @@ def build_row(
     if trial.nudge:
         gains *= 1 + trial.rng(f"nudge {trial.nudge}").normal(0, _NUDGE, gains.shape)
     qpos, yaw = _start(robot, trial, pose)
+    standing_height = robot.height_at(pose)
+    in_scene = start_clearance(robot, "scene", standing_height)
+    qpos[robot.base_qpos + 2] += start_clearance(robot, start_height, standing_height) - in_scene
     world = TrialWorld(actuated, trial, gains, yaw)
     apply_params(world, trial.params)
     gravity = world.field("opt.gravity")
@@ -110,7 +120,7 @@ def build_row(
         pipeline=pipeline,
         steps=max(1, step_at(trial.seconds, dt)),
         qpos=qpos,
-        standing_height=robot.height_at(pose),
+        standing_height=standing_height,
         down=gravity / np.linalg.norm(gravity) if gravity.any() else np.array([0.0, 0, -1]),
         torque_bounds=bounds.T,
         action_gain=0.0 if trial.zero_action else 1.0,

@@ -1,0 +1,64 @@
+"""How high a trial starts. A scene's own height is kept unless it is far above or inside the ground.
+
+Many scenes place the base for a pose other than the policy's, or hang it up to be lowered by hand. A robot that is
+dropped from there, or shot out of the floor, fails for a reason that has nothing to do with its policy or its config.
+"""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from gkjax.core.findings import simulation
+from gkjax.core.result import Finding
+from gkjax.core.schema import Positive
+
+if TYPE_CHECKING:
+    from gkjax.sim.robot import Robot
+
+PENETRATION_M = 0.002
+# Shares of the standing height. Unitree's Go2 scene drops the robot by 0.37 of it and Playground's Go1 starts 0.06
+# inside the floor, and their policies were developed that way.
+_WORTH_TELLING = 0.15
+_FAR_ABOVE = 0.5
+_FAR_INSIDE = 0.1
+
+
+def _one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("should be the base's height over the ground in metres, or ground, or scene") from None
+
+
+# The base's height over the ground in m, the lowest foot on the ground, or the scene's own. None lets gkjax choose.
+StartHeight = Annotated[Positive | Literal["ground", "scene"] | None, WrapValidator(_one_message)]
+
+
+def start_clearance(robot: "Robot", wanted: StartHeight, standing_height: float) -> float:
+    """Return the gap in m between the lowest foot and the ground at the start of a trial.
+
+    Args:
+        robot: The robot, as its scene places it.
+        wanted: The user's `start.height`.
+        standing_height: The base's height over the lowest foot, in the pose that the trial starts in.
+    """
+    in_scene = robot.clearance + (robot.standing_height - standing_height)
+    if wanted is None:
+        return in_scene if -_FAR_INSIDE <= in_scene / standing_height <= _FAR_ABOVE else 0.0
+    if isinstance(wanted, str):
+        return in_scene if wanted == "scene" else 0.0
+    return wanted - standing_height
+
+
+def start_findings(robot: "Robot", wanted: StartHeight = None) -> list[Finding]:
+    """Return a finding if gkjax moved the start, or if the robot starts inside the ground or well above it."""
+    gap = start_clearance(robot, wanted, robot.standing_height)
+    height = robot.start_ground_height + robot.standing_height
+    if wanted is None and gap != robot.clearance:
+        where = "above" if robot.clearance > 0 else "inside"
+        return [simulation.START_MOVED(gap_mm=abs(robot.clearance) * 1e3, where=where, height=height)]
+    if gap < -PENETRATION_M:
+        return [simulation.START_PENETRATES(gap_mm=-gap * 1e3, height=height)]
+    if gap > _WORTH_TELLING * robot.standing_height:
+        return [simulation.START_ABOVE_FLOOR(gap_mm=gap * 1e3, height=height)]
+    return []
