@@ -1,6 +1,7 @@
 """Commands that ask what a policy does."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import BeforeValidator, Field
@@ -18,21 +19,31 @@ from gkjax.api.keys import (
     Seeds,
     ShardKeys,
     StudyKeys,
+    VaryKey,
 )
 from gkjax.core.errors import InvalidInput
 from gkjax.core.result import Result, Study
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
 from gkjax.envs.legged.task_files import PushSpec, Size, built_in, load_task
-from gkjax.envs.trial import Seconds, Trial, steady
+from gkjax.envs.trial import Seconds, Trial, Vary, steady
 from gkjax.rollout.shards import shard_of
 
 if TYPE_CHECKING:
+    from gkjax.envs.legged.variation import Variation
     from gkjax.rollout.evaluator import Evaluator
 
 CommandKey = Annotated[Vector, Field(description="[vx,vy,wz] in m/s and rad/s")]
 SecondsKey = Annotated[Seconds, Field(description="the length of a trial")]
 ScheduleKey = Annotated[PathKey | None, Field(description="a task file, or CSV rows of t,vx,vy,wz")]
 Values = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
+
+_PUSH_EVERY_S = 5.0
+
+
+def _variation(evaluator: "Evaluator", vary: Vary, fixed: Collection[str]) -> "Variation":
+    from gkjax.envs.legged.variation import variation_of
+
+    return variation_of(vary, evaluator.env.robot, evaluator.env.contract, fixed)
 
 
 @command
@@ -44,6 +55,7 @@ def run(
     command: CommandKey = (0.5, 0.0, 0.0),
     seconds: SecondsKey = 10.0,
     seeds: Seeds = 64,
+    vary: VaryKey = "start",
     params: Params = None,
     zero_action: Annotated[bool, Field(description="ignore the policy and hold the default pose")] = False,
     trace: Annotated[bool, Field(description="also write trial 0 as trace.npz, which verify reads")] = False,
@@ -57,11 +69,12 @@ def run(
     shard = shard_of(keys["shard"], keys["shards"])
 
     def work(evaluator: "Evaluator") -> Study[Any]:
-        found = run_seeds(evaluator, trial, keys["seed"], seeds, shard)
+        variation = _variation(evaluator, vary, trial.params)
+        found = run_seeds(evaluator, trial, keys["seed"], seeds, shard, variation)
         if not trace:
             return found
         (first,) = seeded(trial, keys["seed"], 1)
-        return dataclasses.replace(found, files={"trace.npz": trace_file(evaluator, first)})
+        return dataclasses.replace(found, files={"trace.npz": trace_file(evaluator, variation.drawn(first))})
 
     return study(policy, contract, scene, keys, work, shard=shard)
 
@@ -109,8 +122,12 @@ def task(
     hold_motion: Annotated[NonNegative | None, Field(description="rad by which held joints move at random")] = None,
     punch_n: Annotated[Size | None, Field(description="add 0.1 s punches of this force in N, or [low,high]")] = None,
     kick_mps: Annotated[Size | None, Field(description="add kicks of this speed in m/s, or [low,high]")] = None,
-    push_every_s: Annotated[Positive, Field(ge=0.1, description="the time between those punches or kicks")] = 5.0,
+    push_every_s: Annotated[
+        Annotated[Positive, Field(ge=0.1)] | None,
+        Field(description="the time between those punches or kicks; 5 s if not given"),
+    ] = None,
     seeds: Seeds = 12,
+    vary: VaryKey = "start",
     params: Params = None,
     **keys: Unpack[ShardKeys],
 ) -> Result:
@@ -125,11 +142,15 @@ def task(
     pushes = []
     for name, size in {"force_n": punch_n, "kick_mps": kick_mps}.items():
         if size is not None:
-            pushes.append(PushSpec.model_validate({"every": push_every_s, name: size}))
+            pushes.append(PushSpec.model_validate({"every": push_every_s or _PUSH_EVERY_S, name: size}))
+    if push_every_s and not pushes:
+        raise InvalidInput("push_every_s: there is nothing to push with; add punch_n= or kick_mps=, or remove it")
     spec = load_task(schedule or built_in(str(task)), changes, tuple(pushes))
 
     def work(evaluator: "Evaluator") -> Study[Any]:
-        return run_task(evaluator, spec, params or {}, keys["seed"], seeds, shard)
+        return run_task(
+            evaluator, spec, params or {}, keys["seed"], seeds, shard, _variation(evaluator, vary, params or {})
+        )
 
     return study(policy, contract, scene, keys, work, shard=shard, schedule=schedule)
 
@@ -167,6 +188,7 @@ def grid(
     command: CommandKey = (0.5, 0.0, 0.0),
     seconds: SecondsKey = 10.0,
     seeds: Annotated[Seeds, Field(description="how many seeds in each cell")] = 16,
+    vary: VaryKey = "start",
     params: Params = None,
     **keys: Unpack[ShardKeys],
 ) -> Result:
@@ -177,7 +199,8 @@ def grid(
     shard = shard_of(keys["shard"], keys["shards"])
 
     def work(evaluator: "Evaluator") -> Study[Any]:
-        return run_grid(evaluator, trial, axes, sobol, keys["seed"], seeds, shard)
+        variation = _variation(evaluator, vary, [*axes, *trial.params])
+        return run_grid(evaluator, trial, axes, sobol, keys["seed"], seeds, shard, variation)
 
     return study(policy, contract, scene, keys, work, shard=shard)
 
@@ -196,6 +219,7 @@ def margins(
     seeds: Annotated[Count, Field(le=500_000, description="trials of all disturbances together; 0 for none")] = 200,
     command: CommandKey = (0.5, 0.0, 0.0),
     seconds: Annotated[SecondsKey, Field(ge=2)] = 4.0,
+    vary: VaryKey = "start",
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """How much of each disturbance does it take?"""
@@ -206,7 +230,16 @@ def margins(
     trial = Trial(seconds=seconds, schedule=steady(command))
 
     def work(evaluator: "Evaluator") -> Study[Any]:
-        ranges = together or {}
-        return run_margins(evaluator, trial, axes=axes, pushes=pushes, ranges=ranges, seed=keys["seed"], seeds=seeds)
+        variation = _variation(evaluator, vary, ())
+        return run_margins(
+            evaluator,
+            trial,
+            axes=axes,
+            pushes=pushes,
+            ranges=together or {},
+            seed=keys["seed"],
+            seeds=seeds,
+            variation=variation,
+        )
 
     return study(policy, contract, scene, keys, work)

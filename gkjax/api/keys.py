@@ -11,7 +11,7 @@ from gkjax.contract import Drive
 from gkjax.core.progress import Progress
 from gkjax.core.schema import Count, Number, listed
 from gkjax.envs.legged.start import StartHeight
-from gkjax.envs.trial import MAX_SEEDS
+from gkjax.envs.trial import MAX_SEEDS, Vary
 from gkjax.sim import engines
 
 
@@ -33,6 +33,7 @@ EncoderKey = Annotated[PathKey | None, Field(description="the encoder of a polic
 SceneKey = Annotated[PathKey, Field(description="the MJCF scene, with its floor")]
 Seeds = Annotated[Natural, Field(le=MAX_SEEDS // 2, description="how many seeds")]
 Params = Annotated[dict[str, Number] | None, Field(description="axes or model fields to fix, as {payload_kg:5}")]
+VaryKey = Annotated[Vary, Field(description="what seeds draw: start, typical, training, or as {friction:[0.4,1]}")]
 
 
 _ENGINES = engines.choices()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, WrapValidator, model_validator
 
-from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, Vector
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Record, Vector, explain
 
 MAX_SECONDS = 3600.0
 MAX_SEEDS = 1_000_000
@@ -19,6 +19,24 @@ PUNCH_S = 0.1
 Seconds = Annotated[Positive, Field(le=MAX_SECONDS)]
 ScheduleRow = tuple[NonNegative, Number, Number, Number]
 Status = Literal["upright", "fell", "diverged", "ended"]  # an episode of a Gymnasium environment has only `ended`
+
+
+_NAMED_VARIATIONS = ("start", "typical", "training")
+
+
+def _checked_vary(value: Any, _: Any) -> Any:
+    """Check the two forms apart, since a union would report the complaint of the wrong one."""
+    if value in _NAMED_VARIATIONS:
+        return value
+    if not isinstance(value, Mapping) or not value:
+        raise ValueError("should be start, typical, training, or ranges such as {friction:[0.4,1]}")
+    try:
+        return TypeAdapter(dict[str, Range]).validate_python(value)
+    except ValidationError as error:
+        raise ValueError(f"{explain(error)}; give each axis as [low, high]") from None
+
+
+Vary = Annotated[Literal["start", "typical", "training"] | dict[str, Range], WrapValidator(_checked_vary)]
 
 
 def _only_if_changed(default: Any) -> Any:
@@ -95,6 +113,10 @@ def horizontal(size: float, angle: float) -> Vector:
     return round(size * float(np.cos(angle)), 6), round(size * float(np.sin(angle)), 6), 0.0
 
 
+def _nothing() -> np.ndarray:
+    return np.zeros(0)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Segment:
     """Means over the judged part of one segment of a schedule. They are NaN when none of it was reached."""
@@ -108,9 +130,11 @@ class Segment:
     at_place: bool  # a waypoint's position was reached at some step
     at_pose: bool  # and its heading with it
 
-
-def _nothing() -> np.ndarray:
-    return np.zeros(0)
+    # Over all of the segment that was reached, and not only its judged part:
+    reached_s: float = 0.0
+    jitter: float = 0.0  # rad, the rms of the part of the joint targets that reverses at every step
+    pushed_mps: float = 0.0  # the sum of the changes in the robot's speed that its pushes would make
+    smoothed: np.ndarray = field(default_factory=_nothing)  # (5, 3) the fields of `metrics.Smoothed`
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -128,6 +152,7 @@ class Outcome:
     saturation: np.ndarray = field(default_factory=_nothing)  # (joints,) over the whole trial
     peak_torque: np.ndarray = field(default_factory=_nothing)  # (joints,) N m
     target_range: np.ndarray = field(default_factory=_nothing)  # (2, joints) rad
+    bad_action: bool = False  # the policy gave an action that is no usable number, which ends the trial as a fall
 
     # For an episode of a battery:
     success: bool = False  # by the battery's criterion
@@ -155,6 +180,12 @@ class Outcome:
     def distance_m(self) -> float:
         """The planar distance from the start to the end."""
         return float(np.linalg.norm(self.displacement))
+
+    @property
+    def fingerprint(self) -> tuple[object, ...]:
+        """A value that is equal for copies of one trial, and for hardly any others."""
+        path = self.observed.get("path", self.displacement)
+        return self.status, self.seconds, self.total, np.asarray(path).tobytes()
 
     def metric(self, name: str) -> float:
         """Return an episode's `return`, its `length`, or one of its infos."""

@@ -1,5 +1,6 @@
 """Legged outcomes as rows of trials.csv, and the counts that every study reports."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,7 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
     }
     if one_command:
         row |= zip(AXES, outcome.segments[0].velocity.tolist())
+    row["jitter_rad"] = max(segment.jitter for segment in outcome.segments)
     return row | {"saturation": float(outcome.saturation.max()), "engine": outcome.engine}
 
 
@@ -47,6 +49,19 @@ def trial_rows(outcomes: Sequence[Outcome], extra: Sequence[dict[str, Any]] | No
 def mean(values: Sequence[Any]) -> Any:
     """Return the mean over the first axis as plain numbers, or None for no values."""
     return np.mean(values, axis=0).tolist() if len(values) else None
+
+
+def independent(outcomes: Sequence[Outcome]) -> int:
+    """Return how many of the trials are separate draws. Those that share a seed count once, and so do exact copies."""
+    seeds = {outcome.trial.seed for outcome in outcomes}
+    return min(len(seeds), len({outcome.fingerprint for outcome in outcomes}))
+
+
+def rate_interval(events: int, outcomes: Sequence[Outcome]) -> list[float]:
+    """Return the 95% interval for the rate of an event among these trials, which is as wide as their copies make it."""
+    draws = independent(outcomes)
+    share = events * draws / max(len(outcomes), 1)
+    return [stats.interval(math.floor(share), draws)[0], stats.interval(math.ceil(share), draws)[1]]
 
 
 @dataclass(frozen=True)
@@ -70,7 +85,7 @@ class FallCount:
             falls=falls,
             diverged=len(outcomes) - len(sane),
             fall_rate=falls / len(sane) if sane else None,
-            fall_rate_ci95=list(stats.interval(falls, len(sane))),
+            fall_rate_ci95=rate_interval(falls, sane),
             distance_m=mean([outcome.distance_m for outcome in sane]),
         )
 
@@ -79,13 +94,14 @@ class FallCount:
 class Totals(FallCount):
     """The counts of a whole study, with the time that it simulated."""
 
+    independent_trials: int
     sim_seconds: float
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> "Totals":
         """Count these outcomes."""
         simulated = round(sum(outcome.seconds for outcome in outcomes), 6)
-        return cls(**vars(FallCount.of(outcomes)), sim_seconds=simulated)
+        return cls(**vars(FallCount.of(outcomes)), independent_trials=independent(outcomes), sim_seconds=simulated)
 
 
 def divergence(outcomes: Sequence[Outcome]) -> list[Finding]:

@@ -85,7 +85,9 @@ def fall_timing(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> tuple[Fall
     if times is None:
         return None, []
     timing = FallTiming(times.first, times.median)
-    fallen = [outcome for outcome in outcomes if outcome.fell]
+    fallen = [outcome for outcome in outcomes if outcome.fell and not outcome.bad_action]
+    if not fallen:
+        return timing, []
     first = fallen[0].trial
     unstable = _unstable_drive(evaluator, first)
     if unstable:

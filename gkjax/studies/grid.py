@@ -13,11 +13,13 @@ from gkjax.core.errors import InvalidInput
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
 from gkjax.core.findings.studies import AXIS_WITHOUT_EFFECT
 from gkjax.core.result import STORED_INLINE, Finding, Study
+from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
-from gkjax.studies.run import ignored_axes, seeded, tracking_of
+from gkjax.studies.conduct import Conduct, walk_findings
+from gkjax.studies.run import seeded, tracking_of
 
 MAX_TRIALS = 1_000_000
 Axes = Mapping[str, Sequence[float]]
@@ -29,8 +31,9 @@ class GridCell:
 
     values: dict[str, float]
     counts: tables.FallCount = field(metadata=STORED_INLINE)
+    conduct: Conduct = field(metadata=STORED_INLINE)
     achieved: list[float | None]  # vx, vy, wz
-    command_ignored: bool
+    command_ignored: bool  # most of the upright trials respond on none of the commanded axes
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class GridSummary:
     """What a grid showed."""
 
     totals: tables.Totals = field(metadata=STORED_INLINE)
+    conduct: Conduct = field(metadata=STORED_INLINE)
+    varied: Variation
     axes: Axes
     sampling: Literal["sobol", "full"]
     cells: list[GridCell]
@@ -69,8 +74,10 @@ def cells_of(axes: Axes, sobol: int | None, seed: int, seeds: int) -> list[dict[
 def _cell(evaluator: Evaluator, values: dict[str, float], outcomes: Sequence[Outcome]) -> GridCell:
     trial = outcomes[0].trial
     tracking = tracking_of(trial.schedule[0][1:], outcomes)
-    _, inert = ignored_axes(evaluator, trial, tracking)
-    return GridCell(values, tables.FallCount.of(outcomes), [own.achieved for own in tracking.values()], inert)
+    conduct = Conduct.of(outcomes, evaluator.env.contract.commands.stand_threshold)
+    shares = [own.tracked for own in tracking.values() if own.tracked is not None]
+    inert = bool(conduct.astray) and max(shares, default=1) < 0.5
+    return GridCell(values, tables.FallCount.of(outcomes), conduct, [own.achieved for own in tracking.values()], inert)
 
 
 def _without_effect(axes: Axes, outcomes: Sequence[Outcome]) -> list[Finding]:
@@ -87,7 +94,14 @@ def _without_effect(axes: Axes, outcomes: Sequence[Outcome]) -> list[Finding]:
 
 
 def run_grid(
-    evaluator: Evaluator, template: Trial, axes: Axes, sobol: int | None, seed: int, seeds: int, shard: Shard = WHOLE
+    evaluator: Evaluator,
+    template: Trial,
+    axes: Axes,
+    sobol: int | None,
+    seed: int,
+    seeds: int,
+    shard: Shard = WHOLE,
+    variation: Variation = START,
 ) -> Study[GridSummary]:
     """Run `template` on the same `seeds` seeds in every cell. A shard takes some seeds, or some cells if it must."""
     fixed_too = axes.keys() & template.params.keys()
@@ -95,14 +109,15 @@ def run_grid(
         raise InvalidInput(f"axes.{min(fixed_too)}: it is also fixed in params; keep one")
     by_seed = seeds >= shard.of
     points = (WHOLE if by_seed else shard).take(cells_of(axes, sobol, seed, seeds), "cells, and its seeds")
-    trials = seeded(template, seed, seeds, shard if by_seed else WHOLE)
+    trials = [variation.drawn(own) for own in seeded(template, seed, seeds, shard if by_seed else WHOLE)]
     each = len(trials)
     outcomes = evaluator.run([own.but(params=own.params | point) for point in points for own in trials], "Grid")
     cells = [_cell(evaluator, point, outcomes[i * each : (i + 1) * each]) for i, point in enumerate(points)]
-    summary = GridSummary(tables.Totals.of(outcomes), axes, "sobol" if sobol else "full", cells)
-    failed = any(cell.counts.falls or cell.command_ignored for cell in cells)
-    findings = _without_effect(axes, outcomes) + tables.divergence(outcomes)
-    if failed:
+    conduct = Conduct.counted(outcomes, [own for cell in cells for own in cell.conduct.judgements])
+    summary = GridSummary(tables.Totals.of(outcomes), conduct, variation, axes, "sobol" if sobol else "full", cells)
+    findings = walk_findings(evaluator, outcomes, conduct) + _without_effect(axes, outcomes)
+    findings += tables.divergence(outcomes)
+    if conduct.failed:
         findings.append(CONTRACT_NOT_EXCLUDED())
-    rows = tables.trial_rows(outcomes, [{"cell": index // each} for index in range(len(outcomes))])
-    return Study("grid", tables.verdict_of(failed, outcomes), summary, findings=findings, trials=rows)
+    rows = tables.trial_rows(outcomes, [{"cell": index // each, **own} for index, own in enumerate(conduct.columns())])
+    return Study("grid", conduct.verdict(outcomes), summary, findings=findings, trials=rows)

@@ -6,14 +6,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
-from gkjax.core.findings.studies import COMMAND_OUT_OF_RANGE, LENGTH_ASSUMED, NOTHING_HELD, TASK_NOT_ATTRIBUTED
+from gkjax.core.findings.studies import (
+    COMMAND_OUT_OF_RANGE,
+    LENGTH_ASSUMED,
+    NOTHING_HELD,
+    SEGMENTS_NOT_JUDGED,
+    TASK_NOT_ATTRIBUTED,
+)
 from gkjax.core.result import STORED_IF_SET, STORED_INLINE, Finding, Study, Verdict
-from gkjax.envs.legged.judge import FAILURES, Judgement, judge
+from gkjax.envs.legged.judge import FAILURES, Judgement, judge, tracking_error
 from gkjax.envs.legged.task_files import TaskSpec, task_trials
+from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
+from gkjax.studies.conduct import ENDINGS, bad_action_findings, jitter_findings
 from gkjax.studies.falls import FallTimes, TorqueUse, saturation
 
 _TOUR_ENOUGH = 0.5  # of the waypoints' places
@@ -48,6 +56,7 @@ class TaskSummary:
     """What a task showed."""
 
     totals: tables.Totals = field(metadata=STORED_INLINE)
+    varied: Variation
     segments: list[SegmentResult]
     held: tuple[str, ...]
     push_times_s: list[float]
@@ -62,7 +71,7 @@ def _segment(index: int, outcomes: Sequence[Outcome], judgements: Sequence[Judge
     velocities = [
         outcome.segments[index].velocity
         for outcome, judgement in zip(outcomes, judgements)
-        if judgement.judged and "fall" not in judgement.failures
+        if judgement.judged and outcome.segments[index].judged_s and not set(ENDINGS) & set(judgement.failures)
     ]
     kinds = Counter(kind for judgement in judgements for kind in judgement.failures)
     return SegmentResult(
@@ -102,22 +111,30 @@ def _about_the_task(evaluator: Evaluator, spec: TaskSpec, held: Sequence[str]) -
 
 
 def _own_columns(outcome: Outcome, judgements: Sequence[Judgement]) -> dict[str, Any]:
-    columns = {"failed_segments": sum(bool(judgement.failures) for judgement in judgements)}
+    columns: dict[str, Any] = {"failed_segments": sum(bool(judgement.failures) for judgement in judgements)}
+    columns["tracking_error"] = tracking_error(outcome)
     if outcome.trial.waypoints:
         columns["waypoints_reached"] = _places_reached(outcome)
     return columns
 
 
 def run_task(
-    evaluator: Evaluator, spec: TaskSpec, params: dict[str, float], seed: int, seeds: int, shard: Shard = WHOLE
+    evaluator: Evaluator,
+    spec: TaskSpec,
+    params: dict[str, float],
+    seed: int,
+    seeds: int,
+    shard: Shard = WHOLE,
+    variation: Variation = START,
 ) -> Study[TaskSummary]:
     """Run a task on `seeds` seeds from the base `seed`, with the axes in `params` fixed."""
     trials = task_trials(evaluator.env.robot, spec, params, seed, shard.take(range(seeds), "seeds"))
-    outcomes = evaluator.run(trials, "Running the task")
+    outcomes = evaluator.run([variation.drawn(trial) for trial in trials], "Running the task")
     judged = [judge(outcome, evaluator.env.contract.commands.stand_threshold) for outcome in outcomes]
     torque, findings = saturation(evaluator, outcomes)
     summary = TaskSummary(
         totals=tables.Totals.of(outcomes),
+        varied=variation,
         segments=[_segment(index, outcomes, column) for index, column in enumerate(zip(*judged))],
         held=trials[0].held,
         push_times_s=sorted({push.at for push in trials[0].pushes}),
@@ -129,8 +146,11 @@ def run_task(
     if summary.waypoints and not summary.totals.diverged:
         failed |= summary.waypoints.reached < _TOUR_ENOUGH * summary.waypoints.count
     verdict = tables.verdict_of(failed, outcomes)
-    if verdict == Verdict.PASS and not any(segment.judged for segment in summary.segments):
+    unjudged = [segment.start_s for segment in summary.segments if segment.judged < len(outcomes)]
+    if verdict == Verdict.PASS and unjudged:
         verdict = Verdict.UNDETERMINED
+        findings.append(SEGMENTS_NOT_JUDGED(starts=unjudged))
+    findings += bad_action_findings(evaluator, outcomes) + jitter_findings(outcomes)
     findings += _about_the_task(evaluator, spec, summary.held) + tables.divergence(outcomes)
     if failed:
         findings += [CONTRACT_NOT_EXCLUDED(), TASK_NOT_ATTRIBUTED()]

@@ -31,6 +31,21 @@ START_MOVED = FindingKind(
     "of {height:.3f} m; start.height=scene keeps the scene's",
     "Set the base's height in the scene, since your own loop starts from there.",
 )
+ROBOT_HELD_UP = FindingKind(
+    "ROBOT_HELD_UP",
+    Severity.FAILURE,
+    "The robot cannot fall in this scene, so staying upright says nothing about the policy.",
+    "with the ground taken away the robot still does not drop, so it is welded, hung or weightless, and its balance "
+    "was not tested",
+    "Remove the weld, the tether or the gravity compensation, and give the scene its gravity.",
+)
+CONTRACT_LIMITS_UNUSED = FindingKind(
+    "CONTRACT_LIMITS_UNUSED",
+    Severity.WARNING,
+    "The contract limits some torques more tightly than the scene does, and the scene's limits were used.",
+    "the contract's effort_limit is under the scene's on {joints}, and was not applied; give limits=contract for that",
+    "Give limits=contract.",
+)
 SENSORS_IDEAL = FindingKind(
     "SENSORS_IDEAL",
     Severity.NOTE,

@@ -36,7 +36,47 @@ COMMAND_IGNORED = FindingKind(
     "{axis}: {achieved:.3f} achieved for a command of {command:g}",
     "Run gkjax envelope to see which commands it follows.",
 )
-AXIS_NOT_JUDGED = COMMAND_IGNORED.reworded("{axis} is ignored even undisturbed, and is not judged")
+COMMAND_NOT_FOLLOWED = FindingKind(
+    "COMMAND_NOT_FOLLOWED",
+    Severity.FAILURE,
+    "On one axis the robot moves far from its command: too little, too much, the wrong way, or unasked.",
+    "{axis}: {achieved:.2f} achieved for a command of {command:g} ({kind}), in {count} of {trials} trials",
+    "Run gkjax repair. If the config is right, the policy needs more training.",
+)
+POLICY_HABIT = FindingKind(
+    "POLICY_HABIT",
+    Severity.NOTE,
+    "The robot follows its command imperfectly, by no more than healthy policies do.",
+    "{axis}: {achieved:.2f} achieved for a command of {command:g} ({kind}); healthy policies have such habits",
+    "Nothing is needed, unless the robot must track more closely.",
+)
+JITTER = FindingKind(
+    "JITTER",
+    Severity.FAILURE,
+    "The joint targets swing back and forth at every control step, which would shake real motors.",
+    "the joint targets reverse by {size:.2g} rad rms at every step, and {line:g} is the most that passes",
+    "Check the control rate and the scale of the joint velocities, or train with a penalty on the action rate.",
+)
+TREMOR = POLICY_HABIT.reworded(
+    "the joint targets reverse by {size:.2g} rad rms at every step, which is high, but under the line of {line:g}"
+)
+POLICY_NOT_FINITE = FindingKind(
+    "POLICY_NOT_FINITE",
+    Severity.FAILURE,
+    "The policy gave an action that is NaN, infinite or absurdly large. The trial ends there, and counts as a fall.",
+    "{policy} gives an action that is not a usable number in {count} of {trials} trials, first after {first_s:g} s",
+    "Check the export and its normaliser for a division by zero, or the root or logarithm of a negative number.",
+)
+TRACKING_NOT_JUDGED = FindingKind(
+    "NOT_JUDGED",
+    Severity.WARNING,
+    "Some commands were too brief or too small to tell a robot that follows them from one that does not.",
+    "{count} trials were judged on falls alone; tracking takes {seconds:g} s or more of a command to judge",
+    "Hold the command for longer.",
+)
+SEGMENTS_NOT_JUDGED = TRACKING_NOT_JUDGED.reworded(
+    lambda starts: f"the commands at {some([f'{start:g} s' for start in starts])} are too brief or too small to judge"
+)
 TORQUE_SATURATED = FindingKind(
     "TORQUE_SATURATED",
     Severity.WARNING,

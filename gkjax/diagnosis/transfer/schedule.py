@@ -8,7 +8,7 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.core import names, rotations
-from gkjax.envs.legged.judge import MIN_SEGMENT_S, judge, judge_segment
+from gkjax.envs.legged.judge import judge, judge_segment
 from gkjax.envs.legged.terminations import Posture
 from gkjax.envs.legged.timeline import AFTER_PUSH_S
 from gkjax.envs.trial import MAX_PUSHES, Outcome, Push, ScheduleRow, Segment, Trial
@@ -17,6 +17,7 @@ from gkjax.sim.robot import Robot
 from gkjax.trace import ChannelName, Trace
 
 MAX_SECONDS = 120.0
+MIN_SEGMENT_S = 1.0
 _AFTER_RESET_S = 1.0  # is not judged
 _AVERAGING_S = 2.0  # commands that change too often to be judged are averaged over this long
 _AT_LIMIT = 0.99  # of the effort limit

@@ -200,6 +200,7 @@ class LeggedEnv:
             saturation=state.metrics.saturated / max(steps, 1),
             peak_torque=state.metrics.peak_torque.copy(),
             target_range=state.metrics.target_range.copy(),
+            bad_action=bool(state.bad_action and not state.diverged),
             length=steps,
         )
 

@@ -22,6 +22,8 @@ from gkjax.envs.legged.timeline import is_judged
 from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
+_LARGEST_TARGET = 1e6  # rad or rad/s
+
 
 class LeggedState(NamedTuple):
     """What the task carries from one control step to the next. Per-joint arrays are in the robot's order."""
@@ -34,6 +36,7 @@ class LeggedState(NamedTuple):
     target: jax.Array  # (joints,) the latest
     fell: jax.Array
     diverged: jax.Array
+    bad_action: jax.Array
     memory: Memory
     lines: faults.DelayLines | None
     metrics: Metrics
@@ -65,7 +68,7 @@ class LeggedTask:
         robot = self.actuated.robot
         model = self.plant.model
         sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.actuated.sensed)
-        places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index)
+        places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index, *robot.wheels)
         return (*sizes, *places, self.plant.substeps, self.actuated.timestep, robot.ground, self.layout, self.goal)
 
     def situation(self, row: LeggedRow, step: jax.Array, qpos: jax.Array) -> Situation:
@@ -141,6 +144,7 @@ class LeggedTask:
             target=pose,
             fell=jnp.zeros((), bool),
             diverged=jnp.zeros((), bool),
+            bad_action=jnp.zeros((), bool),
             memory=pipeline.init(self.layout),
             lines=lines if row.faults else None,
             metrics=Metrics.empty(len(row.segments.start), len(pose), soles, self.layout.action_width),
@@ -166,6 +170,8 @@ class LeggedTask:
         plant = self.plant
         action = jnp.where(row.action_gain == 0, 0, action)
         memory, target = pipeline.actuate(row.pipeline, state.memory, action, state.measured)
+        bad_action = ~jnp.all(jnp.abs(target) < _LARGEST_TARGET)
+        target = jnp.where(bad_action, state.target, target)
         target = row.segments.hold(state.step, self.dt, target)
         lines = state.lines
         if row.faults and lines:
@@ -176,7 +182,7 @@ class LeggedTask:
         force, kick = row.pushes.at(state.step, yaw, plant.model.nbody)
         first = self.actuated.robot.base_dof
         inputs = Inputs(ctrl, force, jnp.pad(kick, (first, plant.model.nv - first - 3)))
-        return state._replace(memory=memory, target=target, lines=lines), inputs
+        return state._replace(memory=memory, target=target, lines=lines, bad_action=bad_action), inputs
 
     def advance(self, row: LeggedRow, state: LeggedState, output: StepOutput) -> tuple[LeggedState, Info]:
         """Measure the control step. The reward is 1 for a step upright, and a diverged trial keeps its last state."""
@@ -186,12 +192,15 @@ class LeggedTask:
         now = self.situation(row, state.step, qpos)
         signals = self.signals(row, qpos, qvel, state.command)
         sample = Sample(
+            command=state.command,
             velocity=jnp.append(signals.lin_vel[:2], signals.ang_vel[2]),
             torque=output.effort[:, self.actuated.robot.dof_index],
             action=state.memory.actions[0],
             target=state.target,
+            positioned=~self.actuated.robot.wheels,
             joint_vel=signals.joint_vel,
             touching=output.sensors[sensed:] > 0,
+            pushed=row.pushes.speed_at(state.step),
             arrived=self.goal.arrived(row.targets, now),
         )
         judged = is_judged(row.segments, row.pushes, state.step, self.dt)
@@ -199,9 +208,9 @@ class LeggedTask:
             step=state.step + 1,
             qpos=qpos,
             qvel=qvel,
-            fell=self.goal.failed(row.targets, now),
+            fell=self.goal.failed(row.targets, now) | state.bad_action,
             lines=state.lines and faults.record(state.lines, output.qpos, output.qvel),
-            metrics=state.metrics.add(sample, row.torque_bounds, now.segment, judged),
+            metrics=state.metrics.add(sample, row.torque_bounds, now.segment, judged, self.dt),
             sensors=output.sensors[:sensed] if sensed else None,
         )
         diverged = output.diverged | has_run_away(qvel)

@@ -36,6 +36,7 @@ if TYPE_CHECKING:  # reading a task file must not load MuJoCo
 SCHEMA = "gkjax/task/v1"
 _LONE_SEGMENT_S = 10.0
 _TO_RECOVER_S = 1.0  # a periodic push this near the end could not be judged
+_TO_FALL_S = 0.5
 _ZERO = (0.0, 0.0, 0.0)
 _COLUMNS = ["t", "vx", "vy", "wz"]
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # a spreadsheet's #N/A or #DIV/0! is a bad cell, not a comment
@@ -109,6 +110,14 @@ class TaskSpec(Record):
         late = [at for push in self.pushes for at in push.at if at >= self.length]
         if late:
             raise ValueError(f"pushes: the one at {late[0]:g} s is after the end; move it, or raise seconds")
+        if any(at > self.length - _TO_FALL_S for push in self.pushes for at in push.at):
+            raise ValueError(f"pushes: one in the last {_TO_FALL_S:g} s has no time to act; move it, or raise seconds")
+        for push in self.pushes:
+            if push.every and push.every > self.length - _TO_RECOVER_S:
+                raise ValueError(
+                    f"pushes: one every {push.every:g} s never fires in {self.length:g} s, since none comes in the last "
+                    f"{_TO_RECOVER_S:g} s; raise seconds, or push more often"
+                )
         if sum(self.length / push.every if push.every else len(push.at) for push in self.pushes) > MAX_PUSHES:
             raise ValueError(f"pushes: over the limit of {MAX_PUSHES} in a trial; space them out")
         if self.hold_motion and not self.hold:

@@ -55,6 +55,11 @@ class Pushes(NamedTuple):
     kick: Array  # (pushes, 3)
     body: Array  # (pushes,)
     world: Array  # (pushes,) whether the vectors are in the world's axes, and not along the heading
+    speed: Array  # (pushes,) m/s that each would add to the speed of the whole robot
+
+    def speed_at(self, step: jax.Array) -> jax.Array:
+        """Return the speed that is added by the pushes which begin during a step."""
+        return jnp.sum(self.speed, where=jnp.floor(self.start) == step)
 
     def at(self, step: jax.Array, yaw: jax.Array, bodies: int) -> tuple[jax.Array, jax.Array]:
         """Return the force on each body `(bodies, 3)` and the kick `(3,)` during a step, in the world's axes.
@@ -112,6 +117,7 @@ def segments_of(trial: Trial, robot: Robot, pose: np.ndarray, dt: float, size: i
 def pushes_of(pushes: Sequence[Push], robot: Robot, dt: float, size: int) -> Pushes:
     """Return pushes as arrays, padded to `size`."""
     bodies = [robot.scene.find("body", push.body, "a push") if push.body else robot.trunk for push in pushes]
+    speeds = [math.hypot(*push.kick) + math.hypot(*push.force) * push.duration / robot.mass for push in pushes]
     return Pushes(
         start=_padded([round(push.at / dt, 4) for push in pushes], size, float(_NEVER)),
         end=_padded([round((push.at + push.duration) / dt, 4) for push in pushes], size, float(_NEVER)),
@@ -119,4 +125,5 @@ def pushes_of(pushes: Sequence[Push], robot: Robot, dt: float, size: int) -> Pus
         kick=_padded([push.kick for push in pushes], size, 0.0, (3,)),
         body=_padded(bodies, size, 0),
         world=_padded([push.world for push in pushes], size, False),
+        speed=_padded(speeds, size, 0.0),
     )

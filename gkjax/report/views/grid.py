@@ -9,7 +9,7 @@ import numpy as np
 
 from gkjax.core.result import Study
 from gkjax.report.blocks import BLUE, Block, Plot, Table, fixed, heat_map
-from gkjax.report.views.run import falls_cell, totals_table
+from gkjax.report.views.run import falls_cell, how_it_strays, totals_table, what_varied
 from gkjax.studies.grid import GridCell, GridSummary
 
 _MAX_PANELS = 6
@@ -21,16 +21,19 @@ def headline(study: Study[GridSummary]) -> str:
     cells = study.summary.cells
     seeds = cells[0].counts.trials
     falling = [cell for cell in cells if cell.counts.falls]
-    inert = sum(cell.command_ignored for cell in cells)
-    ignoring = f" It stays up but ignores the command in {inert}." if inert else ""
+    astray = sum(bool(cell.conduct.astray) for cell in cells)
+    rest = f" It stays up but {how_it_strays(study.summary.conduct)} in {astray}." if astray else ""
+    rest += f" {what_varied(study.summary.varied)}"
     if not falling:
         broken = sum(bool(cell.counts.diverged) for cell in cells)
         diverged = f" Simulations diverged in {broken}." if broken else ""
-        return f"The robot does not fall in any of the {len(cells)} cells, with {seeds} seeds each.{ignoring}{diverged}"
+        follows = "" if astray or study.summary.conduct.not_judged else " It follows its command in all."
+        stays_up = f"The robot does not fall in any of the {len(cells)} cells, with {seeds} seeds each."
+        return f"{stays_up}{follows}{diverged}{rest}"
     worst = max(falling, key=lambda cell: cell.counts.fall_rate or 0)
     where = ", ".join(f"{name} {value:.3g}" for name, value in worst.values.items())
     most = f"most at {where} ({worst.counts.falls} of {seeds} seeds)"
-    return f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.{ignoring}"
+    return f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.{rest}"
 
 
 def _pooled(cells: Sequence[GridCell], names: Sequence[str]) -> dict[tuple[float, ...], tuple[int, int]]:
@@ -90,22 +93,30 @@ def _table(summary: GridSummary) -> Table:
     cells = summary.cells
     note = ""
     if len(cells) > _MAX_ROWS:
-        cells = sorted(cells, key=lambda cell: -cell.counts.falls)[:_MAX_ROWS]
-        note = f"The {_MAX_ROWS} cells with most falls. result.json has all {len(summary.cells)}."
+        cells = sorted(cells, key=lambda cell: -cell.conduct.failed)[:_MAX_ROWS]
+        note = f"The {_MAX_ROWS} cells with most failures. result.json has all {len(summary.cells)}."
     rows = [
         [
             *cell.values.values(),
             falls_cell(cell.counts),
+            ", ".join(f"{kind} ({cell.conduct.failure_kinds[kind]})" for kind in cell.conduct.astray),
             cell.counts.diverged,
             fixed(cell.counts.distance_m, 2),
             [fixed(value, 2) for value in cell.achieved],
         ]
         for cell in cells
     ]
-    columns = (*summary.axes, "falls (95% interval)", "diverged", "distance, m", "achieved vx, vy, wz")
+    columns = (
+        *summary.axes,
+        "falls (95% interval)",
+        "other failures",
+        "diverged",
+        "distance, m",
+        "achieved vx, vy, wz",
+    )
     return Table("Cells", columns, rows, note)
 
 
 def blocks(study: Study[GridSummary]) -> list[Block]:
     """Plot the falls, and list the cells and the counts."""
-    return [_plot(study.summary), _table(study.summary), totals_table(study.summary.totals)]
+    return [_plot(study.summary), _table(study.summary), totals_table(study.summary.totals, study.summary.varied)]

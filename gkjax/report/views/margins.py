@@ -8,7 +8,7 @@ import numpy as np
 from gkjax.core.findings.studies import describe
 from gkjax.core.result import Study, Verdict
 from gkjax.report.blocks import AMBER, BLUE, GREEN, RED, Block, Plot, Table, cell, percent
-from gkjax.report.views.run import falls_cell
+from gkjax.report.views.run import falls_cell, what_varied
 from gkjax.studies.margins import AllTogether, MarginsSummary
 from gkjax.studies.margins.ladders import Margin, Rung
 from gkjax.studies.margins.pushes import PushMargins
@@ -23,11 +23,10 @@ _HEADLINE_AXES = {
 
 def _no_margins(summary: MarginsSummary) -> str:
     what = "diverges"
-    if summary.inert:
-        what = "ignores its command"
-    elif summary.nominal.failures:
-        what = f"fails on {summary.nominal.failures} of {summary.nominal.trials} seeds"
-    return f"With no disturbance the robot {what} at {describe(summary.command)}, so it has no margins."
+    if summary.nominal.failures:
+        what = f"fails on {summary.nominal.failures} of {summary.nominal.trials} seeds ({', '.join(summary.failure_kinds)})"
+    setting = f"With vary={summary.varied.name} alone" if summary.varied.ranges else "With no disturbance"
+    return f"{setting} the robot {what} at {describe(summary.command)}, so it has no margins."
 
 
 def headline(study: Study[MarginsSummary]) -> str:
@@ -79,7 +78,8 @@ def _brackets_table(summary: MarginsSummary) -> Table:
         [own.axis, own.direction, own.unit, own.nominal, *_rung_cells(own.inner), *_rung_cells(own.outer)]
         for own in summary.margins
     ]
-    note = f"A failure is a fall, or an ignored command, within {summary.run_seconds:g} s."
+    note = f"A failure is a fall, or a command that is not followed, within {summary.run_seconds:g} s. "
+    note += what_varied(summary.varied)
     return Table("Brackets", columns, rows, note)
 
 

@@ -5,9 +5,42 @@ from typing import Any
 from gkjax.core.findings.studies import describe
 from gkjax.core.result import Study
 from gkjax.envs.legged.judge import AXES, UNITS
+from gkjax.envs.legged.variation import Variation
 from gkjax.report.blocks import BLUE, RED, Block, Plot, Table, fixed, percent, rate
-from gkjax.rollout.tables import FallCount, Totals, share
+from gkjax.rollout.tables import FallCount, Totals
+from gkjax.studies.conduct import Conduct
 from gkjax.studies.run import RunSummary
+
+
+FAILURE_WORDS = {
+    "bad action": "gets no usable action",
+    "fall": "falls",
+    "wrong sign": "moves against the command",
+    "dead zone": "ignores the command on an axis",
+    "partial": "reaches under half of the command",
+    "too fast": "goes far faster than commanded",
+    "veering": "moves on an axis that was not commanded",
+    "drift": "walks off when it should stand",
+    "tracking error": "strays far from the command",
+    "jitter": "shakes its joints",
+}
+
+
+def what_varied(variation: Variation) -> str:
+    """Say what differed from one seed to the next, which is all that a rate speaks of."""
+    if not variation.ranges:
+        return "Only the start varied between seeds; vary=typical also draws friction, mass, latency, noise and pushes."
+    ranges = ", ".join(f"{name} {low:g} to {high:g}" for name, (low, high) in variation.ranges.items())
+    return f"Seeds varied the start, and {ranges}."
+
+
+def how_it_strays(conduct: Conduct) -> str:
+    """Word the failures of the robots that stayed upright."""
+    return " and ".join(FAILURE_WORDS[kind] for kind in conduct.astray[:2])
+
+
+def _share(events: int, trials: int, interval: list[float]) -> str:
+    return f"{events} of {trials} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
 def headline(study: Study[RunSummary]) -> str:
@@ -18,13 +51,24 @@ def headline(study: Study[RunSummary]) -> str:
     sane = totals.trials - totals.diverged
     if not sane:
         return "Every simulation diverged, so nothing is known about the policy."
+    conduct = study.summary.conduct
+    varied = what_varied(study.summary.varied)
+    if "bad action" in conduct.failure_kinds:
+        count = conduct.failure_kinds["bad action"]
+        return f"The policy gives an action that is not a usable number in {count} of {sane} trials at {setting}."
     if totals.falls:
-        return f"The robot falls in {share(totals.falls, sane)} trials of {seconds:g} s at {setting}."
-    if study.summary.inert:
-        return f"The robot stays upright but does not follow the command ({setting})."
-    bound = f"fall rate under {totals.fall_rate_ci95[1]:.1%} at 95% confidence"
+        falls = _share(totals.falls, sane, totals.fall_rate_ci95)
+        others = conduct.failed - totals.falls
+        also = f", and in {others} more it {how_it_strays(conduct)}" if others else ""
+        return f"The robot falls in {falls} trials of {seconds:g} s at {setting}{also}. {varied}"
+    if conduct.failed:
+        how = f"in {conduct.failed} of {sane} trials it {how_it_strays(conduct)}"
+        return f"The robot stays upright but does not follow the command ({setting}): {how}. {varied}"
     trials = "its one trial" if sane == 1 else f"all {sane} trials"
-    return f"The robot stays upright in {trials} of {seconds:g} s at {setting} ({bound})."
+    if conduct.not_judged:
+        return f"The robot stays upright in {trials} of {seconds:g} s at {setting}; tracking was not judged. {varied}"
+    bound = f"failure rate under {conduct.failure_rate_ci95[1]:.1%} at 95% confidence"
+    return f"The robot stays upright and follows {setting} in {trials} of {seconds:g} s ({bound}). {varied}"
 
 
 def falls_cell(counts: FallCount) -> str:
@@ -32,10 +76,16 @@ def falls_cell(counts: FallCount) -> str:
     return rate(counts.falls, counts.trials - counts.diverged, counts.fall_rate_ci95)
 
 
-def totals_table(totals: Totals) -> Table:
+def totals_table(totals: Totals, variation: Variation) -> Table:
     """Lay out the counts that `run`, `task` and `grid` share."""
     row = [totals.trials, falls_cell(totals), totals.diverged, fixed(totals.distance_m, 2), totals.sim_seconds]
-    return Table("Trials", ("trials", "falls (95% interval)", "diverged", "mean distance, m", "simulated, s"), [row])
+    columns = ("trials", "falls (95% interval)", "diverged", "mean distance, m", "simulated, s")
+    note = what_varied(variation)
+    if totals.independent_trials < totals.trials:
+        note += (
+            f" Copies and trials that share a seed count once, so the interval rests on {totals.independent_trials}."
+        )
+    return Table("Trials", columns, [row], note)
 
 
 def _tracking_table(summary: RunSummary) -> Table:
@@ -71,7 +121,7 @@ def _histograms(study: Study[RunSummary]) -> Plot:
 def blocks(study: Study[RunSummary]) -> list[Block]:
     """Lay out the counts, the tracking, the torque and the spread over the seeds."""
     summary = study.summary
-    parts: list[Block] = [totals_table(summary.totals)]
+    parts: list[Block] = [totals_table(summary.totals, summary.varied)]
     measured = summary.tracking["vx"].achieved is not None
     if measured:
         parts.append(_tracking_table(summary))
@@ -79,6 +129,7 @@ def blocks(study: Study[RunSummary]) -> list[Block]:
     if torque:
         row = [percent(torque.share), torque.joint, torque.peak_torque, torque.peak_joint]
         parts.append(Table("Torque", ("most time at a limit", "joint", "peak, N m", "joint"), [row]))
-    if summary.totals.trials > 1 and (measured or summary.totals.falls):
+    plotted = any(row["status"] == "upright" and row["vx"] == row["vx"] for row in study.trials)
+    if summary.totals.trials > 1 and (plotted or summary.totals.falls):
         parts.append(_histograms(study))
     return parts

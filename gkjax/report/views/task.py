@@ -8,7 +8,7 @@ from gkjax.core.findings.studies import describe
 from gkjax.core.result import Study, Verdict
 from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, fixed
-from gkjax.report.views.run import totals_table
+from gkjax.report.views.run import totals_table, what_varied
 from gkjax.studies.task import SegmentResult, TaskSummary
 
 _MAX_LABELS = 20
@@ -24,18 +24,20 @@ def headline(study: Study[TaskSummary]) -> str:
     kinds = Counter(segment.kind for segment in summary.segments if segment.kind not in (None, "fall"))
     for kind, count in kinds.items():
         parts.append(f"{count} {'segment fails' if count == 1 else 'segments fail'} as {kind}")
-    if summary.fall_time_s:
+    if summary.fall_time_s and "bad action" not in kinds:
         when = f"typically at {summary.fall_time_s.median:.3g} s"
         parts.append(f"the robot falls in {totals.falls} of {totals.trials} trials, {when}")
     if study.verdict == Verdict.TASK_FAILURE_OBSERVED:
         return f"The task fails: {'; '.join(parts)}."
     if totals.diverged:
         return "The task could not be judged: simulations diverged."
-    judged = sum(bool(segment.judged) for segment in summary.segments)
-    if not judged:
-        return "The task could not be judged: no segment was long enough."
-    parts.append(f"{judged} of {len(summary.segments)} segments were judged and pass on all {totals.trials} seeds")
-    return f"The task is done: {'; '.join(parts)}."
+    count = len(summary.segments)
+    unjudged = sum(segment.judged < totals.trials for segment in summary.segments)
+    if unjudged:
+        return f"The task could not be judged: {unjudged} of {count} segments are too brief or too small to tell."
+    pushes = f", with {len(summary.push_times_s)} pushes in each" if summary.push_times_s else ""
+    parts.append(f"{count} of {count} segments were judged and pass on all {totals.trials} seeds{pushes}")
+    return f"The task is done: {'; '.join(parts)}. {what_varied(summary.varied)}"
 
 
 def _colour(segment: SegmentResult) -> str:
@@ -102,7 +104,11 @@ def segment_table(title: str, summary: TaskSummary) -> Table:
 def blocks(study: Study[TaskSummary]) -> list[Block]:
     """Plot the timeline, and list the segments and the counts."""
     summary = study.summary
-    parts: list[Block] = [_timeline(study), segment_table("Segments", summary), totals_table(summary.totals)]
+    parts: list[Block] = [
+        _timeline(study),
+        segment_table("Segments", summary),
+        totals_table(summary.totals, summary.varied),
+    ]
     tour = summary.waypoints
     if tour:
         columns = ("waypoints", "reached within 0.10 m", "with the heading too")

@@ -1,19 +1,20 @@
 """`margins`: how much of each disturbance a policy takes, alone and with all the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gkjax.core import stats
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
-from gkjax.core.findings.studies import AXIS_NOT_JUDGED, BRACKET_OPEN, FALLS_WHEN_COMBINED
+from gkjax.core.findings.studies import BRACKET_OPEN, FALLS_WHEN_COMBINED
 from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Finding, Study, Verdict
-from gkjax.envs.legged.judge import AXES, stands_by_design
 from gkjax.envs.legged.params import check_params
+from gkjax.envs.legged.variation import START, AxisRanges, Variation
 from gkjax.envs.trial import MAX_SEEDS, Outcome, Trial, stream, trial_seed
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import TrialLog
 from gkjax.sim.robot import Robot
+from gkjax.studies.conduct import Conduct, walk_findings
 from gkjax.studies.falls import fall_timing
 from gkjax.studies.margins.ladders import (
     CLEAN_RUN,
@@ -26,9 +27,6 @@ from gkjax.studies.margins.ladders import (
     ladders,
 )
 from gkjax.studies.margins.pushes import PushMargins, push_margins
-from gkjax.studies.run import ignored_axes, tracking_of
-
-AxisRanges = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class MarginsSummary:
     """What `margins` found. A policy that fails undisturbed has only `nominal`."""
 
     nominal: FailureCount
+    varied: Variation = START  # beside the axis that is bracketed
     run_seconds: float | None = field(default=None, metadata=STORED_IF_SET)
     margins: list[Margin] = field(default_factory=list)
     pushes: PushMargins | None = None
@@ -52,7 +51,7 @@ class MarginsSummary:
     trials: int | None = field(default=None, metadata=STORED_IF_SET)
     sim_seconds: float | None = field(default=None, metadata=STORED_IF_SET)
     command: tuple[float, ...] = field(metadata=NOT_STORED)
-    inert: bool = field(default=False, metadata=NOT_STORED)  # undisturbed, it ignores its command
+    failure_kinds: Sequence[str] = field(default=(), metadata=NOT_STORED)  # of the undisturbed trials
 
 
 def usual_ranges(robot: Robot) -> dict[str, tuple[float, float]]:
@@ -95,11 +94,13 @@ def all_together(log: TrialLog, template: Trial, ranges: AxisRanges, seed: int, 
     return AllTogether(counts, stats.upper_bound(counts.falls + counts.diverged, seeds), ranges)
 
 
-def _no_margins(log: TrialLog, outcomes: Sequence[Outcome], summary: MarginsSummary) -> Study[MarginsSummary]:
+def _no_margins(
+    log: TrialLog, outcomes: Sequence[Outcome], summary: MarginsSummary, judged: list[Finding]
+) -> Study[MarginsSummary]:
     """Undisturbed, the policy is not shown to fail under 5% of the time, so there is nothing to measure from."""
-    failed = summary.inert or summary.nominal.failures > 0
-    _, findings = fall_timing(log.evaluator, outcomes)
-    findings += tables.divergence(outcomes)
+    failed = summary.nominal.failures > 0
+    _, about_falls = fall_timing(log.evaluator, outcomes)
+    findings = judged + about_falls + tables.divergence(outcomes)
     if failed:
         findings.append(CONTRACT_NOT_EXCLUDED())
     return Study("margins", tables.verdict_of(failed, outcomes), summary, findings=findings, trials=log.rows())
@@ -122,6 +123,7 @@ def run_margins(
     ranges: AxisRanges,
     seed: int,
     seeds: int,
+    variation: Variation = START,
 ) -> Study[MarginsSummary]:
     """Find the margins of a robot that does `template`, which has one constant command.
 
@@ -133,6 +135,7 @@ def run_margins(
         ranges: Ranges that replace the usual ones when all disturbances act together.
         seed: The base seed.
         seeds: How many trials have all disturbances together. 0 leaves that out.
+        variation: What the seeds draw while each axis is bracketed.
     """
     env = evaluator.env
     log = TrialLog(evaluator)
@@ -140,17 +143,19 @@ def run_margins(
     chosen = ladders(env.robot, env.contract, env.actuated(env.shape(template)).timestep, axes)
     for end in (0, 1):
         check_params(env.robot.scene, {name: bounds[end] for name, bounds in ranges.items()})
-    outcomes = log.run(Criterion(template, seed, ()).trials({}, CLEAN_RUN), "Undisturbed")
-    ignored, inert = ignored_axes(evaluator, template, tracking_of(command, outcomes))
-    standing = stands_by_design(command, env.contract.commands.stand_threshold)
-    followed = [index for index, axis in enumerate(AXES) if command[index] and not standing and axis not in ignored]
-    criterion = Criterion(template, seed, tuple(followed))
+    criterion = Criterion(template, seed, env.contract.commands.stand_threshold, variation)
+    outcomes = log.run(criterion.trials({}, CLEAN_RUN), "Undisturbed")
+    conduct = Conduct.of(outcomes, criterion.stand_threshold)
+    findings = walk_findings(evaluator, outcomes, conduct)
     nominal = criterion.count(outcomes)
-    if inert or nominal.upper_bound >= RATE:
-        return _no_margins(log, outcomes, MarginsSummary(nominal=nominal, command=command, inert=inert))
+    if nominal.upper_bound >= RATE:
+        kinds = list(conduct.failure_kinds)
+        summary = MarginsSummary(nominal=nominal, varied=variation, command=command, failure_kinds=kinds)
+        return _no_margins(log, outcomes, summary, findings)
 
     summary = MarginsSummary(
         nominal=nominal,
+        varied=variation,
         run_seconds=template.seconds,
         margins=log.solve([find_margin(criterion, ladder, nominal) for ladder in chosen], "Bracketing"),
         pushes=push_margins(log, template) if pushes else None,
@@ -159,8 +164,7 @@ def run_margins(
         sim_seconds=evaluator.simulated_s,
         command=command,
     )
-    findings = _open_brackets(summary.margins) + tables.divergence(log.outcomes)
-    findings += [AXIS_NOT_JUDGED(axis=axis) for axis in ignored]
+    findings += _open_brackets(summary.margins) + tables.divergence(log.outcomes)
     combined = summary.together and summary.together.counts
     if combined and stats.lower_bound(combined.falls, combined.trials) > RATE:
         findings.append(FALLS_WHEN_COMBINED(fall_rate=combined.fall_rate))

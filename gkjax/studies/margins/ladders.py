@@ -11,7 +11,8 @@ from gkjax.core import stats
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.result import STORED_INLINE
 from gkjax.envs.legged.axes import AXES
-from gkjax.envs.legged.judge import is_tracked
+from gkjax.envs.legged.judge import judge_trial
+from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.trial import Outcome, Trial, trial_seed
 from gkjax.rollout.search import Bracket, Search, narrow, together
 from gkjax.sim.actuators import scene_limits
@@ -142,22 +143,23 @@ class Margin:
 
 @dataclass(frozen=True)
 class Criterion:
-    """A trial fails by a fall, or by ignoring a command axis that the undisturbed robot follows."""
+    """The trials of a search, each of which fails if the judge says so."""
 
     template: Trial
     seed: int
-    followed: tuple[int, ...]
+    stand_threshold: float | None = None
+    variation: Variation = START
 
     def trials(self, params: dict[str, float], count: int) -> list[Trial]:
         """Return the first `count` seeds under these disturbances."""
-        return [self.template.but(seed=trial_seed(self.seed, index), params=params) for index in range(count)]
+        trials = [self.template.but(seed=trial_seed(self.seed, index), params=params) for index in range(count)]
+        return [self.variation.drawn(trial) for trial in trials]
 
     def fails(self, outcome: Outcome) -> bool:
         """Say whether the trial failed."""
         if not outcome.upright or outcome.trial.params.get("push_n"):  # a push leaves too little to judge
             return outcome.fell
-        command = self.template.schedule[0][1:]
-        return any(not is_tracked(command[axis], outcome.segments[0].velocity[axis]) for axis in self.followed)
+        return bool(judge_trial(outcome, self.stand_threshold).failures)
 
     def is_clean(self, outcomes: Sequence[Outcome]) -> bool:
         """Say whether no trial failed or diverged."""
