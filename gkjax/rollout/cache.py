@@ -19,8 +19,12 @@ from gkjax.core.result import Finding
 from gkjax.envs.trial import Outcome, Segment, Trial
 from gkjax.trace.archive import read_archive
 
-CHUNK_SCHEMA = "gkjax/chunk/v2"
-_READABLE = ("gkjax/chunk/v1", CHUNK_SCHEMA)  # a column that a version lacks takes the field's default
+CHUNK_SCHEMA = "gkjax/chunk/v3"
+_READABLE = (
+    "gkjax/chunk/v1",
+    "gkjax/chunk/v2",
+    CHUNK_SCHEMA,
+)  # a column that a version lacks takes the field's default
 _MAPPINGS = ("info", "observed")
 _SEGMENT_FIELDS = [field.name for field in dataclasses.fields(Segment)]
 _PLAIN_FIELDS = [f.name for f in dataclasses.fields(Outcome) if f.name not in ("trial", "segments", *_MAPPINGS)]

@@ -10,6 +10,7 @@ from gkjax.envs.trial import Push, horizontal
 from gkjax.rollout.search import TrialLog
 from gkjax.studies.margins.ladders import Criterion, Ladder, find_margin, ladders
 from gkjax.studies.margins.pushes import gait_period
+from tests.behavior.imagined import outcome as imagined_outcome
 from tests.support import BIPED, walk
 
 
@@ -18,24 +19,16 @@ def imagined(rate, status="fell"):
 
     def outcome(trial):
         own = status if trial.rng("fate").uniform() < rate(trial.params["payload_kg"]) else "upright"
-        return SimpleNamespace(
-            trial=trial,
-            status=own,
-            upright=own == "upright",
-            fell=own == "fell",
-            diverged=own == "diverged",
-            engine="",
-            segments=[0],
-        )
+        return imagined_outcome(trial, status=own)
 
     return SimpleNamespace(run=lambda trials, *_, **__: [outcome(trial) for trial in trials])
 
 
 def find(evaluator, seed):
     ladder = Ladder("payload_kg", 0, tuple(np.geomspace(1, 32, 20).tolist()))
-    return TrialLog(evaluator).solve(
-        [find_margin(Criterion(walk(), seed, ()), ladder, Criterion(walk(), seed, ()).count([]))], ""
-    )[0]
+    criterion = Criterion(walk(), seed)
+    undisturbed = criterion.count([imagined_outcome(trial) for trial in criterion.trials({}, 59)])
+    return TrialLog(evaluator).solve([find_margin(criterion, ladder, undisturbed)], "")[0]
 
 
 def test_brackets_hold_the_true_margin_as_often_as_they_claim():

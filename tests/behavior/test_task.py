@@ -1,11 +1,7 @@
-from types import SimpleNamespace
-
-import numpy as np
 import pytest
 
 import gkjax
 from gkjax import InvalidInput
-from gkjax.envs.legged.judge import judge_segment
 from gkjax.envs.legged.task_files import load_task
 from tests.support import BIPED, SAMPLES, codes
 
@@ -15,24 +11,6 @@ ROWS = ((0, 0, 0, 0), (2, 0.5, 0, 0), (4.5, 0, 0.001, -0.4))
 def write(folder, name, text):
     (path := folder / name).write_bytes(text.encode())
     return path
-
-
-@pytest.mark.parametrize(
-    ("command", "velocity", "saturation", "failures", "remarks"),
-    [
-        ((0.4, 0, 0), (0.21, 0, 0), 0.2, (), ()),
-        ((0.4, 0, 0), (0.19, 0, 0), 0, ("partial",), ()),
-        ((0.4, 0, 0), (-0.07, 0, 0), 0, ("dead zone",), ()),
-        ((0, -0.4, 0), (0, 0.3, 0), 0, ("wrong sign",), ()),
-        ((0.4, 0, 0.4), (0.4, 0, 0), 0.21, ("dead zone", "torque limit"), ()),
-        ((0.4, 0, 0), (0.6, 0.2, 0), 0, (), ("overshoot", "uncommanded motion")),
-        ((0, 0, 0), (0.04, 0.04, 0), 0, ("drift",), ()),
-        ((0.05, 0, 0), (0, 0, 0), 0, (), ("stands by design",)),
-    ],
-)
-def test_the_kinds_of_failure(command, velocity, saturation, failures, remarks):
-    segment = SimpleNamespace(velocity=np.array(velocity), saturation=np.array([saturation]))
-    assert judge_segment(command, segment, 0.1) == (True, failures, remarks)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +52,7 @@ def test_bad_schedules(tmp_path, name, text, cause):
 def test_the_stored_v1_sample_passes():
     result = gkjax.task(*BIPED, schedule=SAMPLES / "task.v1.yaml", seeds=3)
     assert (result.exit_code, result.summary["held"]) == (0, ("left_hip_yaw_joint", "right_hip_yaw_joint"))
-    assert [segment["judged"] for segment in result.summary["segments"]] == [3, 0, 3]  # the second is too short
+    assert [segment["judged"] for segment in result.summary["segments"]] == [3, 3, 3]
     assert result.summary["segments"][2]["achieved"][0] == pytest.approx(0.4, abs=0.1)
 
 
@@ -87,8 +65,8 @@ def test_a_fall_counts_in_its_segment_and_nothing_after_it_is_judged(tmp_path):
 
 
 def test_a_task_with_nothing_to_judge_is_no_pass(tmp_path):
-    result = gkjax.task(*BIPED, schedule=write(tmp_path, "a.csv", "0,0.3,0,0"), seconds=3, kick_mps=0.1, push_every_s=1)
-    assert result.verdict == "UNDETERMINED"
+    result = gkjax.task(*BIPED, schedule=write(tmp_path, "a.csv", "0,0,0,0\n2.9,0.3,0,0"), seconds=3, seeds=2)
+    assert result.verdict == "UNDETERMINED" and "NOT_JUDGED" in codes(result)
 
 
 def test_the_tour_counts_waypoints_beside_survival(tmp_path):

@@ -105,7 +105,7 @@ def test_a_chunk_gives_back_every_bit(evaluator, tmp_path):
         assert bits(found) == bits(outcome) and repr(found) == repr(outcome)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_the_stored_sample_opens(version):
     outcome = TrialCache(SAMPLES / f"chunk.{version}").find("a", walk())
     assert (outcome.status, outcome.seconds, len(outcome.segments)) == ("upright", 0.4, 1)

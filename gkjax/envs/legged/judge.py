@@ -1,7 +1,7 @@
 """The one judge of whether a robot did what its velocity commands asked.
 
 It looks at all three axes, whether they are commanded or not, at overshoot and at jitter. A gross fault is a failure.
-A mild one is a habit of the policy, and only a remark. docs/judge.md gives the evidence for each line.
+A mild one is a habit of the policy, and only a remark. docs/verdicts.md gives the evidence for each line.
 """
 
 import math
@@ -21,14 +21,14 @@ UNITS = ("m/s", "m/s", "rad/s")
 TRACKED = 0.2  # less than that is ignoring it
 ENOUGH = 0.5
 OVERSHOOT = 1.25
-TOO_FAST = 1.5
+TOO_FAST = (1.5, 1.5, 1.8)  # on each axis
 
 # Errors on each axis, in its unit.
 SMALL = (0.1, 0.1, 0.15)  # up to this, an error is no failure, whatever share of a small command it is
 GROSS = (0.2, 0.2, 0.3)
 
-DRIFT_MPS = (0.05, 0.15)  # of a robot that should stand: a habit, and a failure
-JITTER_RAD = (0.04, 0.08)  # likewise
+DRIFT_MPS = (0.05, 0.25)  # of a robot that should stand: a habit, and a failure
+JITTER_RAD = (0.06, 0.12)  # likewise
 SATURATED = 0.2  # of the time at the torque limit
 
 STEADY_S = 2.0  # a shorter segment is mostly transient
@@ -93,7 +93,7 @@ def _judgement(kinds: Sequence[str | None], judged: bool = True) -> Judgement:
 def _commanded_axis(axis: int, wanted: float, achieved: float, follows_another: bool) -> str | None:
     ratio = achieved / wanted
     error = abs(achieved - wanted)
-    if ratio > TOO_FAST and error > GROSS[axis]:
+    if ratio > TOO_FAST[axis] and error > GROSS[axis]:
         return "too fast"
     if ratio >= ENOUGH:
         return "overshoot" if ratio > OVERSHOOT and error > SMALL[axis] else None

@@ -115,8 +115,8 @@ class TaskSpec(Record):
         for push in self.pushes:
             if push.every and push.every > self.length - _TO_RECOVER_S:
                 raise ValueError(
-                    f"pushes: one every {push.every:g} s never fires in {self.length:g} s, since none comes in the last "
-                    f"{_TO_RECOVER_S:g} s; raise seconds, or push more often"
+                    f"pushes: one every {push.every:g} s never fires in {self.length:g} s, since none comes in the "
+                    f"last {_TO_RECOVER_S:g} s; raise seconds, or push more often"
                 )
         if sum(self.length / push.every if push.every else len(push.at) for push in self.pushes) > MAX_PUSHES:
             raise ValueError(f"pushes: over the limit of {MAX_PUSHES} in a trial; space them out")

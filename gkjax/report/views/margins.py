@@ -24,7 +24,8 @@ _HEADLINE_AXES = {
 def _no_margins(summary: MarginsSummary) -> str:
     what = "diverges"
     if summary.nominal.failures:
-        what = f"fails on {summary.nominal.failures} of {summary.nominal.trials} seeds ({', '.join(summary.failure_kinds)})"
+        kinds = ", ".join(summary.failure_kinds)
+        what = f"fails on {summary.nominal.failures} of {summary.nominal.trials} seeds ({kinds})"
     setting = f"With vary={summary.varied.name} alone" if summary.varied.ranges else "With no disturbance"
     return f"{setting} the robot {what} at {describe(summary.command)}, so it has no margins."
 

@@ -11,7 +11,6 @@ from gkjax.rollout.tables import FallCount, Totals
 from gkjax.studies.conduct import Conduct
 from gkjax.studies.run import RunSummary
 
-
 FAILURE_WORDS = {
     "bad action": "gets no usable action",
     "fall": "falls",
