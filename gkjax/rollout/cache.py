@@ -24,7 +24,7 @@ _READABLE = (
     "gkjax/chunk/v1",
     "gkjax/chunk/v2",
     CHUNK_SCHEMA,
-)  # a column that a version lacks takes the field's default
+)  # a missing column takes the field's default
 _MAPPINGS = ("info", "observed")
 _SEGMENT_FIELDS = [field.name for field in dataclasses.fields(Segment)]
 _PLAIN_FIELDS = [f.name for f in dataclasses.fields(Outcome) if f.name not in ("trial", "segments", *_MAPPINGS)]
