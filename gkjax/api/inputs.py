@@ -153,6 +153,7 @@ def _leave_partial(evaluator: "Evaluator[Any]", out: Path) -> str | None:
     """Write the finished trials of an interrupted study, and return what to tell the user."""
     from gkjax.report.write import write_trials
     from gkjax.rollout.tables import trial_rows
+    from gkjax.studies.conduct import Conduct
 
     finished = sorted(evaluator.cache.finished.values(), key=lambda outcome: outcome.trial.seed)
     if not finished:
@@ -160,7 +161,8 @@ def _leave_partial(evaluator: "Evaluator[Any]", out: Path) -> str | None:
     where = evaluator.cache.folder
     if finished[0].trial.schedule:  # a battery's rows need its checks, so its episodes stay in their chunks
         where = out / PARTIAL
-        write_trials(trial_rows(finished), where)
+        conduct = Conduct.of(finished, evaluator.env.contract.commands.stand_threshold)
+        write_trials(trial_rows(finished, conduct.columns()), where)
     return f"{len(finished)} trials are in {where}; to go on, repeat with out={out}"
 
 
