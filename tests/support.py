@@ -23,7 +23,9 @@ class Alone:
     """An engine by itself, with no cache, no probe and no native replay to hide behind."""
 
     def __init__(self, evaluator, engine, threads=2, chunk=None, iterations=None):
-        self.runner = BatchRunner(evaluator.env, ENGINES[engine], EngineOptions(threads, chunk, iterations))
+        kind = ENGINES[engine]
+        options = EngineOptions(threads, chunk or kind.chunk, iterations, block=kind.block)
+        self.runner = BatchRunner(evaluator.env, kind, options)
         self._agent = evaluator.agent
 
     def run(self, trials, fork_s=0.0):

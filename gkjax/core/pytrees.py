@@ -11,7 +11,16 @@ import numpy as np
 from gkjax.core import Array
 
 T = TypeVar("T")
+_CACHE_LINE = 64  # bytes
 _SINGLE_PRECISION = {"f": np.float32, "i": np.int32}
+
+
+def aligned_zeros(shape: Sequence[int]) -> np.ndarray:
+    """Return float32 zeros that begin on a cache line. SIMD code needs that, and XLA then reads them without a copy."""
+    size = 4 * math.prod(shape)
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    first = -raw.ctypes.data % _CACHE_LINE
+    return raw[first : first + size].view(np.float32).reshape(shape)
 
 
 def stack(trees: Sequence[T]) -> T:

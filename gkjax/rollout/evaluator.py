@@ -10,12 +10,14 @@ It chooses the engine, never runs a trial twice, and holds every approximate eng
 """
 
 import dataclasses
+import json
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
+from gkjax.core.caching import cached_bytes, digest, source_digest
 from gkjax.core.errors import Unsupported
 from gkjax.core.findings import simulation
 from gkjax.core.progress import Progress
@@ -26,7 +28,7 @@ from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import cross_check
 from gkjax.rollout.cache import TrialCache, trial_key
-from gkjax.rollout.cross_check import Audit, Claim
+from gkjax.rollout.cross_check import Agreement, Audit, Claim
 from gkjax.rollout.runner import Agent, BatchRunner, Observer, Request
 from gkjax.sim.engines import ENGINES, REFERENCE, Engine, EngineKind, EngineOptions, resolve_engine
 from gkjax.sim.engines.native import LANES
@@ -52,7 +54,7 @@ class EngineChoice:
 
 def _engine_for(env: Env, name: str) -> EngineKind:
     if env.own_engine is None:
-        return resolve_engine(name)
+        return resolve_engine(name, legged=isinstance(env, LeggedEnv))
     if name != "auto" and not ENGINES[name].exact:
         raise Unsupported(
             f"engine: this environment runs only through {env.own_engine.title}'s own code; use engine=auto"
@@ -104,10 +106,11 @@ class Evaluator(Generic[EnvT]):
         options = self.choice.options
         chunk = options.chunk if kind == self.engine or self.engine.on_host else None
         if kind.on_host and not self.env.own_engine:
-            chunk = chunk or self.choice.usual_chunk
+            chunk = chunk or self.engine.chunk or self.choice.usual_chunk
+        block = options.block or self.engine.block
         if kind.exact:
-            return BatchRunner(self.env, kind, EngineOptions(options.threads, chunk), self.progress)
-        options = options.but(chunk=chunk, iterations=iterations or options.iterations, spread=True)
+            return BatchRunner(self.env, kind, EngineOptions(options.threads, chunk, block=block), self.progress)
+        options = options.but(chunk=chunk, block=block, iterations=iterations or options.iterations, spread=True)
         return BatchRunner(self.env, kind, options, self.progress)
 
     @property
@@ -178,6 +181,8 @@ class Evaluator(Generic[EnvT]):
         options = runner.options
         like = request.like and str((self.env.controller_key(request.like), sorted(request.like.fields)))
         settings: list[Any] = [runner.kind.name, options.chunk, options.iterations, options.contacts, like]
+        if options.block:
+            settings[1] = f"blocks of {options.block}"
         if request.agent.key or request.observer:
             settings += [request.agent.key, request.observer and request.observer.key]
         keys = [trial_key(settings, trial) for trial in trials]
@@ -219,9 +224,7 @@ class Evaluator(Generic[EnvT]):
             changes = runner.engine(shape).changes
             self._runners.append(runner)
             if walks:
-                ours = self._cached(runner, walks, Request(self.agent, f"Compiling and probing {title}", like=shape))
-                theirs = self._cached(self._reference, walks, Request(self.agent, "Probing natively", like=shape))
-                agreement = cross_check.compare_walks(ours, theirs)
+                agreement = self._probe(runner, walks, shape)
                 self._probes.append({"changes": changes, "agrees": agreement.holds, **dataclasses.asdict(agreement)})
             if not walks or agreement.holds:
                 self._findings.append(simulation.SCENE_LOWERED(engine=title, changes="; ".join(changes)))
@@ -237,6 +240,22 @@ class Evaluator(Generic[EnvT]):
         )
         self._findings.append(finding)
         return self._reference
+
+    def _probe(self, runner: BatchRunner, walks: list[Trial], shape: Any) -> Agreement:
+        """Compare the walks on two engines. Where the same machine code has done so before, its answer is reused."""
+
+        def compare() -> bytes:
+            label = f"Compiling and probing {self.engine.title}"
+            ours = self._cached(runner, walks, Request(self.agent, label, like=shape))
+            theirs = self._cached(self._reference, walks, Request(self.agent, "Probing natively", like=shape))
+            return json.dumps(dataclasses.astuple(cross_check.compare_walks(ours, theirs))).encode()
+
+        code = runner.engine(shape).code_digest
+        if code is None or self.agent.key is None:
+            return Agreement(*json.loads(compare()))
+        trials = [trial.model_dump_json() for trial in walks]
+        setting = (self.env.identity(), self.agent.key, str(self.env.model_key(shape)), trials)
+        return Agreement(*json.loads(cached_bytes("probes", digest([code, source_digest(), *setting]), compare)))
 
     def _confirmed(self, outcomes: list[Outcome], request: Request) -> list[Outcome]:
         """Replace the outcomes that only the reference can give, and keep the others for the audit.
@@ -330,6 +349,7 @@ class Evaluator(Generic[EnvT]):
             "devices": len(engine.devices.all) if engine else 1,
             "chunk": engine and engine.lanes // len(engine.devices.all),
             "native_chunk": reference.lanes if reference else self._reference.options.chunk or LANES,
+            "block": self._reference.options.block,
             **self.env.manifest(),
             "lowering": self._probes,
             "replayed_natively": self._replayed,

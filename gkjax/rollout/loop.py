@@ -12,7 +12,7 @@ import numpy as np
 
 from gkjax.core import Array
 from gkjax.core.programs import Devices, storable
-from gkjax.core.pytrees import Packing, select, single_precision
+from gkjax.core.pytrees import Packing, select, single_precision, take
 from gkjax.envs.env import Task, TrialBatch
 from gkjax.policy import Policy
 from gkjax.sim.engines import Engine
@@ -79,8 +79,9 @@ def _control(
 class _Controller:
     """`_control` over all lanes, with the table and the loop's state each packed into one array."""
 
-    def __init__(self, task: Task, policy: Policy) -> None:
+    def __init__(self, task: Task, policy: Policy, block: int | None) -> None:
         self._task = task
+        self._block = block
         self._policy = dataclasses.replace(policy, name="", files=())  # so that a moved file is not traced again
 
     def fit(self, rows: Any, loop: LoopState) -> None:
@@ -94,18 +95,44 @@ class _Controller:
         new, decision = each_lane(self.rows.unpack(rows), self.loops.unpack(loop), output, stepped)
         return self.loops.pack(new), decision
 
+    def control_in_blocks(
+        self, params: Any, limit: Array, rows: Array, loop: Array, output: StepOutput, stepped: Array, wanted: Array
+    ) -> tuple[Array, _Decision]:
+        """Do as `control` does for the `wanted` lanes, a block at a time. The others' decisions are all zeros."""
+        size = self._block
+        assert size
+        order = jnp.nonzero(wanted, size=len(wanted) + size, fill_value=jnp.argmax(wanted))[0]  # copies fill it up
+
+        def block(number: Array, results: Any) -> Any:
+            lanes = jax.lax.dynamic_slice_in_dim(order, number * size, size)
+            given = jax.lax.optimization_barrier(take((rows, loop, output, stepped), lanes))
+            own = jax.lax.optimization_barrier(self.control(params, limit, *given))
+            return jax.tree.map(lambda whole, part: whole.at[lanes].set(part, mode="promise_in_bounds"), results, own)
+
+        shapes = jax.eval_shape(self.control, params, limit, rows, loop, output, stepped)[1]
+        nothing = jax.tree.map(jnp.zeros_like, shapes)
+        return jax.lax.fori_loop(0, (wanted.sum() + size - 1) // size, block, (loop, nothing))
+
 
 class RolloutLoop:
     """Alternates the compiled controller with an engine's step, for tables of one shape.
 
     The controller is the task, the pipeline and the policy in one vmapped program. `run` may be called from several
     threads at once.
+
+    With a `block`, the controller takes the live lanes so many at a time. A lane that has finished then costs nothing,
+    and a trial's bits do not depend on the size of the chunk.
     """
 
-    def __init__(self, task: Task, policy: Policy, devices: Devices) -> None:
-        self._controller = _Controller(task, policy)
+    def __init__(self, task: Task, policy: Policy, devices: Devices, block: int | None = None) -> None:
+        controller = _Controller(task, policy, block)
+        self._controller = controller
+        self._in_blocks = block is not None
         self._begin = devices.program(jax.vmap(partial(_begin, task, policy)), arguments=2)
-        self._control = devices.program(self._controller.control, arguments=6, whole=2, origin=self._controller)
+        if block:
+            self._control = devices.program(controller.control_in_blocks, arguments=7, whole=2, origin=controller)
+        else:
+            self._control = devices.program(controller.control, arguments=6, whole=2, origin=controller)
 
     def run(
         self,
@@ -135,15 +162,18 @@ class RolloutLoop:
         rows, loop = engine.devices.put((controller.rows.pack(table), controller.loops.pack(start)))
         output = engine.plant.blank_output(engine.lanes)
         live = np.zeros(engine.lanes, bool)
+        wanted = ~start.done
 
         def unpacked() -> LoopState:
             return controller.loops.unpack(np.asarray(loop))
 
         with contextlib.closing(engine.open(batch.overrides)) as simulations:
-            simulations.place(physics, np.ones(engine.lanes, bool))
+            simulations.place(physics, batch.real if self._in_blocks else np.ones(engine.lanes, bool))
             while True:
-                loop, decision = self._control(params, last_step, rows, loop, output, live)
+                which = (live, wanted) if self._in_blocks else (live,)
+                loop, decision = self._control(params, last_step, rows, loop, output, *which)
                 live = np.asarray(decision.live)
+                wanted = live
                 if not live.any():
                     return Snapshot(unpacked(), simulations.state())
                 output = simulations.step(decision.inputs, live)

@@ -175,9 +175,10 @@ class BatchRunner:
     def _compile(self, shape: Any, request: Request) -> CompiledBatch:
         agent = request.agent
         engine = self.engine(shape, request.observer.watched if request.observer else frozenset())
-        key = (self.env.controller_key(shape), engine.lanes, engine.devices.all)
+        key = (self.env.controller_key(shape), engine.lanes, engine.devices.all, self.options.block)
         if key not in agent.loops:
-            agent.loops[key] = RolloutLoop(agent.task(self.env.task(shape)), agent.policy, engine.devices)
+            task = agent.task(self.env.task(shape))
+            agent.loops[key] = RolloutLoop(task, agent.policy, engine.devices, self.options.block)
         return CompiledBatch(shape, engine, agent.loops[key], engine.devices.put(agent.policy.params, whole=True))
 
     def _simulate(

@@ -57,6 +57,7 @@ class StoredManifest(Lenient):
     inputs: dict[str, StoredInput]
     config: _StoredConfig
     native_chunk: _Chunk
+    block: _Chunk | None = None
 
     def engine_to_replay(self, ran_on: str) -> tuple[str, EngineOptions]:
         """Return the engine on which to replay a row, with the settings under which it repeats exactly.
@@ -66,8 +67,8 @@ class StoredManifest(Lenient):
         """
         kind = ENGINES.get(ran_on, REFERENCE)
         if kind.exact or not kind.on_host:
-            return REFERENCE.name, EngineOptions(1, self.native_chunk)
-        return kind.name, EngineOptions(1, self.native_chunk, self.config.solver_iterations)
+            return REFERENCE.name, EngineOptions(1, self.native_chunk, block=self.block)
+        return kind.name, EngineOptions(1, self.native_chunk, self.config.solver_iterations, block=self.block)
 
 
 class StudyManifest(StoredManifest):

@@ -193,5 +193,7 @@ def actuate_robot(
         controls=np.arange(model.nu - len(robot.joints), model.nu),
         held=HeldPD(every, robot.qpos_index, robot.dof_index, robot.wheels) if held else None,
         contact_geoms=(robot.soles, robot.floor),
+        usual_qpos=robot.start,
+        gain_fields=frozenset({"dof_damping"} if drive == "standin_implicit" else ()),
     )
     return ActuatedRobot(robot, drive, plant, wanted, sensed)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gkjax.core import Array
 from gkjax.core.programs import storable
+from gkjax.core.pytrees import aligned_zeros
 
 
 class State(NamedTuple):
@@ -82,16 +83,18 @@ class Plant:
     held: HeldPD | None = None
     contact_geoms: tuple[np.ndarray, np.ndarray] | None = None  # (soles, ground): what every engine must collide
     sensing: Sensing | None = None
+    usual_qpos: np.ndarray | None = None  # a pose in which the robot spends its time, such as standing
+    gain_fields: frozenset[str] = frozenset()  # model fields that hold the drive's gains, beside the actuators' own
 
     def blank_output(self, lanes: int) -> StepOutput:
         """Return the output of a control step for so many simulations, filled with zeros."""
         model = self.model
         sensors = self.sensing.width if self.sensing else model.nsensordata
         return StepOutput(
-            qpos=np.zeros((lanes, self.substeps, model.nq), np.float32),
-            qvel=np.zeros((lanes, self.substeps, model.nv), np.float32),
-            effort=np.zeros((lanes, self.substeps, model.nv), np.float32),
-            sensors=np.zeros((lanes, sensors), np.float32),
+            qpos=aligned_zeros((lanes, self.substeps, model.nq)),
+            qvel=aligned_zeros((lanes, self.substeps, model.nv)),
+            effort=aligned_zeros((lanes, self.substeps, model.nv)),
+            sensors=aligned_zeros((lanes, sensors)),
             diverged=np.zeros(lanes, bool),
         )
 

@@ -85,7 +85,7 @@ def auto_picks(monkeypatch):
         kind = EngineKind("toy", "Toy", f"{__name__}:{engine.__name__}", on_host=True)
         monkeypatch.setattr(EngineKind, "make", lambda self, *args: (engine if self is kind else NativeEngine)(*args))
         monkeypatch.setitem(ENGINES, "toy", kind)
-        monkeypatch.setattr("gkjax.rollout.evaluator.resolve_engine", lambda name: kind)
+        monkeypatch.setattr("gkjax.rollout.evaluator.resolve_engine", lambda name, legged: kind)
 
     return register
 

@@ -142,6 +142,7 @@ class VectorEngine:
     """Steps an environment with its own code, one chunk at a time, since that code need not be safe on threads."""
 
     skips_finished = True
+    code_digest: str | None = None
     workers = 1
 
     def __init__(self, name: str, task: GymTask, make: Callable[[], Any], options: EngineOptions) -> None:

@@ -143,7 +143,7 @@ class LeggedEnv:
 
     def model_key(self, shape: LeggedShape) -> Hashable:
         """Return a value that is equal for shapes that can share one engine."""
-        return shape.actuation, shape.fields
+        return shape.actuation, tuple(sorted(shape.fields))
 
     def controller_key(self, shape: LeggedShape) -> Hashable:
         """Return a value that is equal for shapes that can share one compiled controller."""

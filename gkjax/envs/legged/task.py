@@ -71,6 +71,11 @@ class LeggedTask:
         places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index, *robot.wheels)
         return (*sizes, *places, self.plant.substeps, self.actuated.timestep, robot.ground, self.layout, self.goal)
 
+    @property
+    def fingerprinted_by(self) -> tuple[object, ...]:
+        """What stands for the task in the key of a stored program. Hashing its meshes would take a second."""
+        return (*self.constants, dict(self.functions))
+
     def situation(self, row: LeggedRow, step: jax.Array, qpos: jax.Array) -> Situation:
         """Return where the trial stands at a step, for its goal."""
         robot = self.actuated.robot

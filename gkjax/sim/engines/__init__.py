@@ -25,6 +25,7 @@ class EngineOptions:
     chunk: int | None = None  # simulations in a chunk; None leaves it to the engine
     iterations: int | None = None  # the solver's budget
     contacts: int | None = None  # the size of the contact buffer, for each simulation
+    block: int | None = None  # the controller takes the live lanes so many at a time; None is all lanes at once
     spread: bool = False  # give a chunk to each local device, so that `lanes` is their sum
     fields: frozenset[str] = frozenset()  # the keys of `ModelOverrides.fields`
     watched: frozenset[str] = frozenset()  # fields of MjData, or `contact_force`, that only an exact engine gives
@@ -66,6 +67,7 @@ class Engine(Protocol):
     devices: "Devices"  # where the controller runs, and among which the lanes are shared
     overflowed: int  # simulations so far that a full buffer has ended as diverged
     skips_finished: bool  # whether a lane that is not live costs nothing
+    code_digest: str | None  # a hash of its machine code, if that and the scene decide every bit of its results
     changes: list[str]  # how the model that it steps differs from the plant's
 
     def open(self, overrides: "ModelOverrides") -> Simulations:
@@ -98,6 +100,9 @@ class EngineKind:
         auto_on: Where `auto` picks it: on a `cpu`, on an `accelerator`, or nowhere.
         keys: The keys that tune it, out of `solver_iterations` and `max_contacts`.
         generous_iterations: A solver budget to try when its usual one fails the probe.
+        legged_only: Whether it takes only a legged robot's scene, so that `auto` does not try it on any other.
+        chunk: The size of chunk that it takes in every study, where the user has chosen none.
+        block: As in `EngineOptions`, for an engine so fast that the controller's work on finished lanes would show.
     """
 
     name: str
@@ -108,6 +113,9 @@ class EngineKind:
     auto_on: str | None = None
     keys: tuple[str, ...] = ()
     generous_iterations: int | None = None
+    legged_only: bool = False
+    chunk: int | None = None
+    block: int | None = None
 
     def make(self, plant: "Plant", options: EngineOptions) -> Engine:
         """Import the engine, and return one for this plant."""
@@ -116,15 +124,23 @@ class EngineKind:
         return engine(plant, options)
 
 
-REFERENCE = EngineKind(
-    "native", "C MuJoCo", "gkjax.sim.engines.native:NativeEngine", exact=True, on_host=True, auto_on="cpu"
-)
+REFERENCE = EngineKind("native", "C MuJoCo", "gkjax.sim.engines.native:NativeEngine", exact=True, on_host=True)
 GYMNASIUM = EngineKind("gymnasium", "Gymnasium", None, exact=True, on_host=True)
 
 ENGINES = {
     kind.name: kind
     for kind in (
         REFERENCE,
+        EngineKind(
+            "simd",
+            "the SIMD engine",
+            "gkjax.sim.engines.simd:SimdEngine",
+            on_host=True,
+            auto_on="cpu",
+            legged_only=True,
+            chunk=128,
+            block=32,
+        ),
         EngineKind(
             "mjx",
             "MJX",
@@ -149,11 +165,12 @@ def is_exact(name: str) -> bool:
     return name in ENGINES and ENGINES[name].exact
 
 
-def resolve_engine(name: str) -> EngineKind:
+def resolve_engine(name: str, legged: bool = True) -> EngineKind:
     """Return the engine of that name. For `auto`, that is the one meant for the devices that JAX has."""
     if name != "auto":
         return ENGINES[name]
     import jax
 
     place = "cpu" if jax.default_backend() == "cpu" else "accelerator"
-    return next(kind for kind in ENGINES.values() if kind.auto_on == place)
+    fitting = (kind for kind in ENGINES.values() if kind.auto_on == place and (legged or not kind.legged_only))
+    return next(fitting, REFERENCE)

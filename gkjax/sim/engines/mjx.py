@@ -56,6 +56,7 @@ class MjxEngine:
     cpu_lanes = 32
     is_pure_jax = True  # so that its program can be stored, and several threads or devices may step at once
     skips_finished = False
+    code_digest: str | None = None
 
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         self.plant = plant

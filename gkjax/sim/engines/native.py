@@ -74,7 +74,7 @@ class NativeSimulations:
         self._batch = Batch(plant.model, lanes, nthread=1, persistent=not derived.isdisjoint(_FORCES))
         self._derived = _DerivedFields(plant, self._batch, derived)
         self.watched = {name: self._derived.values[name] for name in watched}
-        self._state = State(*(self._batch.bind(name) for name in State._fields))
+        self.current = State(*(self._batch.bind(name) for name in State._fields))  # views, which may be written
         self._force = self._batch.bind("xfrc_applied")[..., :3]
         self._sensors = self._batch.bind("sensordata")
         self._output = plant.blank_output(lanes)
@@ -91,6 +91,10 @@ class NativeSimulations:
         self._idle = idle
         set_fields(self._batch, overrides)
 
+    def field(self, name: str) -> np.ndarray:
+        """Return a model field as each simulation has it, such as a constant that follows from the overrides."""
+        return self._batch.expand(name)
+
     def close(self) -> None:
         """Join the engine's idle simulations."""
         self._idle.append(self)
@@ -99,12 +103,12 @@ class NativeSimulations:
     def place(self, state: State, mask: np.ndarray) -> None:
         """Restart the simulations in `mask` from `state`."""
         self._batch.reset(np.flatnonzero(mask))
-        for own, given in zip(self._state, state):
+        for own, given in zip(self.current, state):
             own[mask] = np.asarray(given)[mask]
 
     def state(self) -> State:
         """Return a copy of the state of every simulation."""
-        return State(*(part.copy() for part in self._state))
+        return State(*(part.copy() for part in self.current))
 
     def step(self, inputs: Inputs, live: Array) -> StepOutput:
         """Advance the `live` simulations by a control step."""
@@ -113,7 +117,7 @@ class NativeSimulations:
         lanes = np.flatnonzero(live)
         targets, force, kick = (np.asarray(part)[lanes] for part in inputs)
         self._force[lanes] = force
-        self._state.qvel[lanes] += kick
+        self.current.qvel[lanes] += kick
         ctrl = self._ctrl[: len(lanes)]
         output.diverged[:] = False
         for first in range(0, plant.substeps, self._stride):
@@ -132,7 +136,7 @@ class NativeSimulations:
         held = self._plant.held
         if held is None:
             return targets
-        torque = held.torque(self._gains[lanes], targets[:, 0], self._state.qpos[lanes], self._state.qvel[lanes])
+        torque = held.torque(self._gains[lanes], targets[:, 0], self.current.qpos[lanes], self.current.qvel[lanes])
         return torque[:, None]
 
     def _roll_out(self, lanes: np.ndarray, ctrl: np.ndarray, first: int) -> None:
@@ -151,6 +155,7 @@ class NativeEngine:
     """Steps the plant as it is. All the overrides that it is given must name the same fields."""
 
     skips_finished = True
+    code_digest: str | None = None
 
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         self.plant = plant
