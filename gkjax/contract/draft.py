@@ -17,7 +17,7 @@ PER_JOINT_GAPS = ("default_pose", "kp", "kd", "action.scale")
 
 _STAND_IN_TERM = {"kind": "constant", "value": 0.0}
 # Every required field, with the value that stands in for it while it is a gap.
-_STAND_INS = {
+STAND_INS: dict[str, Any] = {
     "joints": [GAP],
     "policy_dt": 1.0,
     "default_pose": 0.0,
@@ -123,7 +123,7 @@ def draft_of(
             placing = {key: value for key, value in described[gap].items() if key in ("history", "group")}
             data["terms"][name] = _STAND_IN_TERM | placing
         else:
-            assign(data, gap, _STAND_INS[gap])
+            assign(data, gap, STAND_INS[gap])
     contract = build_contract(data, origin, Source.FILE, sources)
     unknown = {path: Source.UNKNOWN for path in contract.sources if gap_at(path, gaps)}
     return ContractDraft(contract.with_sources(unknown), origin, gaps, described)
@@ -133,4 +133,4 @@ def blank_draft(
     origin: object, why: str, data: dict[str, Any], sources: Mapping[str, Source] | None = None
 ) -> ContractDraft:
     """Make a draft in which every required field that `data` lacks is a gap, for the one reason `why`."""
-    return draft_of(data, origin, sources, {gap: why for gap in _STAND_INS if gap not in data})
+    return draft_of(data, origin, sources, {gap: why for gap in STAND_INS if gap not in data})

@@ -1,7 +1,7 @@
 """Loading a contract: open a config of any known format, merge the other sources in, and apply the user's keys."""
 
-import contextlib
 import dataclasses
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +14,13 @@ from gkjax.contract.merge import merge
 from gkjax.contract.model import Contract, Source
 from gkjax.contract.naming import Naming
 from gkjax.core.errors import GkjaxError, InvalidInput
-from gkjax.core.files import PathLike
+from gkjax.core.file_kinds import wrong_kind
+from gkjax.core.files import MAX_POLICY_BYTES, PathLike, read_bytes
 from gkjax.core.yaml_io import read_yaml
+
+# Terms that a policy is often trained with and deployed without, and their widths.
+_OFTEN_LEFT_OUT = {"base_lin_vel": 3, "gait_phase": 2, "height_scan": 187}
+_OFTEN_LEFT_OUT_OF_A_TRACKER = {"motion_anchor_pos_b": 3, "base_lin_vel": 3}
 
 
 class _Config(NamedTuple):
@@ -35,6 +40,10 @@ def _open(path: PathLike, key: str) -> _Config:
     entries = onnx_metadata.read_metadata(path, key)
     if entries is not None:
         return _Config(path, metadata_format(entries), entries)
+    content = read_bytes(path, key, MAX_POLICY_BYTES)
+    other_kind = wrong_kind(content, "a config")
+    if other_kind:
+        raise InvalidInput(f"{path}: {other_kind}")
     data = read_yaml(path, key)
     found = yaml_format(data)
     if found is None:
@@ -69,8 +78,11 @@ def _read_together(configs: list[_Config], naming: Naming) -> list[ContractDraft
         lent = dataclasses.replace(naming, order=best.contract.joints, order_source=best.contract.sources["joints"])
         for index, config in enumerate(configs):
             if _certainty_of_joints(drafts[index]) < _certainty_of_joints(best):
-                with contextlib.suppress(GkjaxError):  # they are of different robots, which merging will show
+                try:
                     drafts[index] = config.read(lent)
+                except GkjaxError:  # they are of different robots, which merging will show
+                    if drafts[index].gaps.get("joints") == own.STILL_OPEN:
+                        raise
     return drafts
 
 
@@ -84,6 +96,43 @@ def _fields_settled_by_user(config: _Config) -> list[str]:
 
 def _is_list_of_names(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(name, str) for name in value)
+
+
+def _terms_that_would_fit(contract: Contract, missing: int) -> str:
+    """Name one or two usual terms that the contract lacks and that are `missing` columns wide, as part of a refusal."""
+    is_tracker = any(name.startswith("motion_") for name in contract.terms)
+    usual = _OFTEN_LEFT_OUT_OF_A_TRACKER if is_tracker else _OFTEN_LEFT_OUT
+    present = {*contract.terms, *(term.kind for term in contract.terms.values())}
+    absent = [name for name in usual if name not in present]
+    frames = max(term.history for term in contract.terms.values())
+    for count in (1, 2):
+        for chosen in itertools.combinations(absent, count):
+            if frames * sum(usual[name] for name in chosen) == missing:
+                terms = " and ".join(f"{name} ({frames * usual[name]})" for name in chosen)
+                return f"; {terms} would make up the {missing}"
+    return ""
+
+
+def _width_refusal(contract: Contract, origin: object, obs_width: int, policy: object) -> InvalidInput:
+    hint = _terms_that_would_fit(contract, obs_width - contract.obs_width)
+    return InvalidInput(
+        f"{policy}: the policy takes {obs_width} observations, but the terms of {origin} give "
+        f"{contract.obs_width} ({contract.layout()}){hint}; use the config that was exported with this policy"
+    )
+
+
+def _check_width_of_draft(draft: ContractDraft, policy: PathLike) -> None:
+    """Refuse a policy that cannot fit, whatever the terms of unknown kind are. Their scales give their widths."""
+    unknown = {gap.removeprefix("terms."): draft.described.get(gap, {}).get("scale") for gap in draft.gaps}
+    if not unknown or draft.contract.inputs or not all(isinstance(scale, list) for scale in unknown.values()):
+        return
+    terms = dict(draft.contract.terms)
+    for name, scale in unknown.items():
+        terms[name] = terms[name].model_copy(update={"scale": tuple(scale)})
+    contract = draft.contract.model_copy(update={"terms": terms})
+    obs_width = onnx_metadata.input_width(policy)
+    if obs_width is not None and obs_width != contract.obs_width:
+        raise _width_refusal(contract, draft.origin, obs_width, policy)
 
 
 def load_draft(
@@ -134,7 +183,13 @@ def load_draft(
         contract = apply_preset(contract, preset)
     if changes:
         contract = override(contract, changes)
-    return draft.with_contract(contract)
+    draft = draft.with_contract(contract)
+    unfilled = ", ".join(gap for gap, why in draft.gaps.items() if why == own.STILL_OPEN)
+    if unfilled:
+        raise InvalidInput(f"{path}: {unfilled}: {own.STILL_OPEN}; fill it in")
+    if policy:
+        _check_width_of_draft(draft, policy)
+    return draft
 
 
 def load_contract(
@@ -161,10 +216,7 @@ def check_widths(contract: Contract, origin: object, obs_width: int, action_widt
         policy: The policy's file, for the refusal.
     """
     if obs_width != contract.obs_width:
-        raise InvalidInput(
-            f"{policy}: the policy takes {obs_width} observations, but the terms of {origin} give "
-            f"{contract.obs_width} ({contract.layout()}); use the config that was exported with this policy"
-        )
+        raise _width_refusal(contract, origin, obs_width, policy)
     joint_count = len(contract.action_joints)
     if action_width != joint_count:
         raise InvalidInput(

@@ -30,6 +30,7 @@ def _joints(limbs: Sequence[str], parts: Sequence[str]) -> list[str | None]:
 
 
 _G1_WAIST = _joints(["waist"], ("yaw", "roll", "pitch"))
+_TRUNK_JOINTS = (*_G1_WAIST, "torso_joint")
 
 # For each robot, the joint in each motor slot of Unitree's SDK. None is an empty slot.
 TABLES: dict[str, list[str | None]] = {
@@ -128,6 +129,37 @@ def recognise(joints: Sequence[str]) -> str | None:
     return None
 
 
+def _carries(parents: Mapping[str, str | None], upper: str, lower: str) -> bool:
+    joint = parents.get(lower)
+    while joint is not None and joint != upper:
+        joint = parents.get(joint)
+    return joint is not None
+
+
+def _limb_out_of_order(robot: str, naming: Naming) -> str | None:
+    """Say how a scene's limb differs from that of a robot in `TABLES`, or return None if none does.
+
+    Robots share the names of their joints: the H1-2's hip has the G1's three, in another order. The waist is not
+    compared, since a model may be rooted at either end of it.
+    """
+    if naming.scene is None:
+        return None
+    parents = {bare(joint): above and bare(above) for joint, above in naming.scene.parents.items()}
+    for joint, above in parents_of(robot).items():
+        if above and above not in _TRUNK_JOINTS and _carries(parents, joint, above):
+            return f"{joint} carries {above} in {naming.where}, and on a {robot} it is the other way round"
+    return None
+
+
+def table_of(naming: Naming) -> str | None:
+    """Return the robot whose table names the slots: the user's `robot=`, or else the one in the scene or trace."""
+    robot = naming.robot or recognise(naming.joints)
+    difference = _limb_out_of_order(robot, naming) if robot in TABLES else None
+    if difference and naming.robot:
+        raise InvalidInput(f"robot: {difference}; remove robot={robot}, which is another robot's table")
+    return robot if robot in TABLES and not difference else None
+
+
 def check_robot(naming: Naming) -> None:
     """Refuse a `robot=` that names no table, or that asks for a scene where there is none."""
     choices = [*TABLES, "scene"]
@@ -161,7 +193,13 @@ def _check_unambiguous(robot: str, slots: Sequence[int], where: str, naming: Nam
     table = TABLES[robot]
     names = [bare(name) for name in naming.joints]
     is_partial = len(names) < sum(name is not None for name in table)
-    if is_partial and sorted(slots) == list(range(len(names))) and names != table[: len(names)]:
+    is_ambiguous = naming.scene is None or len(slots) == len(names)  # a scene's limbs have been compared
+    if (
+        is_partial
+        and is_ambiguous
+        and sorted(slots[: len(names)]) == list(range(len(names)))
+        and names != table[: len(names)]
+    ):
         raise InvalidInput(
             f"{where} fits both the {robot} SDK and the actuator order of {naming.where}, "
             f"which differ; choose with robot={robot} or robot=scene"
@@ -186,9 +224,9 @@ def slot_names(slots: Sequence[int], where: str, naming: Naming) -> NamedJoints:
     if naming.robot is None and not naming.joints:
         return _names_from_table_of_order(slots, naming) or listed
 
-    robot = naming.robot or recognise(naming.joints)
+    robot = table_of(naming)
     table: Sequence[str | None]
-    if robot in TABLES:
+    if robot:
         table = TABLES[robot]
         label = f"the {robot} SDK table"
         source = Source.FILE_TABLE
@@ -198,7 +236,7 @@ def slot_names(slots: Sequence[int], where: str, naming: Naming) -> NamedJoints:
     else:
         table = naming.joints
         label = f"the actuators of {naming.where}"
-        source = Source.USER if robot == "scene" else Source.INFERRED
+        source = Source.USER if naming.robot == "scene" else Source.INFERRED
 
     for slot in slots:
         if slot >= len(table) or table[slot] is None:

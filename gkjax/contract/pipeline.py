@@ -173,8 +173,8 @@ def term_columns(contract: Contract, name: str, joints: Sequence[str]) -> list[t
             zeros = dict(zip(contract.joints, contract.default_pose))
         return [(joints.index(joint), zeros[joint]) for joint in term.joints or contract.joints]
     if term.period:
-        behind = contract.policy_dt / term.period if term.read_first else 0.0
-        return [(int(wave == "cos"), phase - behind) for wave, phase in term.waves]
+        ahead = term.steps_ahead * contract.policy_dt / term.period
+        return [(int(wave == "cos"), phase + ahead) for wave, phase in term.waves]
     if term.axes:
         return [(COMMAND_AXES.index(axis), 0.0) for axis in term.axes]
     if term.value:

@@ -37,7 +37,16 @@ KINDS = (*TERM_WIDTHS, "joint_pos", "constant", "command_part", "base_roll_pitch
 
 # The fields that only some kinds take.
 FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
-    "gait_phase": ("period", "zero_below", "stand_phase", "columns", "phases", "interleaved", "read_first"),
+    "gait_phase": (
+        "period",
+        "zero_below",
+        "stand_phase",
+        "columns",
+        "phases",
+        "interleaved",
+        "read_first",
+        "head_start",
+    ),
     "command_part": ("axes",),
     "constant": ("value",),
     "sensor": ("sensor",),
@@ -52,7 +61,7 @@ _REQUIRED_FIELD = {
     "sensor": ("sensor", "the name of one of the scene's sensors"),
 }
 # Few contracts have these, so a term lists them only when they are set.
-RARE_FIELDS = ("group", "stand_phase")
+RARE_FIELDS = ("group", "stand_phase", "head_start")
 
 Steps = Annotated[Count, Field(le=MAX_STEPS_BACK)]
 Smoothing = Annotated[Positive, Field(le=1)]
@@ -79,6 +88,7 @@ class Term(Record):
         phases: A clock's starting phases in cycles. Each gives one more set of waves, such as one for each leg.
         interleaved: Whether the waves of each phase lie together. Otherwise the phases of each wave do.
         read_first: Whether a clock is read before it advances, so that it is at 0 in the first observation.
+        head_start: How many policy steps a clock has already run at a reset.
         joints: The joint in each column of a joint term. None stands for all of the contract's joints.
         axes: The parts of the command that a `command_part` holds.
         value: A constant's columns.
@@ -99,6 +109,7 @@ class Term(Record):
     phases: _Numbers = (0.0,)
     interleaved: bool = False
     read_first: bool = False
+    head_start: Steps | None = None
     joints: JointNames | None = None
     axes: _Axes | None = None
     value: _Numbers | None = None
@@ -116,6 +127,11 @@ class Term(Record):
         if self.interleaved:
             return [(wave, phase) for phase in self.phases for wave in self.columns]
         return [(wave, phase) for wave in self.columns for phase in self.phases]
+
+    @property
+    def steps_ahead(self) -> int:
+        """How many policy steps a clock is ahead of one that starts at 0 and advances before it is read."""
+        return (self.head_start or 0) - self.read_first
 
     def fields(self) -> Iterator[tuple[str, Any]]:
         """Yield the name and value of each field that applies to this term."""

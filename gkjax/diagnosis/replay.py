@@ -43,6 +43,8 @@ def check_replayable(contract: Contract, config: object) -> None:
     """
     if len(contract.inputs) > 1:
         raise Unsupported(f"{config}: terms: a trace can be judged only where the policy has one observation input")
+    if contract.history.frames:
+        raise Unsupported(f"{config}: history.frames: a trace can be judged only where no frame is skipped")
     if contract.action_joints != contract.joints or contract.action.velocity_joints:
         field = "velocity_joints" if contract.action.velocity_joints else "joints"
         raise Unsupported(

@@ -2,13 +2,14 @@
 
 import contextlib
 
+import numpy as np
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gkjax import GkjaxError, InvalidInput, Unsupported
-from gkjax.contract import Naming, Source, load_contract
+from gkjax.contract import Naming, Source, load_contract, pipeline
 from gkjax.contract.naming import TABLES
 from tests.support import edited
 
@@ -71,10 +72,39 @@ def test_a_small_robot_with_familiar_names_in_another_order_is_ambiguous(tmp_pat
 
 def test_switches_and_the_clock(tmp_path):
     data = deploy([0, 1], 2)
-    data["observations"] |= {"use_gym_history": True, "scale_first": True}
+    velocity, clock = data["observations"].values()
+    data["observations"] = {
+        "joint_vel_rel": velocity,
+        "scale_first": True,
+        "gait_phase": clock,
+        "use_gym_history": True,
+    }
     contract = load(tmp_path, data)
     assert (contract.history.layout, contract.scale_first, contract.obs_width) == ("frame_major", True, 8)
-    assert contract.terms["gait_phase"].period == 0.8
+    angle = 2 * np.pi * 2 * 0.02 / 0.8  # one step at the reset, and one before the first reading
+    np.testing.assert_allclose(first_observation(contract)[-2:], [np.sin(angle), np.cos(angle)], atol=1e-6)
+
+
+def first_observation(contract):
+    """Everything turns at 8 rad/s."""
+    layout, arrays = pipeline.compile_contract(contract)
+    signals = pipeline.Signals(*np.full((3, 3), 8.0), *np.full((2, 2), 8.0), np.ones(3))
+    return pipeline.observe(layout, arrays, pipeline.init(layout, "numpy"), signals)[1]
+
+
+@pytest.mark.parametrize(("place", "gyro", "joint"), [(0, 4, 4), (1, 2.5, 4), (2, 2.5, 2.5)])
+def test_scale_first_acts_only_on_the_terms_below_it(tmp_path, place, gyro, joint):
+    term = {"params": {}, "clip": [-5, 5], "scale": 0.5, "history_length": 1}
+    entries = [("base_ang_vel", term), ("joint_vel_rel", term)]
+    entries.insert(place, ("scale_first", True))
+    contract = load(tmp_path, deploy([0, 1], 2) | {"observations": dict(entries)})
+    assert first_observation(contract)[[0, -1]].tolist() == [gyro, joint]
+    assert len(contract.notes) == place
+
+
+def test_a_switch_at_the_top_is_never_read(tmp_path):
+    contract = load(tmp_path, deploy([0, 1], 2) | {"use_gym_history": True})
+    assert contract.history.layout == "term_major" and "use_gym_history: Unitree's controller" in contract.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,44 @@ def test_a_wheeled_robot_reads_as_worked_by_hand():
     assert (contract.commands.limits.wz, contract.training.kick_mps) == ((-0.5, 0.5), 0.4)
 
 
+def test_isaac_lab_3_on_newton_counts_depth_first(data):
+    contract = load_contract(data / "field/isaac_lab_3/go2.env.yaml")
+    assert contract.joints[:4] == ("FL_hip_joint", "FL_thigh_joint", "FL_calf_joint", "FR_hip_joint")
+    assert (contract.effort_limit[:3], contract.velocity_limit[2]) == ((23.7, 23.7, 45.43), 15.7)
+    assert (contract.imu, contract.training.simulator, len(contract.notes)) == ("root_com", "Newton", 1)
+    humanoid = load_contract(data / "field/isaac_lab_3/h1.env.yaml")
+    assert (humanoid.joints[4], humanoid.effort_limit[0], humanoid.notes) == ("left_ankle_joint", 300, ())
+
+
+def test_isaac_lab_3_with_its_new_keys(data, tmp_path):
+    source = data / "field/isaac_lab_3/go2_opts.env.yaml"
+    contract = load_contract(source)
+    assert (contract.joints[0], contract.default_pose[0], contract.sources["joints"]) == ("FR_hip_joint", -0.1, "file")
+    delays = {name: term.delay_steps for name, term in contract.terms.items() if term.delay_steps}
+    assert (contract.history.layout, contract.obs_width, delays) == ("frame_major", 144, {"joint_pos_rel": 2})
+    drawn = load_contract(edited(source, tmp_path, ("delay_max_lag: 2", "delay_max_lag: 5")))
+    assert "by 2 to 5 policy steps" in drawn.notes[1]
+
+
+@pytest.mark.parametrize(("ordering", "second"), [("physx", "neck"), ("mjwarp", "left_wheel")])
+def test_a_named_order_wins_over_the_back_end(tmp_path, ordering, second):
+    path = edited(ENV, tmp_path, ("    actuators:", f"    joint_ordering: {ordering}\n    actuators:"))
+    assert load_contract(path, load_scene(CART).naming()).joints[1] == second
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"),
+    [
+        ("    actuators:", "    mirrored: true\n    actuators:", "scene.robot.mirrored"),
+        ("stiffness: 0.0", "stiffness: 0.0\n        backlash: 0.1", "scene.robot.actuators.wheels.backlash"),
+        ("  hips:\n    class_type", "  hips:\n    alpha: 0.5\n    class_type", "actions.hips.alpha"),
+        ("{period: 0.5}", "{period: 0.5}, stride: 2", "observations.policy.clock.stride"),
+    ],
+)
+def test_an_unknown_key_is_reported(tmp_path, old, new, key):
+    assert load_contract(edited(ENV, tmp_path, (old, new)), NAMED).notes[-1].endswith(f"not applied: {key}")
+
+
 def test_the_users_order_is_the_articulations():
     contract = load_contract(ENV, changes={"joints": ORDER[::-1]})
     assert (contract.kp, contract.sources["joints"]) == ((0, 0, 40, 5, 40), Source.USER)

@@ -170,7 +170,7 @@ def _read_deploy(data: dict[str, Any], origin: object, naming: Naming) -> Contra
         parts.fields[field] = spread(getattr(config.common, key), motors, f"{origin}: common.{key}")[-count:]
     where = f"{origin}: policy.control.decimation"
     parts.fields["policy_dt"] = policy_period(config.common.dt, policy.control.decimation, where)
-    parts.fields["notes"] = [_SMOOTHING_NOTE, *unknown_key_notes(unread_keys(config, data), ())]
+    parts.fields["notes"] = [_SMOOTHING_NOTE, *unknown_key_notes(unread_keys(config, data))]
     _add_policy(parts, policy, policy.normalization, policy.control.action_scale, policy.gait_frequency)
     return draft_of(parts.fields, origin, parts.sources, parts.gaps)
 
@@ -198,7 +198,7 @@ def _read_training(data: dict[str, Any], origin: object, naming: Naming) -> Cont
         "sim_dt": config.sim.dt,
         "drive": "explicit_zoh",
         "commands": {"trained": {"vx": commands.lin_vel_x, "vy": commands.lin_vel_y, "wz": commands.ang_vel_yaw}},
-        "notes": unknown_key_notes(unread, ()),
+        "notes": unknown_key_notes(unread),
     }
     joints, source = scene_order_names(config.env.num_actions, f"{origin}: env.num_actions", naming)
     if source == Source.UNKNOWN:

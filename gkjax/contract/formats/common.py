@@ -56,6 +56,10 @@ class DraftParts:
     sources: dict[str, Source] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)
 
+    def add_notes(self, notes: Iterable[str]) -> None:
+        """Add to what the file states and the contract does not follow."""
+        self.fields["notes"] = [*self.fields.get("notes", ()), *notes]
+
 
 class OpenRecord(Record):
     """A record for a part of a file that also holds keys that gkjax does not read.
@@ -110,7 +114,7 @@ def check_room(terms: Collection[str], where: str) -> None:
         raise InvalidInput(f"{where}: over the limit of {MAX_TERMS} terms; use fewer")
 
 
-def unknown_key_notes(keys: Iterable[Any], known: Collection[str]) -> list[str]:
+def unknown_key_notes(keys: Iterable[Any], known: Collection[str] = ()) -> list[str]:
     """Return a note that lists the keys which a fork has added, or no note. Only the fork's code says what they do."""
     unknown = ", ".join(str(key) for key in keys if key not in known)
     return [f"gkjax does not know, and has not applied: {unknown:.300}"] if unknown else []
@@ -129,6 +133,10 @@ def unread_keys(record: OpenRecord, data: dict[Any, Any], prefix: str = "") -> I
         inner = getattr(record, key)
         if isinstance(inner, OpenRecord):
             yield from unread_keys(inner, value, f"{prefix}{key}.")
+        elif isinstance(inner, dict):
+            for name, each in inner.items():
+                if isinstance(each, OpenRecord):
+                    yield from unread_keys(each, value[name], f"{prefix}{key}.{name}.")
 
 
 def policy_period(step: float, decimation: int, where: str) -> float:

@@ -178,10 +178,8 @@ def _add_experiment_terms(parts: DraftParts, experiment: Any, where: str) -> Non
     entries = lookup(experiment, path)
     group = validate(_Group, entries, f"{where}.{path}", ".")
     period = lookup(experiment, "command.setup_terms.locomotion_gait.params.gait_period")
-    unread = list(unread_keys(group, entries, f"{path}."))
     terms: dict[str, Any] = {}
     for key, term in sorted(group.terms.items()):
-        unread += unread_keys(term, entries["terms"][key], f"{path}.terms.{key}.")
         stated = {"scale": term.scale, "clip": term.clip, "history": max(group.history_length, 1)}
         function = term.func.rpartition(":")[2]
         if function in _TERMS and not term.params:
@@ -193,7 +191,7 @@ def _add_experiment_terms(parts: DraftParts, experiment: Any, where: str) -> Non
             parts.gaps[f"terms.{name}"] = f"{path}.terms.{key}: gkjax has no term for {term.func:.120}"
     history = {"layout": "term_major", "order": "oldest_first", "fill": "zeros"}
     parts.fields |= {"terms": terms, "scale_first": True, "history": history}
-    parts.fields["notes"] += unknown_key_notes(unread, ())
+    parts.add_notes(unknown_key_notes(unread_keys(group, entries, f"{path}.")))
 
 
 def _add_experiment(parts: DraftParts, text: str, where: str) -> None:
@@ -218,7 +216,7 @@ def _add_experiment(parts: DraftParts, text: str, where: str) -> None:
         "effort_limit": limits,
         "action": {"scale": scale, "raw_clip": bounds if control.clip_actions else None},
     }
-    parts.fields["notes"] += unknown_key_notes(unread_keys(control, experiment["robot"]["control"], "control."), ())
+    parts.add_notes(unknown_key_notes(unread_keys(control, experiment["robot"]["control"], "control.")))
     _add_experiment_terms(parts, experiment, where)
 
 

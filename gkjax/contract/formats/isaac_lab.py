@@ -6,7 +6,7 @@ training run and no controller reads it, so nothing is written back.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from gkjax.contract.build import lookup
 from gkjax.contract.draft import PER_JOINT_GAPS, ContractDraft, draft_of
@@ -22,10 +22,14 @@ from gkjax.contract.formats.common import (
     distinct,
     free_name,
     join_actions,
+    policy_period,
     spread,
+    unknown_key_notes,
+    unread_keys,
 )
 from gkjax.contract.formats.isaac_lab_robot import (
     Articulation,
+    Backend,
     JointPatterns,
     JointSelection,
     articulation_order,
@@ -34,7 +38,7 @@ from gkjax.contract.formats.isaac_lab_robot import (
     select_joints,
     short_name,
 )
-from gkjax.contract.model import MAX_POLICY_DT_S, PER_JOINT, Period, Source
+from gkjax.contract.model import PER_JOINT, ROOT_COM, Period, Source
 from gkjax.contract.naming import Naming
 from gkjax.contract.terms import JOINT_KINDS, TERM_WIDTHS, Steps
 from gkjax.core.errors import InvalidInput, Unsupported
@@ -68,6 +72,8 @@ class _Timing(OpenRecord):
 
 
 class _Action(JointSelection):
+    HARMLESS = ("class_type", "asset_name", "debug_vis")
+
     joint_names: JointPatterns
     scale: dict[str, Number] | Number
     offset: dict[str, Number] | Number = 0.0
@@ -76,17 +82,24 @@ class _Action(JointSelection):
 
 
 class _Group(OpenRecord):
+    HARMLESS = ("enable_corruption", "concatenate_dim")
+
     concatenate_terms: bool = True
     history_length: Steps | None = None  # if it is given, it replaces that of each term
     flatten_history_dim: bool = True
+    history_order: Literal["term", "time"] = "term"  # it counts only with the group's own history_length
 
 
 class _Observation(OpenRecord):
+    HARMLESS = ("noise", "delay_hold_prob")
+
     func: str
     params: dict[str, Any] | None = None
     modifiers: Any = None
     clip: Bounds | None = None
     scale: Numbers | None = None
+    delay_min_lag: Steps = 0
+    delay_max_lag: Steps = 0
     history_length: Steps = 0
     flatten_history_dim: bool = True
 
@@ -114,8 +127,19 @@ def _section(data: dict[str, Any], key: str) -> dict[Any, Any]:
     return section if isinstance(section, dict) else {}
 
 
-def _find_robot(data: dict[str, Any], origin: object) -> tuple[Articulation, str]:
-    """Return the robot, and its place for refusals. It is in the scene, or at the top of a direct-workflow file."""
+def _is_version_3(data: dict[str, Any]) -> bool:
+    return "physics" in _section(data, "sim")
+
+
+def _backend(data: dict[str, Any]) -> Backend:
+    return "Newton" if "newton" in str(lookup(data, "sim.physics.class_type")).lower() else "PhysX"
+
+
+def _find_robot(data: dict[str, Any], origin: object) -> tuple[Articulation, str, list[str]]:
+    """Return the robot, its place for refusals, and its unknown keys.
+
+    It is in the scene, or at the top of a direct-workflow file.
+    """
     entries = {f"scene.{key}": value for key, value in _section(data, "scene").items()}
     entries |= {str(key): value for key, value in data.items()}
     with_actuators = [key for key, value in entries.items() if isinstance(value, dict) and "actuators" in value]
@@ -124,7 +148,24 @@ def _find_robot(data: dict[str, Any], origin: object) -> tuple[Articulation, str
         raise InvalidInput(f"{origin}: scene.robot: missing, or it has no actuators; give the run's params/env.yaml")
     key = (called_robot or with_actuators)[0]
     where = f"{origin}: {key}"
-    return validate(Articulation, entries[key], where, "."), where
+    robot = validate(Articulation, entries[key], where, ".")
+    unread = unread_keys(robot, entries[key], f"{key}.")
+    return robot, where, [path for path in unread if not path.startswith((f"{key}.spawn.", f"{key}.init_state."))]
+
+
+def _unread_manager_keys(data: dict[str, Any], origin: object) -> list[str]:
+    """Return the unknown keys of the actions and of the policy's observations, which have been read already."""
+    unread: list[str] = []
+    for key, entry in _section(data, "actions").items():
+        if entry is not None:
+            unread += unread_keys(validate(_Action, entry, origin), entry, f"actions.{key}.")
+    path, entries = _policy_group(data, origin)
+    settings = {key: entry for key, entry in entries.items() if not isinstance(entry, dict)}
+    unread += unread_keys(validate(_Group, settings, origin), settings, f"{path}.")
+    for key, entry in entries.items():
+        if isinstance(entry, dict):
+            unread += unread_keys(validate(_Observation, entry, origin), entry, f"{path}.{key}.")
+    return unread
 
 
 def _action_term(entry: Any, joints: Sequence[str], pose: dict[str, float], where: str) -> ActionTerm:
@@ -205,6 +246,14 @@ def _add_known_term(parts: DraftParts, key: str, term: _Observation, fields: dic
         parts.sources[f"terms.{name}.read_first"] = Source.INFERRED
 
 
+def _delay(parts: DraftParts, term: _Observation, path: str) -> dict[str, int]:
+    """Return a term's delay as a field. Where training drew one from a range, it is the shortest."""
+    if term.delay_max_lag > term.delay_min_lag:
+        lags = f"{term.delay_min_lag} to {term.delay_max_lag} policy steps"
+        parts.add_notes([f"training delayed {path:.80} by {lags}, and gkjax applies the shortest"])
+    return {"delay_steps": term.delay_min_lag} if term.delay_max_lag else {}
+
+
 def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -> str | None:
     """Add the terms and their history. Return the name of the velocity command that the policy observes, if any."""
     path, entries = _policy_group(data, origin)
@@ -225,8 +274,10 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
         history = term if group.history_length is None else group
         length = max(history.history_length or 1, 1)
         if length > 1:
-            layouts.add("term_major" if history.flatten_history_dim else "frame_major")
+            is_by_time = history is group and group.history_order == "time"
+            layouts.add("term_major" if history.flatten_history_dim and not is_by_time else "frame_major")
         fields = {"scale": 1.0 if term.scale is None else term.scale, "clip": term.clip, "history": length}
+        fields |= _delay(parts, term, f"{path}.{key}")
 
         why = _why_not_computable(term, data)
         if why:
@@ -270,8 +321,8 @@ def _add_commands(parts: DraftParts, data: dict[str, Any], name: str, origin: ob
 
 def _training_world(data: dict[str, Any], origin: object) -> dict[str, Any]:
     facts: dict[str, Any] = {}
-    if lookup(data, "sim.physx") is not None:
-        facts["simulator"] = "PhysX"
+    if lookup(data, "sim.physx") is not None or _is_version_3(data):
+        facts["simulator"] = _backend(data)
     events = _keys_by_function(data, "events")
     if "randomize_rigid_body_material" in events:
         key = events["randomize_rigid_body_material"]
@@ -307,6 +358,8 @@ def _add_managers(parts: DraftParts, data: dict[str, Any], origin: object) -> No
     command = _add_observations(parts, data, origin)
     if command:
         _add_commands(parts, data, command, origin)
+    if _is_version_3(data) and "base_lin_vel" in parts.fields["terms"]:
+        parts.fields["imu"] = ROOT_COM
     _put_in_policy_order(parts.fields)
 
 
@@ -328,14 +381,12 @@ def _add_direct_workflow(parts: DraftParts, data: dict[str, Any]) -> None:
 
 def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     timing = validate(_Timing, data, origin)
-    robot, where = _find_robot(data, origin)
-    policy_dt = round(timing.sim.dt * timing.decimation, 12)
-    if policy_dt > MAX_POLICY_DT_S:
-        raise InvalidInput(f"{origin}: decimation: it gives a policy step of over 1 s; correct it")
+    robot, where, unread = _find_robot(data, origin)
+    policy_dt = policy_period(timing.sim.dt, timing.decimation, f"{origin}: decimation")
     parts = DraftParts({"policy_dt": policy_dt, "sim_dt": timing.sim.dt})
     is_direct = data.get("observations") is None
 
-    joints, source = articulation_order(robot, where, naming)
+    joints, source = articulation_order(robot, where, naming, _backend(data))
     if not joints:
         parts.gaps["terms"] = _why_no_terms(data) if is_direct else _NO_NAMES
         parts.gaps |= dict.fromkeys(("joints", *PER_JOINT_GAPS), _NO_NAMES)
@@ -353,6 +404,8 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
         _add_direct_workflow(parts, data)
     else:
         _add_managers(parts, data, origin)
+        unread += _unread_manager_keys(data, origin)
+    parts.add_notes(unknown_key_notes(unread))
     return draft_of(parts.fields, origin, parts.sources, parts.gaps | actuators.gaps)
 
 

@@ -8,7 +8,7 @@ import functools
 import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import regex
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -17,7 +17,7 @@ from gkjax.contract.formats.common import DraftParts, OpenRecord
 from gkjax.contract.model import Drive, Source
 from gkjax.contract.naming import TABLES, NamedJoints, Naming, check_robot, parents_of, recognise
 from gkjax.contract.terms import MAX_JOINTS
-from gkjax.core.errors import InvalidInput
+from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.names import bare
 from gkjax.core.schema import MAX_MAGNITUDE, Count, NonNegative, Number, listed
 
@@ -48,6 +48,7 @@ def short_name(path: Any) -> str:
     return str(path).rpartition(":")[2]
 
 
+Backend = Literal["PhysX", "Newton"]
 JointPatterns = Annotated[list[str], Field(min_length=1, max_length=MAX_JOINTS), BeforeValidator(listed)]
 _Gains = dict[str, NonNegative] | NonNegative | None  # None leaves the value to the USD asset
 _Limits = dict[str, float] | float | None  # 1e9 and infinity stand for no limit
@@ -61,6 +62,12 @@ class JointSelection(OpenRecord):
 
 
 class _Actuator(OpenRecord):
+    # The scene has its own friction. The others are settings of the models that `_actuator_notes` reports.
+    HARMLESS = (
+        *("friction", "dynamic_friction", "viscous_friction", "min_delay", "saturation_effort"),
+        *("joint_parameter_lookup", "network_file", "X1", "X2", "Y1", "Y2", "Fs", "Fd", "Va"),
+    )
+
     class_type: Annotated[str, AfterValidator(short_name)]
     joint_names_expr: JointPatterns
     stiffness: _Gains
@@ -69,6 +76,10 @@ class _Actuator(OpenRecord):
     effort_limit_sim: _Limits = None
     velocity_limit: _Limits = None
     velocity_limit_sim: _Limits = None
+    actuator_effort_limit: _Limits = None  # these four are the names of Isaac Lab 3
+    joint_effort_limit: _Limits = None
+    actuator_velocity_limit: _Limits = None
+    joint_velocity_limit: _Limits = None
     armature: _Gains = None
     max_delay: Count = 0
 
@@ -85,10 +96,17 @@ class _Spawn(OpenRecord):
 class Articulation(OpenRecord):
     """The section of the file that describes the robot."""
 
+    HARMLESS = (
+        *("class_type", "cloning_contexts", "prim_path", "collision_group", "debug_vis", "disable_shape_checks"),
+        *("articulation_root_prim_path", "soft_joint_pos_limit_factor", "body_ordering"),
+        "actuator_value_resolution_debug_print",
+    )
+
     init_state: _InitialState
     actuators: Annotated[dict[str, _Actuator], Field(min_length=1, max_length=MAX_JOINTS)]
     spawn: _Spawn | None = None
     joint_sdk_names: Annotated[list[str], Field(max_length=MAX_JOINTS)] | None = None  # unitree_rl_lab adds this
+    joint_ordering: Annotated[list[str], Field(min_length=1, max_length=MAX_JOINTS)] | str | None = None
 
 
 @functools.lru_cache(maxsize=MAX_PATTERNS)
@@ -148,6 +166,17 @@ def joint_values(given: Any, joints: Sequence[str], otherwise: Any, where: str) 
     return [given[found[joint]] if joint in found else otherwise for joint in joints]
 
 
+def _children(parents: Mapping[str, str | None], kept: Sequence[str]) -> dict[str | None, list[str]]:
+    """Return the joints that each joint, or the base, carries, in the order of their names."""
+    children: dict[str | None, list[str]] = {}
+    for joint in sorted(kept):
+        parent = parents[joint]
+        while parent is not None and parent not in kept:
+            parent = parents[parent]
+        children.setdefault(parent, []).append(joint)
+    return children
+
+
 def breadth_first(parents: Mapping[str, str | None], kept: Sequence[str]) -> list[str]:
     """Return joints in the order in which PhysX numbers them: level by level, and siblings by name.
 
@@ -155,13 +184,7 @@ def breadth_first(parents: Mapping[str, str | None], kept: Sequence[str]) -> lis
         parents: Each joint of the robot, with the joint that carries it.
         kept: The joints to order. The others count as welded.
     """
-    children: dict[str | None, list[str]] = {}
-    for joint in sorted(kept):
-        parent = parents[joint]
-        while parent is not None and parent not in kept:
-            parent = parents[parent]
-        children.setdefault(parent, []).append(joint)
-
+    children = _children(parents, kept)
     order = []
     waiting = deque(children.get(None, ()))
     while waiting:
@@ -169,6 +192,21 @@ def breadth_first(parents: Mapping[str, str | None], kept: Sequence[str]) -> lis
         order.append(joint)
         waiting.extend(children.get(joint, ()))
     return order
+
+
+def depth_first(parents: Mapping[str, str | None], kept: Sequence[str]) -> list[str]:
+    """Return joints in the order in which Newton numbers them: limb by limb. The arguments are `breadth_first`'s."""
+    children = _children(parents, kept)
+    order = []
+    waiting = children.get(None, [])[::-1]
+    while waiting:
+        joint = waiting.pop()
+        order.append(joint)
+        waiting += children.get(joint, [])[::-1]
+    return order
+
+
+_ORDERS = {"physx": breadth_first, "newton": depth_first, "mjwarp": depth_first}
 
 
 def _known_robot(robot: Articulation, patterns: list[str], where: str) -> str | None:
@@ -196,11 +234,26 @@ def _kinematic_tree(
     return parents_of(name) if name else None
 
 
-def articulation_order(robot: Articulation, where: str, naming: Naming) -> NamedJoints:
+def _as_spelt_in(known: Iterable[str], listed_names: list[str], where: str) -> list[str]:
+    """Return the asset's names of joints as the scene spells them, where it has them."""
+    return [(_matching(regex.escape(name), known, where) or [name])[0] for name in listed_names]
+
+
+def articulation_order(robot: Articulation, where: str, naming: Naming, backend: Backend) -> NamedJoints:
     """Return the robot's joints in the order in which Isaac Lab numbers them, or none if nothing names them."""
     check_robot(naming)
+    is_users = bool(naming.order) and naming.order_source == Source.USER
+    if isinstance(robot.joint_ordering, list) and not is_users:
+        known = naming.scene.parents if naming.scene else naming.joints
+        return NamedJoints(_as_spelt_in(known, robot.joint_ordering, f"{where}.joint_ordering"), Source.FILE)
     if naming.order:
         return NamedJoints(list(naming.order), naming.order_source)
+    convention = str(robot.joint_ordering or backend).lower()
+    if convention not in _ORDERS:
+        raise Unsupported(
+            f"{where}.joint_ordering: the order {convention:.80} is not in the file; "
+            "give Isaac Lab's robot.joint_names as set.joints=[...]"
+        )
     patterns = []
     for actuator in robot.actuators.values():
         patterns += actuator.joint_names_expr
@@ -216,18 +269,18 @@ def articulation_order(robot: Articulation, where: str, naming: Naming) -> Named
     in_sdk = {joint for joint in robot.joint_sdk_names or () if joint in parents}
     if in_sdk:  # a broad pattern also matches the extra joints of a larger model of the robot
         driven &= in_sdk
-    return NamedJoints(breadth_first(parents, sorted(driven) or list(parents)), Source.INFERRED)
+    return NamedJoints(_ORDERS[convention](parents, sorted(driven) or list(parents)), Source.INFERRED)
 
 
 def _actuator_fields(actuator: _Actuator) -> dict[str, Any]:
     """Return what an actuator group states for each per-joint field.
 
-    An explicit actuator clips its own torque. An implicit one leaves that to the solver, whose limits end in `_sim`.
+    An explicit actuator clips its own torque. An implicit one leaves that to the solver, which has limits of its own.
     """
     fields = {"kp": actuator.stiffness, "kd": actuator.damping, "armature": actuator.armature}
     for field in ("effort_limit", "velocity_limit"):
-        of_actuator = getattr(actuator, field)
-        of_solver = getattr(actuator, f"{field}_sim")
+        of_actuator = getattr(actuator, f"actuator_{field}") or getattr(actuator, field)
+        of_solver = getattr(actuator, f"joint_{field}") or getattr(actuator, f"{field}_sim")
         if actuator.class_type == "ImplicitActuator":
             fields[field] = of_solver or of_actuator
         else:

@@ -219,7 +219,7 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
     parts = DraftParts({"joints": joints, **_motor_fields(params, where)}, {"joints": source})
     step = 1 / params.loop_frequency
     parts.fields["policy_dt"] = policy_period(step, params.control.decimation, f"{where}.control.decimation")
-    notes = unknown_key_notes(unread_keys(params, data[_TOP_KEY]), ())
+    notes = unknown_key_notes(unread_keys(params, data[_TOP_KEY]))
     if any(params.imu_orientation_offset.values()):
         notes.append("imu_orientation_offset corrects how the real IMU is mounted, and the simulated one is level")
     parts.fields["notes"] = notes

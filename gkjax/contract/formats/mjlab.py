@@ -71,9 +71,40 @@ def _split(text: str) -> list[Any]:
     return [item.split(";") if ";" in item else item for item in items]
 
 
-def _per_joint(metadata: _Metadata, key: str, origin: object) -> list[float]:
+def _per_joint(metadata: _Metadata, key: str, joints: list[str], origin: object) -> dict[str, float]:
+    """Return an entry that lists a value for each of `joints`. Any other joint gets 0."""
     values = getattr(metadata, key)
-    return spread(values[0] if len(values) == 1 else values, len(metadata.joint_names), f"{origin}: {key}")
+    listed = spread(values[0] if len(values) == 1 else values, len(joints), f"{origin}: {key}")
+    return dict.fromkeys(metadata.joint_names, 0.0) | dict(zip(joints, listed))
+
+
+def _driven_joints(metadata: _Metadata, naming: Naming) -> list[str] | None:
+    """Return the joints that have an actuator, or None if that is not known.
+
+    mjlab names and observes every joint, and lists gains only for these. A scene's actuators say which they are.
+    """
+    count = len(metadata.joint_stiffness)
+    if not 1 < count < len(metadata.joint_names) or len(metadata.joint_damping) != count:
+        return metadata.joint_names
+    driven = [joint for joint in metadata.joint_names if names.find(joint, naming.joints) is not None]
+    return driven if len(driven) == count else None
+
+
+def _add_motors(parts: DraftParts, metadata: _Metadata, naming: Naming, origin: object) -> None:
+    driven = _driven_joints(metadata, naming)
+    if driven is None:
+        counts = f"{len(metadata.joint_stiffness)} gains for {len(metadata.joint_names)} joints"
+        why = f"the metadata has {counts}, and does not say which are passive (give a scene with their actuators)"
+        parts.gaps |= dict.fromkeys(("kp", "kd", "action.scale"), why)
+        return
+    parts.fields["kp"] = _per_joint(metadata, "joint_stiffness", driven, origin)
+    parts.fields["kd"] = _per_joint(metadata, "joint_damping", driven, origin)
+    parts.fields["action"] = {"scale": _per_joint(metadata, "action_scale", driven, origin)}
+    if driven != metadata.joint_names:
+        parts.fields["action"]["joints"] = driven
+    if set(zip(metadata.joint_stiffness, metadata.joint_damping)) == {(1, 0)}:
+        why = "the metadata holds the 1 and 0 of plain motors, and not the PD gains"
+        parts.gaps |= {"kp": why, "kd": why}
 
 
 def _add_terms(parts: DraftParts, metadata: _Metadata, origin: object) -> None:
@@ -137,18 +168,13 @@ def _read(entries: dict[str, Any], origin: object, naming: Naming) -> ContractDr
     _add_terms(parts, metadata, origin)
     parts.fields |= {
         "policy_dt": USUAL_POLICY_DT_S,
-        "default_pose": _per_joint(metadata, "default_joint_pos", origin),
-        "kp": _per_joint(metadata, "joint_stiffness", origin),
-        "kd": _per_joint(metadata, "joint_damping", origin),
-        "action": {"scale": _per_joint(metadata, "action_scale", origin)},
+        "default_pose": _per_joint(metadata, "default_joint_pos", metadata.joint_names, origin),
         "history": _history(metadata, parts.fields["terms"], origin),
         "notes": unknown_key_notes(entries, (*_Metadata.model_fields, "run_path")),
     }
     if "base_lin_vel" in parts.fields["terms"]:
         _add_imu(parts, naming)
-    if set(zip(metadata.joint_stiffness, metadata.joint_damping)) == {(1, 0)}:
-        why = "the metadata holds the 1 and 0 of plain motors, and not the PD gains"
-        parts.gaps |= {"kp": why, "kd": why}
+    _add_motors(parts, metadata, naming, origin)
     return draft_of(parts.fields, origin, parts.sources, parts.gaps)
 
 

@@ -1,5 +1,6 @@
 """The text entries that an ONNX file can carry, and the draft of a policy whose entries are in no known format."""
 
+import math
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -37,17 +38,31 @@ def read_metadata(path: PathLike, what: str) -> dict[str, str] | None:
     return {} if is_torchscript else None
 
 
-def _onnx_entries(path: PathLike, what: str) -> dict[str, str]:
+def _onnx_model(path: PathLike, what: str) -> Any:
     # Imported here so that reading a YAML config does not pay for ONNX.
     import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
-        model = onnx.load_model_from_string(read_bytes(path, what, MAX_POLICY_BYTES))
+        return onnx.load_model_from_string(read_bytes(path, what, MAX_POLICY_BYTES))
     except (DecodeError, UnicodeDecodeError):
         raise InvalidInput(f"{Path(path)}: not an ONNX model, or a truncated one; copy or export it again") from None
+
+
+def input_width(policy: PathLike) -> int | None:
+    """Return how many values an ONNX policy with one input takes, or None for any other policy."""
+    if not read_bytes(policy, "policy", MAX_POLICY_BYTES).startswith(_ONNX_START):
+        return None
+    inputs = _onnx_model(policy, "policy").graph.input
+    if len(inputs) != 1:
+        return None
+    dims = [dim.dim_value for dim in inputs[0].type.tensor_type.shape.dim]
+    return math.prod(max(dim, 1) for dim in dims) if dims and dims[-1] > 0 else None
+
+
+def _onnx_entries(path: PathLike, what: str) -> dict[str, str]:
     entries: dict[str, str] = {}
-    for entry in model.metadata_props:
+    for entry in _onnx_model(path, what).metadata_props:
         if not isinstance(entry.key, str) or not isinstance(entry.value, str):  # it is bytes where it is not UTF-8
             continue
         if entries.get(entry.key, entry.value) != entry.value:

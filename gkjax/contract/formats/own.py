@@ -1,10 +1,12 @@
 """gkjax's own contract file, `gkjax/contract/v1`. docs/contracts.md describes it."""
 
+import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract, lookup
-from gkjax.contract.draft import GAP, ContractDraft, gap_at
+from gkjax.contract.draft import GAP, STAND_INS, ContractDraft, blank_draft, gap_at
 from gkjax.contract.edit import TERM_ORDER
 from gkjax.contract.formats.common import ConfigFormat, in_written_form
 from gkjax.contract.from_scene import fill_from_scene
@@ -16,6 +18,7 @@ from gkjax.core.schema import Record
 from gkjax.core.yaml_io import dump_yaml
 
 SCHEMA = "gkjax/contract/v1"
+STILL_OPEN = f"the draft still has {GAP} there"
 
 _RECORD_BY_SECTION: dict[str, type[Record]] = {"terms": Term, "action": ActionMapping, "history": History}
 _UNSTATED = (Source.DEFAULT, Source.UNKNOWN)
@@ -68,7 +71,7 @@ def parse_contract(data: dict[str, Any], origin: object, naming: Naming) -> Cont
     data = dict(data)
     gaps = ", ".join(_gaps(data))
     if gaps:
-        raise InvalidInput(f"{origin}: {gaps:.200}: the draft still has {GAP} there; fill it in")
+        raise InvalidInput(f"{origin}: {gaps:.200}: {STILL_OPEN}; fill it in")
     schema = data.pop("schema")
     if schema != SCHEMA:
         raise Unsupported(f"{origin}: schema: this gkjax reads {SCHEMA}, not {schema}; upgrade gkjax")
@@ -80,7 +83,23 @@ def parse_contract(data: dict[str, Any], origin: object, naming: Naming) -> Cont
 
 
 def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
-    return ContractDraft(parse_contract(data, origin, naming), origin)
+    """A required field that is still `???` is a gap, which another source may fill."""
+    gaps = dict.fromkeys(_gaps(data), STILL_OPEN)
+    if not gaps or not gaps.keys() <= STAND_INS.keys():
+        return ContractDraft(parse_contract(data, origin, naming), origin)
+    if "joints" in gaps and not naming.order:  # nothing else can be read until the joints are known
+        return replace(blank_draft(origin, STILL_OPEN, {}), gaps=gaps)
+
+    data = copy.deepcopy(data)
+    named = {}
+    if gaps.pop("joints", None):
+        data["joints"] = list(naming.order)
+        named["joints"] = naming.order_source
+    for gap in gaps:
+        assign(data, gap, STAND_INS[gap])
+    contract = parse_contract(data, origin, naming)
+    unknown = {path: Source.UNKNOWN for path in contract.sources if gap_at(path, gaps)}
+    return ContractDraft(contract.with_sources(unknown | named), origin, gaps)
 
 
 def contract_data(contract: Contract) -> dict[str, Any]:

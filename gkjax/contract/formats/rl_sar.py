@@ -203,7 +203,7 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
 
     lists = {field: spread(getattr(config, key), len(joints), f"{where}.{key}") for field, key in _KEY_BY_FIELD.items()}
     parts = DraftParts({"joints": joints, "action": {"scale": lists.pop("action.scale")}, **lists}, {"joints": source})
-    parts.fields["notes"] = unknown_key_notes(unread_keys(config, merged), ())
+    parts.fields["notes"] = unknown_key_notes(unread_keys(config, merged))
     if config.torque_limits:
         parts.fields["effort_limit"] = spread(config.torque_limits, len(joints), f"{where}.torque_limits")
     _add_timing(parts, config, where)

@@ -2,7 +2,7 @@
 
 The file holds no joint names. `joint_ids_map` gives the SDK slot of each of the policy's joints. The gains are listed
 by SDK slot, and everything else is in the policy's order. `observations` holds either terms, or named groups of terms
-with one group for each input of the policy. Two switches may sit among the terms.
+with one group for each input of the policy. Two switches may sit among the terms, and nowhere else.
 """
 
 from typing import Annotated, Any
@@ -25,13 +25,14 @@ from gkjax.contract.formats.common import (
     distinct,
     free_name,
     join_actions,
+    one_value,
     spread,
 )
 from gkjax.contract.model import Contract, Period, split_term_path
 from gkjax.contract.naming import Naming, slot_names
 from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, TERM_WIDTHS, Steps
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
-from gkjax.core.schema import Bounds, Count, Record, validate
+from gkjax.core.schema import Bounds, Count, Record, listed, validate
 
 _KIND_BY_KEY = {
     **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos")},
@@ -171,8 +172,8 @@ def _fields_from_params(kind: str, params: dict[str, Any], joints: list[str], wh
     if unknown:
         raise Unsupported(f"{where}.{min(unknown)}: this parameter is not supported; write a gkjax contract")
 
-    if "period" in params:
-        return {"period": params["period"]}
+    if "period" in params:  # the controller also computes every term at a reset, and that advances the clock
+        return {"period": params["period"], "head_start": 1}
     asset = params.get("asset_cfg")
     if asset is None:
         return {}
@@ -199,24 +200,55 @@ def _term(entry: Any, kind: str | None, joints: list[str], action_width: int, wh
     return fields
 
 
-def _switch_for_term(data: dict[str, Any], switch: str, place: _Keys, origin: object) -> bool:
-    """Return a switch's value for one term: from the term's group, or else from the nearest section above that."""
-    stated = []
-    for depth in reversed(range(len(place))):
-        section = place[:depth]
-        switches = validate(_Switches, _section_at(data, section), f"{origin}: {_dotted(section)}", ".")
-        stated.append(getattr(switches, switch))
-    return next((value for value in stated if value is not None), False)
+def _groups(places: dict[str, _Keys]) -> list[_Keys]:
+    """Return the keys that lead to each section that holds terms. The controller reads switches only in those."""
+    return list(dict.fromkeys(place[:-1] for place in places.values()))
 
 
-def _switch(data: dict[str, Any], switch: str, places: list[_Keys], origin: object) -> bool:
-    """Return a switch's value for the terms at these places, which must all have the same."""
-    values = {_switch_for_term(data, switch, place, origin) for place in places}
-    if len(values) > 1:
-        raise Unsupported(
-            f"{origin}: observations: the groups differ in {switch}, and a contract has one; make them agree"
-        )
-    return values.pop()
+def _switches(data: dict[str, Any], group: _Keys, origin: object) -> _Switches:
+    return validate(_Switches, _section_at(data, group), f"{origin}: {_dotted(group)}", ".")
+
+
+def _scales_first(data: dict[str, Any], place: _Keys, origin: object) -> bool:
+    """The controller applies `scale_first` only to the terms that follow it in their group."""
+    keys = list(_section_at(data, place[:-1]))
+    return "scale_first" in keys[: keys.index(place[-1])] and bool(_switches(data, place[:-1], origin).scale_first)
+
+
+def _add_scale_first(parts: DraftParts, data: dict[str, Any], places: dict[str, _Keys], origin: object) -> None:
+    """A contract has one order for all terms, so where they differ, the clip of those that scale first is converted."""
+    terms = parts.fields["terms"]
+    clipped = [name for name, term in terms.items() if term["clip"]]
+    scaled_first = [name for name in clipped or places if _scales_first(data, places[name], origin)]
+    parts.fields["scale_first"] = scaled_first == clipped if clipped else bool(scaled_first)
+    if parts.fields["scale_first"]:
+        return
+    for name in scaled_first:
+        scale = one_value(listed(terms[name]["scale"]))
+        if not scale:
+            raise Unsupported(
+                f"{origin}: {_dotted(places[name])}: it is scaled first and other terms are clipped first; "
+                "move scale_first above all the terms that have a clip, or remove it"
+            )
+        terms[name]["clip"] = sorted(bound / scale for bound in terms[name]["clip"])
+    for name in clipped:
+        if name not in scaled_first and _switches(data, places[name][:-1], origin).scale_first:
+            parts.add_notes([f"scale_first stands below {_dotted(places[name])}, so the controller clips that first"])
+
+
+def _is_frame_major(data: dict[str, Any], places: dict[str, _Keys], origin: object) -> bool:
+    """The controller has one `use_gym_history` for all groups, and the last that it reads counts."""
+    stated = [_switches(data, group, origin).use_gym_history for group in _groups(places)]
+    return next((value for value in reversed(stated) if value is not None), False)
+
+
+def _misplaced_switch_notes(data: dict[str, Any], places: dict[str, _Keys]) -> list[str]:
+    notes = []
+    for section in ((), ("observations",)):
+        for switch in _SWITCHES:
+            if section not in _groups(places) and _section_at(data, section).get(switch):
+                notes.append(f"{_dotted((*section, switch))}: Unitree's controller reads it only among the terms")
+    return notes
 
 
 def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -> None:
@@ -237,18 +269,14 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
             hint = suggest(str(place[-1]), _KIND_BY_KEY)
             parts.gaps[f"terms.{name}"] = f"{_dotted(place)}: gkjax has no such term ({hint})"
 
-    # A switch counts at the terms on which it has an effect, or at the first term if it has none.
-    first = list(places.values())[:1]
-    with_history = [places[name] for name, term in terms.items() if term["history"] > 1]
-    with_clip = [places[name] for name, term in terms.items() if term["clip"]]
-    is_frame_major = _switch(data, "use_gym_history", with_history or first, origin)
     parts.fields["terms"] = terms
     parts.fields["history"] = {
-        "layout": "frame_major" if is_frame_major else "term_major",
+        "layout": "frame_major" if _is_frame_major(data, places, origin) else "term_major",
         "order": "oldest_first",
         "fill": "repeat_first",
     }
-    parts.fields["scale_first"] = _switch(data, "scale_first", with_clip or first, origin)
+    _add_scale_first(parts, data, places, origin)
+    parts.add_notes(_misplaced_switch_notes(data, places))
 
 
 def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
@@ -333,13 +361,24 @@ def _write_term_order(data: dict[str, Any], wanted: Contract) -> None:
         _section_at(data, group[:-1])[group[-1]] = {key: section[key] for key in keys}
 
 
-def _write_switch(data: dict[str, Any], switch: str, value: bool) -> None:
-    """Set a switch for every group, in the place where the file states it, or else in the group itself."""
-    for group in {place[:-1] for place in _term_places(data).values()}:
+def _write_scale_first(data: dict[str, Any], value: bool) -> None:
+    """Put the switch at the top of each group.
+
+    The controller takes the first key under `observations` for a term or a group, so the switch never goes there.
+    """
+    for group in _groups(_term_places(data)):
         section = _section_at(data, group)
-        stating = [candidate for candidate in (section, data["observations"], data) if switch in candidate]
-        target = stating[0] if stating else section
-        target[switch] = value
+        items = [(key, entry) for key, entry in section.items() if key != "scale_first"]
+        first_place = 1 if group == ("observations",) else 0
+        items.insert(first_place, ("scale_first", value))
+        _section_at(data, group[:-1])[group[-1]] = dict(items)
+
+
+def _write_history_layout(data: dict[str, Any], is_frame_major: bool) -> None:
+    """Set the switch wherever the controller reads it, or else add it to the first group."""
+    sections = [_section_at(data, group) for group in _groups(_term_places(data))]
+    for section in [each for each in sections if "use_gym_history" in each] or sections[:1]:
+        section["use_gym_history"] = is_frame_major
 
 
 def _write(data: dict[str, Any], field: str, current: Contract, wanted: Contract) -> None:
@@ -361,9 +400,9 @@ def _write(data: dict[str, Any], field: str, current: Contract, wanted: Contract
     elif field == TERM_ORDER:
         _write_term_order(data, wanted)
     elif field == "history.layout":
-        _write_switch(data, "use_gym_history", wanted.history.layout == "frame_major")
+        _write_history_layout(data, wanted.history.layout == "frame_major")
     elif field == "scale_first":
-        _write_switch(data, "scale_first", wanted.scale_first)
+        _write_scale_first(data, wanted.scale_first)
 
 
 FORMAT = ConfigFormat("a Unitree deploy.yaml", _recognises, _read, _write)

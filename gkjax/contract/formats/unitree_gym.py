@@ -20,12 +20,13 @@ from gkjax.contract.formats.common import (
     OpenRecord,
     distinct,
     in_written_form,
+    policy_period,
     spread,
     unknown_key_notes,
 )
-from gkjax.contract.model import MAX_POLICY_DT_S, Contract, Period, Source, split_term_path
-from gkjax.contract.naming import Naming, scene_order_names, slot_names
-from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, TERM_WIDTHS
+from gkjax.contract.model import Contract, Period, Source, split_term_path
+from gkjax.contract.naming import NamedJoints, Naming, scene_order_names, slot_names, table_of
+from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, TERM_WIDTHS, JointNames
 from gkjax.core import names
 from gkjax.core.errors import InvalidInput
 from gkjax.core.schema import Count, validate
@@ -50,7 +51,7 @@ LISTS = {
 }
 # These keys have no bearing on the contract. Where the IMU is in the torso, the script converts it to the pelvis.
 _HARMLESS_KEYS = (
-    *("policy_path", "xml_path", "simulation_duration", "cmd_init", "weak_motor"),
+    *("policy_path", "xml_path", "simulation_duration", "cmd_init", "weak_motor", "lin_vel_scale"),
     *("msg_type", "imu_type", "lowcmd_topic", "lowstate_topic"),
 )
 
@@ -68,11 +69,14 @@ class _Config(OpenRecord):
     cmd_scale: Numbers
     dof_pos_scale: Numbers
     dof_vel_scale: Numbers
+    max_cmd: Gains | None = None
 
 
 class _MujocoConfig(_Config):
     simulation_dt: Period
     control_decimation: Decimation
+    mujoco_joint_names: JointNames | None = None  # go2_rl_gym adds the order of the lists, and that of the policy
+    model_joint_names: JointNames | None = None
 
 
 class _RobotConfig(_Config):
@@ -82,7 +86,6 @@ class _RobotConfig(_Config):
     arm_waist_kps: Gains = Field(default_factory=list)
     arm_waist_kds: Gains = Field(default_factory=list)
     arm_waist_target: Numbers = Field(default_factory=list)
-    max_cmd: Gains | None = None
 
 
 def _recognises(data: dict[str, Any]) -> bool:
@@ -91,23 +94,39 @@ def _recognises(data: dict[str, Any]) -> bool:
 
 def _mujoco_joints_and_timing(config: _MujocoConfig, origin: object, naming: Naming) -> DraftParts:
     joints, source = scene_order_names(config.num_actions, f"{origin}: num_actions", naming)
-    policy_dt = round(config.simulation_dt * config.control_decimation, 12)
-    if policy_dt > MAX_POLICY_DT_S:
-        raise InvalidInput(f"{origin}: control_decimation: it gives a policy step of over 1 s; correct it")
+    if config.mujoco_joint_names and source.assumed:
+        joints = spread(list(config.mujoco_joint_names), config.num_actions, f"{origin}: mujoco_joint_names")
+        source = Source.FILE
+    policy_dt = policy_period(config.simulation_dt, config.control_decimation, f"{origin}: control_decimation")
     fields = {"joints": joints, "policy_dt": policy_dt, "sim_dt": config.simulation_dt, "drive": "explicit_zoh"}
     return DraftParts(fields, {"joints": source})
+
+
+def _policy_order(config: _Config, joints: list[str], origin: object) -> list[str] | None:
+    """Return the joints that the policy drives, in its order, or None if those are all of `joints` as they are."""
+    legs = joints[: config.num_actions]
+    if isinstance(config, _MujocoConfig) and config.mujoco_joint_names and config.model_joint_names:
+        listed = spread(list(config.mujoco_joint_names), len(legs), f"{origin}: mujoco_joint_names")
+        if sorted(config.model_joint_names) != sorted(listed):
+            raise InvalidInput(f"{origin}: model_joint_names: should list each of mujoco_joint_names once")
+        legs = [legs[listed.index(name)] for name in config.model_joint_names]
+    return None if legs == joints else legs
+
+
+def _slot_names(slots: list[int], leg_count: int, where: str, naming: Naming) -> NamedJoints:
+    """Without a table, a scene that has only the legs names only those. The other slots keep their numbers."""
+    if len(naming.joints) != leg_count or len(naming.order) == len(slots) or table_of(naming):
+        return slot_names(slots, where, naming)
+    legs, source = slot_names(slots[:leg_count], where, naming)
+    return NamedJoints(legs + [f"slot_{slot}" for slot in slots[leg_count:]], source)
 
 
 def _robot_joints_and_timing(config: _RobotConfig, origin: object, naming: Naming) -> DraftParts:
     where = f"{origin}: leg_joint2motor_idx"
     slots = spread(config.leg_joint2motor_idx, config.num_actions, where) + config.arm_waist_joint2motor_idx
     distinct(slots, "slot", f"{where} and arm_waist_joint2motor_idx")
-    joints, source = slot_names(slots, where, naming)
-    fields: dict[str, Any] = {"joints": joints, "policy_dt": config.control_dt}
-    if config.max_cmd is not None:
-        largest = spread(config.max_cmd, 3, f"{origin}: max_cmd")
-        fields["commands"] = {"limits": {axis: (-top, top) for axis, top in zip(("vx", "vy", "wz"), largest)}}
-    return DraftParts(fields, {"joints": source})
+    joints, source = _slot_names(slots, config.num_actions, where, naming)
+    return DraftParts({"joints": joints, "policy_dt": config.control_dt}, {"joints": source})
 
 
 def _per_joint_fields(config: _Config, joints: list[str], naming: Naming, origin: object) -> dict[str, list[Any]]:
@@ -163,8 +182,11 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
     parts.fields |= _per_joint_fields(config, parts.fields["joints"], naming, origin)
 
     joints = parts.fields["joints"]
+    if config.max_cmd is not None:
+        largest = spread(config.max_cmd, 3, f"{origin}: max_cmd")
+        parts.fields["commands"] = {"limits": {axis: (-top, top) for axis, top in zip(("vx", "vy", "wz"), largest)}}
     held_count = len(joints) - config.num_actions
-    legs = joints[: config.num_actions] if held_count else None
+    legs = _policy_order(config, joints, origin)
     scale = spread(config.action_scale, config.num_actions, f"{origin}: action_scale")
     parts.fields["action"] = {"scale": scale + [scale[0]] * held_count, "joints": legs, "clip": None, "relative": False}
     parts.fields["notes"] = unknown_key_notes(data, (*type(config).model_fields, *_HARMLESS_KEYS))
@@ -175,7 +197,7 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
 def _write_list(data: dict[str, Any], field: str, current: Contract, wanted: Contract) -> None:
     values = by_joint(wanted, field)
     legs_key, arms_key = LISTS[field]
-    legs = current.action_joints
+    legs = current.joints[: len(current.action_joints)]
     arms = current.joints[len(legs) :]
     data[legs_key] = [values[joint] for joint in legs]
     if arms and len(arms) == len(data.get("arm_waist_joint2motor_idx", ())):  # the scene has every one of them
@@ -203,7 +225,8 @@ def _write(data: dict[str, Any], field: str, current: Contract, wanted: Contract
         data["control_dt"] = wanted.policy_dt
     elif field == "action.scale":
         scales = by_joint(wanted, field)
-        data["action_scale"] = in_written_form(data["action_scale"], [scales[joint] for joint in current.action_joints])
+        legs = current.joints[: len(current.action_joints)]
+        data["action_scale"] = in_written_form(data["action_scale"], [scales[joint] for joint in legs])
     elif term is not None and key == "scale":
         scale_key = SCALES.get(term)
         if scale_key:

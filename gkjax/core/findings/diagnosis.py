@@ -39,6 +39,9 @@ SENSOR_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
 CUSTOM_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
     "{term} was not checked: it is your own function, which a trace's state cannot rebuild"
 )
+YAW_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
+    "{term} was not checked: a trace does not say where the IMU's yaw is zero"
+)
 IMU_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
     "{term} was not checked: it is measured at {imu}, which a trace's state cannot rebuild"
 )

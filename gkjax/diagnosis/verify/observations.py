@@ -53,11 +53,13 @@ def check_observations(trace: Trace, contract: Contract, replayed: TraceReplay) 
 def why_not_checkable(contract: Contract, name: str) -> Finding | None:
     """Return the finding that says why a trace's state cannot rebuild a term, or None if it can."""
     term = contract.terms[name]
+    if term.kind == "base_yaw":
+        return findings.YAW_NOT_CHECKED(term=name)
     if term.kind in OUTSIDE_KINDS:
         if term.sensor:
             return findings.SENSOR_TERM_NOT_CHECKED(term=name, sensor=term.sensor)
         return findings.CUSTOM_TERM_NOT_CHECKED(term=name)
-    if contract.imu and term.kind in IMU_KINDS:
+    if contract.imu and term.kind in (*IMU_KINDS, "base_roll_pitch"):
         return findings.IMU_TERM_NOT_CHECKED(term=name, imu=contract.imu)
     return None
 

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from gkjax.contract import Contract
-from gkjax.contract.pipeline import TERMS, Context, Signals, term_columns
+from gkjax.contract.pipeline import TERMS, Context, Signals, standing_values, term_columns
 from gkjax.contract.terms import IMU_KINDS, Term
 from gkjax.core import rotations
 from gkjax.core.findings import mismatches
@@ -47,6 +47,7 @@ def term_sources(
         step=trace.episode_step,
         cycles_per_step=contract.policy_dt / term.period if term.period else 0.0,
         zero_below=term.zero_below or 0.0,
+        standing=standing_values(term),
     )
     if term.kind == "gait_phase":
         return _clocks(term, contract.policy_dt, recorded, trace, replayed.signals, context)
@@ -139,9 +140,8 @@ def _clocks(
     found = []
     for choices in itertools.product(rates, counts, thresholds):
         (rate, step, threshold), wrong = zip(*choices)
-        phase = stated.level
-        if term.read_first:  # the stated phase holds one step at the stated rate
-            phase = phase + (stated.cycles_per_step - rate)
+        # The stated phase holds the steps that the clock is ahead, at the stated rate.
+        phase = stated.level + term.steps_ahead * (rate - stated.cycles_per_step)
         context = stated._replace(cycles_per_step=rate, step=step, zero_below=threshold, level=phase)
         values = TERMS[term.kind](signals, context)
         found.append(SignalSource(values, tuple(mismatch for mismatch in wrong if mismatch)))

@@ -142,11 +142,22 @@ class TaskSpec(Record):
         return times[-1] + (times[-1] - times[-2] if len(times) > 1 else _LONE_SEGMENT_S)
 
 
+def _separator(text: str) -> str:
+    """Return what stands between the cells of the first line that is neither blank nor a comment."""
+    lines = (line.strip() for line in text.splitlines())
+    first = next((line for line in lines if line and not _COMMENT.match(line)), "")
+    is_between_numbers = {mark: len(re.findall(rf"[^,\s] *{mark}", first)) >= len(_COLUMNS) - 1 for mark in ";\t"}
+    return next((mark for mark, found in is_between_numbers.items() if found), ",")
+
+
 def _csv_rows(path: PathLike) -> list[tuple[int, list[str]]]:
     """Return the number and the cells of each line that is neither blank nor a comment."""
     try:
         text = read_bytes(path, "schedule", 4 * MIB).decode("utf-8-sig")
-        lines = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
+        separator = _separator(text)
+        if separator != ",":  # a spreadsheet that separates with something else may write decimal commas
+            text = text.replace(",", ".")
+        lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InvalidInput(f"{path}: not UTF-8 CSV ({error}); save it as that") from None
@@ -186,7 +197,8 @@ def built_in(name: str) -> Path:
 
 def load_task(path: PathLike, changes: dict[str, Any] | None = None, pushes: tuple[PushSpec, ...] = ()) -> TaskSpec:
     """Read a task from YAML or CSV. `changes` replace the file's keys, and `pushes` join its own."""
-    data = _read_csv(path) if Path(path).suffix.lower() == ".csv" else read_yaml(path, "schedule")
+    is_table = Path(path).suffix.lower() in (".csv", ".tsv")
+    data = _read_csv(path) if is_table else read_yaml(path, "schedule")
     data = dict(data) if isinstance(data, dict) else {"schedule": data}
     schema = data.pop("schema", SCHEMA)
     if schema != SCHEMA:
