@@ -204,4 +204,5 @@ def study(
     evaluator = open_evaluator(policy, contract, scene, keys, lanes)
     files = {"contract": contract, **files}
     inputs = fingerprints(evaluator) | {name: fingerprint(path) for name, path in files.items() if path}
-    return evaluated(evaluator, lambda: work(evaluator), inputs, keys["out"], shard)
+    result = evaluated(evaluator, lambda: work(evaluator), inputs, keys["out"], shard)
+    return dataclasses.replace(result, files={**result.files, **evaluator.env.robot.scene.files()})

@@ -24,7 +24,7 @@ def inspect(
     contract: Annotated[PathKey | None, Field(description="a config; the policy's metadata if not given")] = None,
     *,
     policy: Annotated[PathKey | None, Field(description="a policy that must fit the contract")] = None,
-    scene: Annotated[PathKey | None, Field(description="an MJCF scene that names the joints")] = None,
+    scene: Annotated[PathKey | None, Field(description="a scene that names the joints")] = None,
     encoder: EncoderKey = None,
     **keys: Unpack[ContractKeys],
 ) -> Study[Any]:
@@ -64,6 +64,10 @@ def inspect(
         study = stated(terms, bool(policy))
     given = {"policy": policy, "contract": contract, "scene": scene}
     inputs = {name: fingerprint(path) for name, path in given.items() if path}
+    if world:
+        study = dataclasses.replace(
+            study, findings=[*study.findings, *world.changes], files={**study.files, **world.files()}
+        )
     return dataclasses.replace(study, manifest={"inputs": inputs})
 
 

@@ -92,6 +92,10 @@ def _add_drive(spec: mujoco.MjSpec, joint: str, force_range: np.ndarray, affine:
     drive.forcerange = force_range if limited else (0, 0)
     drive.biasprm[:] = 0
     drive.inheritrange = 0
+    drive.armature = 0  # the joint holds the replaced actuator's armature and damping, and the task applies its delay
+    drive.damping = np.zeros_like(drive.damping)
+    drive.delay = 0
+    drive.nsample = 0
     drive.biastype = mujoco.mjtBias.mjBIAS_AFFINE if affine else mujoco.mjtBias.mjBIAS_NONE
     return drive
 

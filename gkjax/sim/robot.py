@@ -1,5 +1,6 @@
 """What a legged robot is in a scene: its base, joints, feet and ground, found from structure and not from names."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,6 +44,13 @@ class Robot:
     def dof_index(self) -> np.ndarray:
         """Where each joint is in qvel."""
         return self.scene.model.jnt_dofadr[self.joints]
+
+    @functools.cached_property
+    def delays(self) -> np.ndarray:
+        """The delay in s of the scene's actuator on each joint."""
+        by_joint = self.scene.actuators_by_joint()
+        delay = self.scene.model.actuator_delay
+        return np.array([delay[by_joint.get(joint, [])].max(initial=0.0) for joint in self.joints])
 
     @property
     def base_qpos(self) -> int:
@@ -227,13 +235,15 @@ def find_robot(
     if ground is None:
         raise InvalidInput(
             f"{scene.path}: no floor under the robot that it can collide with; "
-            'give the scene file and not the robot alone, or add <geom type="plane" size="0 0 1"/> below it'
+            'add <geom type="plane" size="0 0 1"/> below it, with a conaffinity that matches the contype of the feet'
         )
     lowest = {geom: lowest_point(model, data, geom) for geom in sorted({geom for geom, _ in pairs})}
     standing_height = float(data.xpos[base, 2] - min(lowest.values()))
     if standing_height <= 0:
         raise InvalidInput(f"{scene.path}: nothing below the base collides with the floor; give the feet geoms")
     soles = _find_soles(model, lowest, standing_height)
+    if not scene.states_height and key is None:
+        data.qpos[_base_qpos(model, base) + 2] = ground.height(data.xpos[base]) + standing_height
     return Robot(
         scene=scene,
         joint_names=tuple(joint_names),

@@ -1,4 +1,4 @@
-"""Loading an MJCF scene, and reading from it what a config may leave out."""
+"""Loading a scene, and reading from it what a config may leave out."""
 
 import contextlib
 import hashlib
@@ -13,28 +13,38 @@ import mujoco
 from gkjax.contract.naming import Naming, SceneFacts
 from gkjax.core import names
 from gkjax.core.errors import InvalidInput, suggest
-from gkjax.core.files import MIB, PathLike, existing_file
+from gkjax.core.files import PathLike, existing_file
+from gkjax.core.findings import scenes as findings
+from gkjax.core.result import Finding
+from gkjax.sim import scene_edits
+from gkjax.sim.scene_files import MAX_BYTES, leave_out_missing, read_spec, standalone
 
-MAX_BYTES = 64 * MIB
 MAX_DOFS = 1024
 
 _LOADING_AHEAD: ContextVar[tuple[Path, Future["Scene"]] | None] = ContextVar("scene", default=None)
-_JOINT_TRANSMISSIONS = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """A scene as shipped. Edit copies of `spec`, which is left uncompiled because edits are then fast."""
+    """A scene that can run. Edit copies of `spec`, which is left uncompiled because edits are then fast."""
 
     path: Path
     spec: mujoco.MjSpec
     model: mujoco.MjModel
     digest: str  # sha256 of the scene with its includes written out
+    changes: tuple[Finding, ...] = ()  # what was added to the file or changed in it
+    states_height: bool = True  # whether the base's height is the file's own
 
     @property
     def fingerprinted_by(self) -> mujoco.MjModel:
         """What stands for the scene in the key of a stored program, since a spec cannot be pickled."""
         return self.model
+
+    def files(self) -> dict[str, bytes]:
+        """Return the scene as one MJCF file, by its name, if it is not as its own file has it."""
+        if not self.changes:
+            return {}
+        return {findings.COMPLETED_SCENE: standalone(self.spec).to_xml().encode()}
 
     def names(self, kind: str) -> list[str]:
         """Return the names of every `joint`, `body`, `geom` or other element, by id."""
@@ -57,7 +67,7 @@ class Scene:
         """Return the actuators on each joint, in the order of the actuators."""
         found: dict[int, list[int]] = {}
         for actuator, transmission in enumerate(self.model.actuator_trntype):
-            if int(transmission) in _JOINT_TRANSMISSIONS:
+            if int(transmission) in scene_edits.JOINT_TRANSMISSIONS:
                 found.setdefault(int(self.model.actuator_trnid[actuator, 0]), []).append(actuator)
         return found
 
@@ -154,25 +164,51 @@ def loading_ahead(path: PathLike) -> Iterator[None]:
 
 
 def load_scene(path: PathLike) -> Scene:
-    """Read and compile an MJCF file, or refuse it with MuJoCo's reason."""
+    """Read an MJCF or a URDF file, add what it lacks and compile it, or refuse it with MuJoCo's reason."""
     ahead = _LOADING_AHEAD.get()
     if ahead and ahead[0] == Path(path):
         return ahead[1].result()
     return _load(path)
 
 
+def _compile(file: Path, spec: mujoco.MjSpec, changes: list[Finding]) -> tuple[mujoco.MjModel, str]:
+    """Return the model and the digest of a spec, after repairing what keeps it from compiling, where that is safe."""
+    try:
+        compiled = spec.copy()
+        return compiled.compile(), hashlib.sha256(compiled.to_xml().encode()).hexdigest()
+    except ValueError as error:
+        known = len(changes)
+        leave_out_missing(file, spec, changes)
+        if "balanceinertia" in str(error) and not spec.compiler.balanceinertia:
+            spec.compiler.balanceinertia = True
+            changes.append(findings.INERTIA_BALANCED())
+        if len(changes) == known:
+            raise
+    return _compile(file, spec, changes)
+
+
+def _complete(file: Path) -> Scene:
+    changes: list[Finding] = []
+    spec = read_spec(file, changes)
+    had_no_floor = scene_edits.add_floor(spec, changes)
+    model, digest = _compile(file, spec, changes)
+    if scene_edits.free_the_base(spec, model, changes):
+        model, digest = _compile(file, spec, changes)
+    is_lifted = had_no_floor and scene_edits.raise_base(spec, model, changes)
+    if any([is_lifted, scene_edits.move_rotors_to_joints(spec), scene_edits.keep_awake(spec, changes)]):
+        model, digest = _compile(file, spec, changes)
+    return Scene(file, spec, model, digest, tuple(changes), states_height=not is_lifted)
+
+
 def _load(path: PathLike) -> Scene:
     file = existing_file(path, "scene", MAX_BYTES)
-    if file.suffix != ".xml":
-        raise InvalidInput(f"{file}: scene: MuJoCo reads MJCF only from a name that ends in .xml; give or rename it")
     silence_mujoco()
     try:
-        spec = mujoco.MjSpec.from_file(str(file.absolute()))
-        compiled = spec.copy()
-        model = compiled.compile()
-        digest = hashlib.sha256(compiled.to_xml().encode()).hexdigest()
+        scene = _complete(file)
+    except InvalidInput:
+        raise
     except (ValueError, TypeError, mujoco.FatalError) as error:
         raise InvalidInput(f"{file}: MuJoCo cannot load this scene; correct it: {error}") from None
-    if model.nv > MAX_DOFS:
-        raise InvalidInput(f"{file}: {model.nv} degrees of freedom is over the limit of {MAX_DOFS}")
-    return Scene(file, spec, model, digest)
+    if scene.model.nv > MAX_DOFS:
+        raise InvalidInput(f"{file}: {scene.model.nv} degrees of freedom is over the limit of {MAX_DOFS}")
+    return scene

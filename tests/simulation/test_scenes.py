@@ -145,7 +145,6 @@ def test_a_bad_start_is_refused(start):
 @pytest.mark.parametrize(
     ("replacement", "cause"),
     [
-        ((FLOOR, ""), "no floor"),
         ((FLOOR, FLOOR.replace('conaffinity="1"', "")), "no floor"),
         (("left_knee_joint", "left_kneecap"), "no joint named left_knee_joint"),
         (('<freejoint name="base"/>', ""), "floating base"),

@@ -1,7 +1,6 @@
 """Writing the target as one MJCF file, with some of the source's values in place of its own."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -12,6 +11,7 @@ from gkjax.core.findings.transfer import UNLIMITED
 from gkjax.diagnosis.transfer.differences import ModelDifference
 from gkjax.sim.actuators import is_motor
 from gkjax.sim.scene import Scene
+from gkjax.sim.scene_files import standalone
 
 # An attribute of `MjSpec` is named as the model's field is without its prefix, except for these.
 _ATTRIBUTES = {"jnt_solref": "solref_limit", "jnt_solimp": "solimp_limit", "pair_dim": "condim"}
@@ -25,7 +25,7 @@ def patched_xml(scene: Scene, swap: Sequence[ModelDifference]) -> str:
 
     The text stands alone: its includes are written out, and the paths of its assets are absolute.
     """
-    spec = _standalone_spec(scene)
+    spec = standalone(scene.spec)
     spec.compile()
     model = scene.model
     elements: dict[str, dict[int, Any]] = {
@@ -51,25 +51,6 @@ def patched_xml(scene: Scene, swap: Sequence[ModelDifference]) -> str:
     spec.compiler.savecompiled = False
     spec.compiler.savecanonical = True
     return str(spec.to_xml())
-
-
-def _standalone_spec(scene: Scene) -> mujoco.MjSpec:
-    """Return the scene with its includes written out, in radians and quaternions, and with absolute asset paths."""
-    spec = scene.spec.copy()
-    folder = Path(spec.modelfiledir)
-    for asset in (*spec.meshes, *spec.hfields, *spec.skins):
-        if asset.file:
-            asset.name = asset.name or Path(asset.file).stem
-            asset.file = str(folder / getattr(asset, "compiler", spec.compiler).meshdir / asset.file)
-    for texture in spec.textures:
-        texture_folder = folder / texture.compiler.texturedir
-        if texture.file:
-            texture.file = str(texture_folder / texture.file)
-        texture.cubefiles = [str(texture_folder / file) if file else "" for file in texture.cubefiles]
-    spec.compiler.savecompiled = False
-    spec.compiler.savecanonical = True
-    spec.strippath = False
-    return mujoco.MjSpec.from_string(spec.to_xml())
 
 
 def _make_inertials_explicit(spec: mujoco.MjSpec, model: mujoco.MjModel, swap: Sequence[ModelDifference]) -> None:

@@ -40,7 +40,7 @@ class TrialWorld:
         self.trial = trial
         self.yaw = yaw  # rad, at the start
         self.gains = gains  # (2, joints): kp and kd
-        self.faults = flawless(gains.shape[1])
+        self.faults = flawless(actuated.robot.delays)
         self.pushes = list(trial.pushes)
         self.edited: dict[str, np.ndarray] = {}
 

@@ -126,7 +126,7 @@ class LeggedEnv:
             limits=None if limits is None else tuple(map(tuple, limits)),
             sensors=layout.sensors,
         )
-        sizes = Sizes.of(trial, mount(self.robot, contract.imu))
+        sizes = Sizes.of(trial, mount(self.robot, contract.imu), bool(self.robot.delays.any()))
         fields = varied_fields(self.robot.scene, trial.params)
         return LeggedShape(actuation, fields, layout, sizes, goal_of(trial, contract))
 

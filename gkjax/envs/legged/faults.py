@@ -26,11 +26,12 @@ class Faults(NamedTuple):
     gyro_bias: Array  # (3,) rad/s
     imu_mount: Array  # (4,) the IMU's orientation in the base
     encoder_offset: Array  # (joints,) rad, added to what each encoder reads
+    drive_delay: Array  # (joints,) s, of the scene's own actuators; it adds to `action_latency`
 
 
-def flawless(joints: int) -> Faults:
-    """Return the faults of perfect hardware."""
-    return Faults(0.0, 0.0, 0.0, 0.0, np.zeros(3), np.array([1.0, 0, 0, 0]), np.zeros(joints))
+def flawless(drive_delay: np.ndarray) -> Faults:
+    """Return the faults of hardware that is perfect but for the delay of each joint's drive."""
+    return Faults(0.0, 0.0, 0.0, 0.0, np.zeros(3), np.array([1.0, 0, 0, 0]), np.zeros(len(drive_delay)), drive_delay)
 
 
 class DelayLines(NamedTuple):
@@ -47,7 +48,7 @@ def at_rest(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep:
     steps = math.ceil(MAX_LATENCY_S / timestep) + 1
     return DelayLines(
         key=key,
-        targets=jnp.tile(pose, (math.ceil(steps / substeps) + 1, 1)),
+        targets=jnp.tile(pose, (math.ceil(2 * steps / substeps) + 1, 1)),  # for both of their delays
         qpos=jnp.tile(qpos, (steps, 1)),
         qvel=jnp.zeros((steps, nv), jnp.float32),
     )
@@ -96,5 +97,6 @@ def deliver(
     key, loss_key = jax.random.split(lines.key)
     lost = jax.random.uniform(loss_key) < faults.drop_rate
     targets = push(lines.targets, jnp.where(lost, lines.targets[0], target))
-    age = -((jnp.arange(substeps) - _in_steps(faults.action_latency, timestep)) // substeps)
-    return lines._replace(key=key, targets=targets), targets[age] - faults.encoder_offset
+    latency = _in_steps(faults.action_latency + faults.drive_delay, timestep)
+    age = -((jnp.arange(substeps)[:, None] - latency) // substeps)
+    return lines._replace(key=key, targets=targets), jnp.take_along_axis(targets, age, axis=0) - faults.encoder_offset

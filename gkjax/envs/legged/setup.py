@@ -12,9 +12,10 @@ from gkjax.contract import Contract, assumptions, load_contract
 from gkjax.contract.load import check_widths
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike
-from gkjax.core.findings import simulation
+from gkjax.core.findings import scenes, simulation
 from gkjax.core.programs import use_disk_cache
 from gkjax.core.result import Finding
+from gkjax.envs.legged.faults import MAX_LATENCY_S
 from gkjax.envs.legged.imu import mount
 from gkjax.envs.legged.start import StartHeight, start_findings
 from gkjax.policy import Policy, load_policy
@@ -78,7 +79,8 @@ class PolicySetup:
 
     def findings(self) -> list[Finding]:
         """Return what is assumed or odd before anything moves. None of it changes a verdict."""
-        found = assumptions(self.contract) + start_findings(self.robot, self.start_height) + self._actuator_findings()
+        found = [*assumptions(self.contract), *self.robot.scene.changes]
+        found += start_findings(self.robot, self.start_height) + self._actuator_findings()
         sensed = [name for name, term in self.contract.terms.items() if term.kind == "sensor"]
         if sensed:
             found.append(simulation.SENSORS_IDEAL(terms=", ".join(sensed)))
@@ -98,6 +100,9 @@ class PolicySetup:
             found.append(simulation.JOINTS_HELD_BY_SCENE(joints=", ".join(held)))
         if loose:
             found.append(simulation.JOINTS_NOT_DRIVEN(joints=", ".join(loose)))
+        if robot.delays.any():
+            delayed = np.array(robot.joint_names)[robot.delays > 0].tolist()
+            found.append(scenes.ACTUATOR_DELAY(joints=scenes.some(delayed), delay_ms=robot.delays.max() * 1e3))
         limits, _ = scene_limits(robot)
         unlimited = np.array(robot.joint_names)[~np.isfinite(limits).all(axis=1)]
         if self.limits == "scene" and len(unlimited):
@@ -164,6 +169,8 @@ def join(
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
     setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {}, start_height)
     setup.check(contract, origin)
+    if setup.robot.delays.max() > MAX_LATENCY_S:
+        raise InvalidInput(f"{scene.path}: an actuator's delay is over the limit of {MAX_LATENCY_S} s; shorten it")
     return setup
 
 

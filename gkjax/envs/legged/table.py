@@ -41,13 +41,13 @@ class Sizes:
     imu_links: int = 0
 
     @classmethod
-    def of(cls, trial: Trial, imu: Mount | None = None) -> "Sizes":
-        """Return the sizes that one trial needs."""
+    def of(cls, trial: Trial, imu: Mount | None = None, delayed: bool = False) -> "Sizes":
+        """Return the sizes that one trial needs. `delayed` says that the scene's actuators have a delay."""
         kinds = [AXES[name].acts_on for name in trial.params if name in AXES]
         return cls(
             segments=_room_for(len(trial.schedule)),
             pushes=_room_for(len(trial.pushes) + kinds.count("pushes")),
-            faults="faults" in kinds,
+            faults=delayed or "faults" in kinds,
             imu_links=len(imu.offset) if imu else 0,
         )
 
