@@ -21,6 +21,7 @@ from gkjax.sim.scene_files import MAX_BYTES, leave_out_missing, read_spec, stand
 
 MAX_DOFS = 1024
 
+_REFERRING = ("actuators", "equalities", "excludes", "pairs", "sensors", "tendons")
 _LOADING_AHEAD: ContextVar[tuple[Path, Future["Scene"]] | None] = ContextVar("scene", default=None)
 
 
@@ -175,6 +176,8 @@ def _compile(file: Path, spec: mujoco.MjSpec, changes: list[Finding]) -> tuple[m
     """Return the model and the digest of a spec, after repairing what keeps it from compiling, where that is safe."""
     try:
         compiled = spec.copy()
+        if any(len(getattr(compiled, kind)) < len(getattr(spec, kind)) for kind in _REFERRING):
+            compiled = spec  # a copy silently drops an element that names something missing, which MuJoCo refuses
         return compiled.compile(), hashlib.sha256(compiled.to_xml().encode()).hexdigest()
     except ValueError as error:
         known = len(changes)

@@ -113,7 +113,7 @@ def free_the_base(spec: mujoco.MjSpec, model: mujoco.MjModel, changes: list[Find
 
     `model` is `spec` compiled. Say whether anything was replaced.
     """
-    for root in np.flatnonzero(model.body_parentid[1:] == 0) + 1:
+    for root in (np.flatnonzero(model.body_parentid[1:] == 0) + 1).tolist():
         joints = _spelt_out_base(model, root)
         if joints:
             break
@@ -146,7 +146,7 @@ def raise_base(spec: mujoco.MjSpec, model: mujoco.MjModel, changes: list[Finding
         return False
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    geoms = np.flatnonzero(model.body_rootid[model.geom_bodyid] == floating[0])
+    geoms = np.flatnonzero(model.body_rootid[model.geom_bodyid] == floating[0]).tolist()
     body = next(joint.parent for joint in spec.joints if joint.type == _FREE)
     body.pos[2] -= min((lowest_point(model, data, geom) for geom in geoms), default=0.0)
     changes.append(findings.BASE_RAISED(body=body.name or "the base"))

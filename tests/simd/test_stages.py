@@ -14,7 +14,7 @@ from gkjax.sim.engines.simd.collision import collision, find_floor
 from gkjax.sim.engines.simd.kernel import BoundKernel, Kernel
 from gkjax.sim.engines.simd.model import LaneModel, model_digest
 from gkjax.sim.engines.simd.spatial import zeros
-from gkjax.sim.engines.simd.tracing import Trace
+from gkjax.sim.engines.simd.tracing import KernelTrace
 from gkjax.sim.plant import Inputs, ModelOverrides, State, read_field
 from tests.simd.robots import random_plant, touching_poses
 from tests.support import open_evaluator, walk
@@ -32,7 +32,7 @@ SENSOR_TOLERANCE = 2e-3  # of the largest reading in that pose, which is an acce
 def trace_stages(plant):
     """A kernel that gives what each stage before the solver computes."""
     mj = plant.model
-    trace = Trace()
+    trace = KernelTrace()
     model = LaneModel(mj, frozenset(), trace)
     qpos = trace.read("qpos", mj.nq)
     qvel = trace.read("qvel", mj.nv)

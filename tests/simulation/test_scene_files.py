@@ -176,3 +176,16 @@ def test_a_study_lists_the_changes_and_writes_the_scene(tmp_path):
     assert (result.summary["falls"], "SCENE_CHANGED" in codes(result)) == (0, True)
     assert load_scene(tmp_path / "out/scene.completed.xml").changes == ()
     assert "scene.completed.xml" in gkjax.inspect(example.CONTRACT, scene=path).files
+
+
+@pytest.mark.parametrize(
+    "element",
+    [
+        '<equality><joint joint1="left_knee_joint" joint2="nothing"/></equality>',
+        '<actuator><motor joint="nothing"/></actuator>',
+        '<contact><exclude body1="left_foot" body2="nothing"/></contact>',
+    ],
+)
+def test_an_element_that_names_something_missing_is_refused_and_not_dropped(tmp_path, element):
+    with pytest.raises(gkjax.InvalidInput, match="nothing"):
+        load_scene(edited(example.SCENE, tmp_path, ("</mujoco>", f"{element}</mujoco>")))

@@ -23,7 +23,7 @@ from gkjax.diagnosis.config_fields import ConfigLocator
 from gkjax.diagnosis.replay import replay
 from gkjax.diagnosis.verdict import CheckStatus, Evidence, TraceKind, decide
 from gkjax.diagnosis.verify import gains, observations, targets
-from gkjax.diagnosis.verify.checks import BoundaryCheck, CheckSummary
+from gkjax.diagnosis.verify.checks import BoundaryCheck, BoundarySummary
 from gkjax.diagnosis.verify.coverage import find_blind_spots
 from gkjax.recorder.excitation import Gap
 from gkjax.trace import Trace
@@ -77,7 +77,7 @@ class VerifySummary:
     episodes: int
     policy_dt: float
     boundaries: dict[str, str]
-    checks: list[CheckSummary]
+    checks: list[BoundarySummary]
     effort_clip_levels: dict[str, float]
     evidence: Evidence = field(metadata=NOT_STORED)
 

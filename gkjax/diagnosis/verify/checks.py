@@ -33,7 +33,7 @@ class ComparedSeries:
 
 
 @dataclass(frozen=True)
-class CheckSummary:
+class BoundarySummary:
     """One check as a result holds it. `max_error` is None if nothing was compared, and `series` unless it failed."""
 
     boundary: str
@@ -77,7 +77,7 @@ class BoundaryCheck:
         """How many of its mismatches have no named pattern."""
         return sum(mismatch.pattern == UNEXPLAINED for mismatch in self.mismatches)
 
-    def summary(self) -> CheckSummary:
+    def summary(self) -> BoundarySummary:
         """Return the check without its whole arrays."""
         max_error = None
         series = None
@@ -87,7 +87,7 @@ class BoundaryCheck:
             if self.status == "fail":
                 series = self._worst_series(error)
         differences = [MismatchSummary(each.pattern, list(each.columns), each.size) for each in self.mismatches]
-        return CheckSummary(self.boundary, self.term, self.status, max_error, differences, series)
+        return BoundarySummary(self.boundary, self.term, self.status, max_error, differences, series)
 
     def _worst_series(self, error: np.ndarray) -> ComparedSeries:
         """Pick the worst column among those that a mismatch names, or among all if none does."""

@@ -8,7 +8,7 @@ import numpy as np
 from gkjax.core.result import Cause, Study, Verdict
 from gkjax.diagnosis.verdict import decide
 from gkjax.diagnosis.verify import VerifySummary
-from gkjax.diagnosis.verify.checks import CheckSummary, ComparedSeries
+from gkjax.diagnosis.verify.checks import BoundarySummary, ComparedSeries
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _contract_blocks(summary: VerifySummary) -> list[Block]:
     return parts
 
 
-def _comparison(differing: Sequence[tuple[CheckSummary, ComparedSeries]], policy_dt: float) -> Plot:
+def _comparison(differing: Sequence[tuple[BoundarySummary, ComparedSeries]], policy_dt: float) -> Plot:
     """Plot each check's worst column over time, and its recorded values against the expected ones."""
 
     def draw(figure: Any) -> None:

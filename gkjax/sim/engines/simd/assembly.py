@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkjax.sim.engines.simd.tracing import Buffer, Copy, Loop, Number, Scope, Store, Table, Trace, Value
+from gkjax.sim.engines.simd.tracing import Buffer, Copy, KernelTrace, LookupTable, Loop, Number, Scope, Store, Value
 
-PARAMETERS = "parameters"  # the array that holds each lane's values of `Trace.parameter`
+PARAMETERS = "parameters"  # the array that holds each lane's values of `KernelTrace.parameter`
 
 _FUNCTION_LINES = 1000
 _MASK_OPS = ("less", "and", "or")
@@ -120,7 +120,7 @@ def _needed(scope: Scope) -> dict[Value, None]:
 
 
 class _Writer:
-    def __init__(self, trace: Trace, width: int) -> None:
+    def __init__(self, trace: KernelTrace, width: int) -> None:
         self._width = width
         self._floats = f"<{width} x float>"
         self._masks = f"<{width} x i1>"
@@ -131,7 +131,7 @@ class _Writer:
         self._homes: dict[Value, int] = {}  # where in the working memory a value is kept
         self._definitions: dict[Value, _Definition] = {}
         self._last_loads: dict[int, int] = {}
-        self._tables: dict[Table, str] = {}
+        self._tables: dict[LookupTable, str] = {}
         self._arrays: dict[str, tuple[str, bool, int]] = {}
         self._main = _Function()
         self._functions = [_Function()]
@@ -196,7 +196,7 @@ class _Writer:
             function.names["whole", number] = self._emit(function, f"fptosi float {first} to i64")
         return function.names["whole", number]
 
-    def _table(self, table: Table) -> str:
+    def _table(self, table: LookupTable) -> str:
         name = self._tables.setdefault(table, f"@table{len(self._tables)}")
         return f"[{table.rows.shape[1]} x float], ptr {name}"
 
@@ -322,7 +322,7 @@ class _Writer:
         return Signature(self._width, self._vectors, list(self._arrays.values()), parameters)
 
 
-def write_assembly(trace: Trace, width: int) -> tuple[str, Signature]:
+def write_assembly(trace: KernelTrace, width: int) -> tuple[str, Signature]:
     """Return a kernel's assembly for blocks of `width` lanes, and what its caller must give it."""
     writer = _Writer(trace, width)
     return writer.text(), writer.signature()

@@ -13,7 +13,7 @@ import numpy as np
 from gkjax.sim.engines.simd.model import LaneModel, refusal
 from gkjax.sim.engines.simd.smooth import Frame, Kinematics
 from gkjax.sim.engines.simd.spatial import TINY, constant, cross, normalized
-from gkjax.sim.engines.simd.tracing import Number, Table, maximum, minimum, own_row, shared_row, vector, where
+from gkjax.sim.engines.simd.tracing import LookupTable, Number, maximum, minimum, own_row, shared_row, vector, where
 from gkjax.sim.ground import can_collide
 from gkjax.sim.plant import Plant
 
@@ -155,10 +155,10 @@ def _widest_four(polygon: np.ndarray) -> list[int]:
 class _Hull(NamedTuple):
     """A convex mesh as tables. A corner is one vertex of one face, and a vertex's corners are consecutive."""
 
-    scanned: Table  # so many vertices in each row
-    vertices: Table  # a vertex, its first corner, and one past its last
-    normals: Table  # of each corner's face
-    partners: Table  # for each corner, up to three more vertices of its face; each has a 1 after it if it exists
+    scanned: LookupTable  # so many vertices in each row
+    vertices: LookupTable  # a vertex, its first corner, and one past its last
+    normals: LookupTable  # of each corner's face
+    partners: LookupTable  # for each corner, up to three more vertices of its face; each has a 1 after it if it exists
 
 
 def _hull(model: mujoco.MjModel, mesh: int) -> _Hull:
@@ -180,7 +180,7 @@ def _hull(model: mujoco.MjModel, mesh: int) -> _Hull:
     padded = np.pad(used, ((0, -len(used) % _VERTICES_AT_ONCE), (0, 0)), "edge")
     normals, partner_rows = zip(*(corner for own in corners.values() for corner in own))
     tables = (padded.reshape(-1, 3 * _VERTICES_AT_ONCE), np.c_[used, ends - counts, ends], normals, partner_rows)
-    return _Hull(*(Table(np.array(rows)) for rows in tables))
+    return _Hull(*(LookupTable(np.array(rows)) for rows in tables))
 
 
 def _mesh(model: LaneModel, geom: int, mat: np.ndarray) -> list[np.ndarray]:

@@ -18,7 +18,7 @@ from gkjax.core.caching import cached_bytes, digest, source_digest
 from gkjax.core.errors import InvalidInput
 from gkjax.core.pytrees import aligned_zeros
 from gkjax.sim.engines.simd.assembly import PARAMETERS, Signature, write_assembly
-from gkjax.sim.engines.simd.tracing import Trace
+from gkjax.sim.engines.simd.tracing import KernelTrace
 
 _RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 _LOCK = threading.Lock()
@@ -58,7 +58,7 @@ def _machine(cpu: Target) -> llvm.TargetMachine:
     return triple.create_target_machine(cpu=cpu.cpu, features=cpu.features, opt=1, jit=True)
 
 
-def _compile(trace: Trace, cpu: Target) -> bytes:
+def _compile(trace: KernelTrace, cpu: Target) -> bytes:
     """Return the kernel's signature as one line of JSON, followed by its machine code."""
     text, signature = write_assembly(trace, cpu.width)
     return json.dumps(signature).encode() + b"\n" + _machine(cpu).emit_object(llvm.parse_assembly(text))
@@ -77,7 +77,7 @@ class Kernel:
         self.run = _RUN(self._loader.get_function_address("run"))
 
     @staticmethod
-    def of(identity: object, record: Callable[[], Trace]) -> "Kernel":
+    def of(identity: object, record: Callable[[], KernelTrace]) -> "Kernel":
         """Return the kernel that `record` traces, from the cache if it is there. It must follow from `identity`."""
         cpu = target()
         key = digest([identity, cpu, llvmlite.__version__, source_digest("sim")])

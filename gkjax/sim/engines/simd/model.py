@@ -9,7 +9,7 @@ import numpy as np
 
 from gkjax.core.errors import Unsupported
 from gkjax.sim.engines.simd.spatial import constant
-from gkjax.sim.engines.simd.tracing import Trace, vector
+from gkjax.sim.engines.simd.tracing import KernelTrace, vector
 from gkjax.sim.plant import Plant, read_field
 from gkjax.sim.private_apis import changes_constants
 
@@ -125,7 +125,7 @@ class LaneModel:
         trace: The kernel that is being recorded.
     """
 
-    def __init__(self, mj: mujoco.MjModel, varied: frozenset[str], trace: Trace) -> None:
+    def __init__(self, mj: mujoco.MjModel, varied: frozenset[str], trace: KernelTrace) -> None:
         self.mj = mj
         self.trace = trace
         self.base = int(mj.jnt_bodyid[0])

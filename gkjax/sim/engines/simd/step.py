@@ -15,7 +15,7 @@ from gkjax.sim.engines.simd.model import LaneModel, disabled
 from gkjax.sim.engines.simd.sensors import Sensed, sensordata
 from gkjax.sim.engines.simd.smooth import Tree
 from gkjax.sim.engines.simd.solver import MOST_ITERATIONS, Solution, Solver
-from gkjax.sim.engines.simd.tracing import Mask, Number, Trace, is_zero, sqrt, vector, where
+from gkjax.sim.engines.simd.tracing import KernelTrace, Mask, Number, is_zero, sqrt, vector, where
 from gkjax.sim.plant import Plant
 
 # A scene that allows no more iterations than this was tuned with an unfinished solver, so its steps are copied closely.
@@ -73,7 +73,7 @@ class _ControlStep:
 
     def __init__(self, plant: Plant, varied: frozenset[str], floor: Floor) -> None:
         assert plant.contact_geoms
-        self.trace = Trace()
+        self.trace = KernelTrace()
         self._plant = plant
         self._soles = plant.contact_geoms[0]
         self._floor = floor
@@ -137,7 +137,7 @@ class _ControlStep:
         return [qpos, qvel, solution.qacc, torque, *counts], substep + 1 < trace.parameter("substeps", 0)
 
 
-def trace_control_step(plant: Plant, varied: frozenset[str], floor: Floor) -> Trace:
+def trace_control_step(plant: Plant, varied: frozenset[str], floor: Floor) -> KernelTrace:
     """Record a plant's control step, in which the model fields `varied` differ from lane to lane.
 
     Beside the model's fields, its parameters are `substeps`, and for a held PD law `hold` and `gains`.

@@ -34,7 +34,7 @@ class Buffer:
 
 
 @dataclass(eq=False)
-class Table:
+class LookupTable:
     """Constant rows of float32, which a kernel can look up by number."""
 
     rows: np.ndarray
@@ -191,18 +191,18 @@ def vector(numbers: Iterable[Number]) -> np.ndarray:
     return np.array(list(numbers), object)
 
 
-def shared_row(table: Table, index: Value) -> np.ndarray:
+def shared_row(table: LookupTable, index: Value) -> np.ndarray:
     """Return a row of a table, for an index that is the same in every lane."""
     return vector(_record("shared_entry", index, table, column) for column in range(table.rows.shape[1]))
 
 
-def own_row(table: Table, index: Value) -> np.ndarray:
+def own_row(table: LookupTable, index: Value) -> np.ndarray:
     """Return each lane's own row of a table. This is many times slower than `shared_row`."""
     within = clip(index, 0.0, float(len(table.rows) - 1))
     return vector(_record("own_entry", within, table, column) for column in range(table.rows.shape[1]))
 
 
-class Trace:
+class KernelTrace:
     """A kernel that is being recorded: what it reads, its loops, and what it writes."""
 
     def __init__(self) -> None:

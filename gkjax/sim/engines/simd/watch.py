@@ -17,7 +17,18 @@ from gkjax.sim.engines.simd.model import LaneModel, disabled, refusal
 from gkjax.sim.engines.simd.smooth import Kinematics, kinematics
 from gkjax.sim.engines.simd.spatial import TINY, constant
 from gkjax.sim.engines.simd.step import Floor
-from gkjax.sim.engines.simd.tracing import Mask, Number, Table, Trace, clip, maximum, minimum, shared_row, sqrt, where
+from gkjax.sim.engines.simd.tracing import (
+    KernelTrace,
+    LookupTable,
+    Mask,
+    Number,
+    clip,
+    maximum,
+    minimum,
+    shared_row,
+    sqrt,
+    where,
+)
 from gkjax.sim.ground import can_collide
 from gkjax.sim.plant import Plant
 from gkjax.sim.robot import ancestors
@@ -195,7 +206,9 @@ def _capsules_overlap(
         segments.append([*frame.point(constant(capsule.start)), *frame.mat.dot(constant(capsule.span))])
     segment = model.trace.stack(segments)
     rows = [(bodies.index(a), bodies.index(b), (capsules[a].radius + capsules[b].radius) ** 2) for a, b in pairs]
-    table = Table(np.pad(rows, ((0, -len(rows) % _PAIRS_AT_ONCE), (0, 0)), "edge").reshape(-1, 3 * _PAIRS_AT_ONCE))
+    table = LookupTable(
+        np.pad(rows, ((0, -len(rows) % _PAIRS_AT_ONCE), (0, 0)), "edge").reshape(-1, 3 * _PAIRS_AT_ONCE)
+    )
 
     def nearest(row: Number, least: Number) -> tuple[list[Number], Mask]:
         for first, second, reach in shared_row(table, row).reshape(-1, 3):
@@ -216,7 +229,7 @@ def _tendon_at_limit(model: LaneModel, qpos: np.ndarray) -> Mask:
     return taut
 
 
-def trace_watch(plant: Plant, floor: Floor) -> Trace:
+def trace_watch(plant: Plant, floor: Floor) -> KernelTrace:
     """Record the kernel that reads `qpos` and fills `alarms`.
 
     Its four columns say that a tendon is at its limit, that a link is near the floor, that two distant links are near
@@ -224,7 +237,7 @@ def trace_watch(plant: Plant, floor: Floor) -> Trace:
     """
     assert plant.contact_geoms
     mj = plant.model
-    trace = Trace()
+    trace = KernelTrace()
     model = LaneModel(mj, frozenset(), trace)
     qpos = trace.read("qpos", mj.nq)
     posed = kinematics(model, qpos)
