@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys, start_height
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
-from gkjax.core.findings.simulation import SHARD
-from gkjax.core.result import Result, Study
+from gkjax.core.findings.simulation import ROBOT_HELD_UP, SHARD
+from gkjax.core.result import Result, Study, Verdict
 from gkjax.core.threads import usable_cores
-from gkjax.report.views import to_result
+from gkjax.report.views import to_result, withheld
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.sim.engines import EngineOptions
 
@@ -183,6 +183,8 @@ def evaluated(
         if note:
             interruption.add_note(note)
         raise
+    if result.verdict == Verdict.PASS and ROBOT_HELD_UP() in result.findings:
+        result = withheld(result, ROBOT_HELD_UP())
     if shard == WHOLE:
         return result
     engine = evaluator.engine.name if evaluator.engine.constructor else "auto"

@@ -9,12 +9,13 @@ from pydantic import BeforeValidator, Field, InstanceOf
 
 from gkjax.api.command import command
 from gkjax.api.inputs import engine_choice, evaluated, fingerprint
-from gkjax.api.keys import ContractKeys, MachineKeys, Natural, OutputKeys, PartKeys, PathKey, key
+from gkjax.api.keys import ContractKeys, EncoderKey, MachineKeys, Natural, OutputKeys, PartKeys, PathKey, StartKeys, key
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import check_writable
 from gkjax.core.findings.release import ZOO_ENTRY_DAMAGED
 from gkjax.core.result import Result, Study, Verdict
 from gkjax.core.schema import Count, NonNegative, listed
+from gkjax.envs.trial import Vary
 from gkjax.policy.policy import Policy
 from gkjax.release.battery import COUNTS, REPORTS, Battery, Category, battery_of, beside, merged, read_battery
 from gkjax.rollout.shards import WHOLE, shard_of
@@ -26,8 +27,8 @@ Baseline = Annotated[AnyPolicy, Field(description="the policy to compare with; e
 Changes = Annotated[dict[str, Any] | None, Field(description="changes to that section, as SECTION.KEY=VALUE")]
 Categories = Annotated[list[Category], BeforeValidator(listed), Field(min_length=1)]
 
-_FILES = ("vecnormalize", "scene", "contract", *REPORTS)
-_VALUES = ("env", "robot", "preset", "drive")
+_FILES = ("vecnormalize", "scene", "contract", "also", "encoder", *REPORTS)
+_VALUES = ("env", "robot", "preset", "drive", "limits", "start")
 
 
 class BatteryKeys(ContractKeys, MachineKeys, PartKeys, total=False):
@@ -39,6 +40,10 @@ class BatteryKeys(ContractKeys, MachineKeys, PartKeys, total=False):
     env: Annotated[str | None, key(None, "a Gymnasium id, in place of the battery's")]
     scene: Annotated[PathKey | None, key(None, "an MJCF scene, in place of the battery's")]
     contract: Annotated[PathKey | None, key(None, "a contract, in place of the battery's")]
+    encoder: Annotated[EncoderKey, Field(default=None)]
+    limits: Annotated[Literal["scene", "contract"] | None, key(None, "whose torque limits act; else the tighter")]
+    start: Annotated[StartKeys | None, key(None, "start.height= the base's in metres, ground or scene")]
+    vary: Annotated[Vary | None, key(None, "what seeds draw, in place of the battery's own vary")]
     report: Annotated[PathKey | None, key(None, "a further place for the JSON report")]
     report_html: Annotated[PathKey | None, key(None, "a further place for the HTML report")]
     report_junit: Annotated[PathKey | None, key(None, "a further place for the JUnit report")]
@@ -53,6 +58,8 @@ def _edited(path: Path, sections: dict[Category, Any], given: dict[str, Any]) ->
     if given["seed"] is not None:
         changes["base_seed"] = given["seed"]
     data = merged(read_battery(path), changes)
+    if given["vary"]:
+        data["vary"] = given["vary"]
     if given["set"]:
         data["set"] = (data["set"] if isinstance(data.get("set"), dict) else {}) | given["set"]
     if given["seeds"]:

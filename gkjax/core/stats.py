@@ -32,6 +32,12 @@ def interval(events: int, trials: int, confidence: float = 0.95) -> tuple[float,
     return lower_bound(events, trials, each_side), upper_bound(events, trials, each_side)
 
 
+def shared_interval(events: int, trials: int, draws: int) -> tuple[float, float]:
+    """Return the 95% interval for a rate among trials that come from only so many independent draws."""
+    share = events * draws / max(trials, 1)
+    return interval(math.floor(share), draws)[0], interval(math.ceil(share), draws)[1]
+
+
 def mean_interval(values: Sequence[float], confidence: float = 0.95) -> tuple[float, float]:
     """Return Student's interval for the mean of at least two values."""
     quantile = stdtrit(len(values) - 1, (1 + confidence) / 2)

@@ -15,6 +15,7 @@ MAX_SEEDS = 1_000_000
 MAX_SEGMENTS = 1024
 MAX_PUSHES = 1024
 PUNCH_S = 0.1
+TRACKING_TOLERANCE = 0.05  # m/s or rad/s; seeds are so alike that any smaller difference would be significant too
 
 Seconds = Annotated[Positive, Field(le=MAX_SECONDS)]
 ScheduleRow = tuple[NonNegative, Number, Number, Number]

@@ -11,7 +11,8 @@ from gkjax.contract import Drive
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, validate
 from gkjax.core.yaml_io import read_yaml
-from gkjax.envs.trial import Success
+from gkjax.envs.legged.start import StartHeight
+from gkjax.envs.trial import TRACKING_TOLERANCE, Success, Vary
 
 SCHEMA = "gkjax/battery/v1"
 Category = Literal["performance", "safety", "regression", "adversarial"]
@@ -26,7 +27,8 @@ MAX_EPISODES = 20_000
 MAX_SCENARIOS = 64
 _USUAL_STEPS = 500_000
 _STEPS_PER_SECOND = 5_000
-_LEGGED_KEYS = ("scene", "contract", "robot", "preset", "set", "drive", "task", "params", "scenarios")
+_CONTRACT_KEYS = ("contract", "also", "robot", "preset", "set", "drive")
+_LEGGED_KEYS = ("scene", *_CONTRACT_KEYS, "encoder", "limits", "start", "task", "params", "vary", "scenarios")
 
 
 def _a_path(text: str) -> str:
@@ -79,7 +81,8 @@ class Regression(Section):
     vecnormalize: File | None = None
     n_pairs: Episodes = 30
     alpha: Risk = 0.05
-    metric: str = "return"
+    metric: str = "return"  # `battery_of` gives a legged robot another default
+    tolerance: NonNegative = 0.0  # a drop of the metric that does not count as worse
     margin: Share | None = None
     metric_margin: Positive | None = None
 
@@ -125,10 +128,17 @@ class Adversarial(Section):
 
 
 class ScenarioSpec(Record):
-    """A task for a legged robot, and the axes that are fixed while it runs."""
+    """A task for a legged robot, the axes that are fixed while it runs, and those that each seed draws."""
 
     task: Any = None  # a built-in task's name, a task file, or its keys
     params: dict[str, Number] = Field(default_factory=dict)
+    vary: Vary | None = None
+
+
+class Start(Record):
+    """Where a legged robot starts."""
+
+    height: StartHeight = None
 
 
 class Battery(Section, ScenarioSpec):
@@ -139,6 +149,10 @@ class Battery(Section, ScenarioSpec):
     backend: str = "gymnasium"
     scene: File | None = None
     contract: File | None = None
+    also: File | None = None
+    encoder: File | None = None
+    limits: Literal["scene", "contract"] | None = None  # by default the tighter of the two, joint by joint
+    start: Start | None = None
     robot: str | None = None
     preset: str | None = None
     set: dict[str, Any] | None = None
@@ -247,4 +261,9 @@ def battery_of(data: Mapping[str, Any], path: Path) -> Battery:
     battery = validate(Battery, data, path)
     if battery.backend != "gymnasium":
         raise Unsupported(f"{path}: backend: {battery.backend:.40} is not available; use gymnasium")
+    regression = battery.regression
+    if battery.env is None and regression and not regression.model_fields_set & {"metric", "metric_margin"}:
+        tolerance = regression.tolerance if "tolerance" in regression.model_fields_set else TRACKING_TOLERANCE
+        by_tracking = regression.model_copy(update={"metric": "tracking", "tolerance": tolerance})
+        return battery.model_copy(update={"regression": by_tracking})
     return battery

@@ -1,6 +1,6 @@
 """The policy under test, from a file of any kind or from Python, checked against the environment's spaces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +36,13 @@ class PolicyUnderTest:
 
 
 def load_candidate(
-    source: PolicySource, vecnormalize: Path | None, spaces: Spaces, env: str, role: str
+    source: PolicySource,
+    vecnormalize: Path | None,
+    spaces: Spaces,
+    env: str,
+    role: str,
+    widths: Mapping[str, int] | None = None,
+    encoder: Path | None = None,
 ) -> PolicyUnderTest:
     """Load a policy, or refuse one that does not fit the environment.
 
@@ -46,7 +52,11 @@ def load_candidate(
         spaces: The environment's spaces.
         env: The environment's name, for a message.
         role: The key that named the policy, which is `policy` or `baseline`.
+        widths: The name and the width of each input, where a contract gives the policy several.
+        encoder: The encoder of a policy that comes in two files, if it does not lie beside the policy.
     """
+    if encoder and (not isinstance(source, Path) or is_sb3(source)):
+        raise InvalidInput("encoder: it goes with an ONNX or TorchScript file as the policy; remove it")
     callback = None
     algorithms: tuple[str, ...] = ()
     difference = None
@@ -60,7 +70,7 @@ def load_candidate(
         algorithms = FAMILIES[settings.family]
         difference = settings.spaces.difference(spaces)
     else:
-        policy = load_policy(source)
+        policy = load_policy(source, widths, encoder=encoder)
     if not difference and (policy.obs_width, policy.action_width) != (spaces.obs_width, spaces.action.width):
         difference = (
             f"{role}: {policy.obs_width} observations and {policy.action_width} actions "

@@ -1,13 +1,18 @@
 """Running the categories of a battery, and reducing their checks to one verdict."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gkjax.core.errors import InvalidInput
-from gkjax.core.findings.release import ALGO_DIFFERS, SECTIONS_LEFT_OUT, WORKERS_UNUSED
+from gkjax.core.findings.release import ALGO_DIFFERS, SECTIONS_LEFT_OUT, TASK_NOT_ASKED, WORKERS_UNUSED
+from gkjax.core.findings.simulation import ROBOT_HELD_UP
+from gkjax.core.findings.studies import POLICY_NOT_FINITE
 from gkjax.core.progress import Progress
-from gkjax.core.result import STORED_INLINE, Finding, Study, Verdict
+from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Finding, Study, Verdict
+from gkjax.envs.legged.scenarios import DOES_TASK, ScenarioEnv
+from gkjax.envs.legged.variation import Variation
 from gkjax.envs.scored import ScoredEnv
 from gkjax.release.attacks.budget import Budget
 from gkjax.release.battery import Battery, Category, beside
@@ -37,6 +42,8 @@ class GateSummary:
     attacks: AttackSummary | None = field(metadata=STORED_INLINE)
     episodes: int
     steps: int
+    varied: Mapping[str, Variation] | None = field(metadata=STORED_IF_SET)  # for a legged robot, by scenario
+    withheld: Mapping[str, Finding] = field(metadata=NOT_STORED)  # by category, why none of its checks may pass
 
 
 def _load_baseline(battery: Battery, path: Path, env: ScoredEnv, source: PolicySource | None) -> PolicyUnderTest | None:
@@ -48,12 +55,33 @@ def _load_baseline(battery: Battery, path: Path, env: ScoredEnv, source: PolicyS
             raise InvalidInput("regression.baseline: missing; add it, or give baseline=PATH")
         source = beside(path, section.baseline)
     statistics = beside(path, section.vecnormalize) if section.vecnormalize else None
-    return load_candidate(source, statistics, env.spaces, env.name, "baseline")
+    widths = env.input_widths if isinstance(env, ScenarioEnv) else None
+    return load_candidate(source, statistics, env.spaces, env.name, "baseline", widths)
 
 
 def _verdict(checks: Sequence[BatteryCheck]) -> Verdict:
     statuses = {check.status for check in checks}
     return next((verdict for verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) if verdict in statuses), Verdict.PASS)
+
+
+def _undecided(check: BatteryCheck) -> BatteryCheck:
+    return dataclasses.replace(check, status=str(Verdict.INCONCLUSIVE)) if check.status == Verdict.PASS else check
+
+
+def _about_the_episodes(run: GateRun) -> list[Finding]:
+    """Name a policy that gives no number, and say where a success was not the task done."""
+    episodes = run.undisturbed
+    findings = []
+    times = [episode.seconds for episode in episodes if episode.bad_action]
+    if times:
+        name = Path(run.candidate.policy.name).name
+        findings.append(POLICY_NOT_FINITE(policy=name, count=len(times), trials=len(episodes), first_s=min(times)))
+    if isinstance(run.env, ScenarioEnv):
+        successes = [episode for episode in episodes if episode.success]
+        astray = sum(not episode.info[DOES_TASK] for episode in successes)
+        if astray:
+            findings.append(TASK_NOT_ASKED(success=run.env.success, astray=astray, successes=len(successes)))
+    return findings
 
 
 class Gate:
@@ -101,20 +129,33 @@ class Gate:
         if battery.performance:
             checks += check_performance(run, battery.performance)
         if battery.safety:
-            checks += check_safety(run, battery.safety, self._limits)
+            checks += check_safety(run, battery.safety, self._limits, alone=not battery.performance)
         if battery.regression and self._baseline:
             checks += check_regression(run, battery.regression, self._baseline)
         if battery.adversarial and self._budget:
             robustness, attacks = check_robustness(run, battery.adversarial, self._budget)
             checks += robustness
-        summary = GateSummary(env.name, str(env.success), checks, attacks, len(run.rows), self.evaluator.control_steps)
+        if ROBOT_HELD_UP() in env.findings():
+            for category in battery.sections:
+                run.withhold(category, ROBOT_HELD_UP())
+        checks = [_undecided(check) if check.category in run.withheld else check for check in checks]
+        summary = GateSummary(
+            arena=env.name,
+            success=str(env.success),
+            checks=checks,
+            attacks=attacks,
+            episodes=len(run.rows),
+            steps=self.evaluator.control_steps,
+            varied=env.varied if isinstance(env, ScenarioEnv) else None,
+            withheld=run.withheld,
+        )
         manifest = {
             "base_seed": battery.base_seed,
             **run.manifest,
             "versions": env.versions,
             "battery": battery.model_dump(exclude_none=True),
         }
-        findings = [*run.findings, *self._remarks(command)]
+        findings = [*_about_the_episodes(run), *run.findings, *self._remarks(command)]
         return Study(command, _verdict(checks), summary, "L1", findings, (), manifest, run.rows, run.files)
 
     def _remarks(self, command: str) -> list[Finding]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from gkjax.core import stats
 from gkjax.core.errors import InvalidInput
+from gkjax.core.findings.release import EPISODES_IDENTICAL
 from gkjax.core.result import Finding, Verdict
 from gkjax.core.schema import Count, NonNegative, Record
 from gkjax.envs.scored import ScoredEnv, draw, sane, success_rate
@@ -41,6 +42,21 @@ def status_of(episode: Outcome) -> str:
     return "success" if episode.success else "failure"
 
 
+def are_copies(episodes: Sequence[Outcome]) -> bool:
+    """Say whether these are several runs of one and the same episode, as where an environment ignores its seed.
+
+    Some copies among others are fair draws from an environment with few starts, and each of them counts.
+    """
+    return len(episodes) > 1 and len({episode.fingerprint for episode in episodes}) == 1
+
+
+def interval_of(events: int, episodes: Sequence[Outcome]) -> list[float]:
+    """Return the 95% interval for the rate of an event among these episodes, which count once if they are copies."""
+    if are_copies(episodes):
+        return list(stats.interval(min(events, 1), 1))
+    return list(stats.interval(events, len(episodes)))
+
+
 @dataclass(frozen=True)
 class SuccessCount:
     """How many of some episodes succeeded. Those that diverged are counted apart."""
@@ -56,7 +72,7 @@ class SuccessCount:
         """Count these episodes."""
         counted = sane(episodes)
         successes = sum(episode.success for episode in counted)
-        interval = list(stats.interval(successes, len(counted)))
+        interval = interval_of(successes, counted)
         return cls(len(counted), successes, len(episodes) - len(counted), success_rate(counted), interval)
 
 
@@ -95,6 +111,13 @@ class GateRun:
         self.findings: list[Finding] = []
         self.manifest: dict[str, Any] = {}
         self.files: dict[str, bytes] = {}
+        self.withheld: dict[str, Finding] = {}  # by category, why none of its checks may pass
+        self.undisturbed: list[Outcome] = []  # the candidate's episodes with no attack
+
+    def withhold(self, category: str, reason: Finding) -> None:
+        """Let no check of a category pass, because its episodes did not test what it claims."""
+        self.withheld.setdefault(category, reason)
+        self.findings.append(reason)
 
     def trials(self, purpose: str, scenario: str, count: int) -> Sequence[Trial]:
         """Return this shard's share of the first `count` trials of one stream of seeds."""
@@ -103,6 +126,10 @@ class GateRun:
     def log(self, category: str, episodes: Sequence[Outcome], **setup: Any) -> list[int]:
         """Give each episode a row of trials.csv, and return their numbers. `setup` holds its policy and attack."""
         first = len(self.rows)
+        if not any(setup.values()):
+            self.undisturbed += episodes
+            if category != "safety" and are_copies(sane(episodes)):
+                self.withhold(category, EPISODES_IDENTICAL(env=self.env.name))
         for number, episode in enumerate(episodes, first):
             trial = episode.trial
             own = EpisodeSetup(seed=trial.seed, scenario=trial.scenario, scale=trial.attack_scale, **setup)

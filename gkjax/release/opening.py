@@ -5,26 +5,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gkjax.contract import load_contract
+import numpy as np
+
+from gkjax.contract import Contract, load_contract
 from gkjax.core.errors import GkjaxError, InvalidInput
 from gkjax.core.files import conf_dir, sha256
 from gkjax.core.programs import use_disk_cache
 from gkjax.core.schema import validate
 from gkjax.envs.legged.scenarios import Scenario, ScenarioEnv, spaces_of
-from gkjax.envs.legged.setup import PolicySetup
+from gkjax.envs.legged.setup import Limits, PolicySetup
 from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
+from gkjax.envs.legged.variation import variation_of
 from gkjax.envs.scored import ScoredEnv
 from gkjax.envs.trial import Success
-from gkjax.release.battery import COUNTS, Battery, beside
+from gkjax.release.battery import COUNTS, Battery, ScenarioSpec, beside
 from gkjax.release.candidate import PolicySource, PolicyUnderTest, load_candidate
 from gkjax.release.limits import info_limits
-from gkjax.sim.robot import robot_of
+from gkjax.sim.actuators import scene_limits
+from gkjax.sim.robot import Robot, robot_of
 from gkjax.sim.scene import load_scene
 
 # A refusal that starts with one of these words is about a field of the battery.
-_FIELDS = {"env", "max_steps", "success", "scenarios", "task", "axis", "hold", "held", "policy", *COUNTS} - {
-    "performance"
-}
+_FIELDS = {"env", "max_steps", "success", "scenarios", "task", "axis", "hold", "held", "policy", "vary", "limits"}
+_FIELDS |= set(COUNTS) - {"performance"}
 
 
 class OpenedBattery(NamedTuple):
@@ -74,30 +77,54 @@ def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> TaskSpe
     return validate(TaskSpec, keys, f"{path}: {field}")
 
 
-def _scenarios(battery: Battery, path: Path, files: dict[str, Path]) -> dict[str, Scenario]:
-    if not battery.scenarios:
-        return {"": Scenario(_task(battery.task, path, "task", files), dict(battery.params))}
+def _scenarios(
+    battery: Battery, path: Path, files: dict[str, Path], robot: Robot, contract: Contract
+) -> dict[str, Scenario]:
     scenarios = {}
-    for name, own in battery.scenarios.items():
+    for name, own in (battery.scenarios or {"": ScenarioSpec()}).items():
         if own.task is None:
             task = _task(battery.task, path, "task", files)
         else:
             task = _task(own.task, path, f"scenarios.{name}.task", files)
-        scenarios[name] = Scenario(task, battery.params | own.params)
+        params = battery.params | own.params
+        vary = own.vary or battery.vary or "start"
+        if isinstance(vary, dict) and not own.vary:  # a scenario may fix an axis that the others draw
+            vary = {axis: bounds for axis, bounds in vary.items() if axis not in own.params} or "start"
+        scenarios[name] = Scenario(task, params, variation_of(vary, robot, contract, params))
     return scenarios
 
 
+def _with_torque_limits(battery: Battery, robot: Robot, contract: Contract) -> tuple[Contract, Limits]:
+    """Return the contract and whose limits act. Unless the battery chooses, a release must keep within both."""
+    if battery.limits == "contract" and contract.effort_limit is None:
+        raise InvalidInput("limits: the contract states no effort_limit; add preset or set.effort_limit, or remove it")
+    if battery.limits or contract.effort_limit is None:
+        return contract, battery.limits or "scene"
+    of_scene = np.abs(scene_limits(robot)[0]).min(axis=1)
+    tighter = np.minimum(contract.effort_limit, of_scene)
+    if np.allclose(tighter, of_scene):
+        return contract, "scene"
+    return contract.model_copy(update={"effort_limit": tuple(tighter.tolist())}), "contract"
+
+
 def _open_legged(battery: Battery, path: Path, source: PolicySource, vecnormalize: Path | None) -> OpenedBattery:
-    files = {name: beside(path, getattr(battery, name)) for name in ("scene", "contract")}
-    scenarios = _scenarios(battery, path, files)
+    names = [name for name in ("scene", "contract", "also") if getattr(battery, name)]
+    files = {name: beside(path, getattr(battery, name)) for name in names}
     scene = load_scene(files["scene"])
     changes = dict(battery.set or {})
-    if battery.drive:
-        changes["drive"] = battery.drive
-    contract = load_contract(files["contract"], scene.naming(battery.robot), battery.preset, changes)
-    candidate = load_candidate(source, vecnormalize, spaces_of(contract), files["contract"].name, "policy")
-    setup = PolicySetup(candidate.policy, contract, robot_of(scene, contract))
+    if battery.drive and changes.setdefault("drive", battery.drive) != battery.drive:
+        raise InvalidInput("drive: drive and set.drive disagree; give one of them")
+    joints = scene.naming(battery.robot)
+    contract = load_contract(files["contract"], joints, battery.preset, changes, also=files.get("also"))
+    encoder = beside(path, battery.encoder) if battery.encoder else None
+    spaces = spaces_of(contract)
+    candidate = load_candidate(source, vecnormalize, spaces, files["contract"].name, "policy", contract.inputs, encoder)
+    robot = robot_of(scene, contract)
+    contract, limits = _with_torque_limits(battery, robot, contract)
+    height = battery.start.height if battery.start else None
+    setup = PolicySetup(candidate.policy, contract, robot, limits, start_height=height)
     setup.check(contract, files["contract"])
+    scenarios = _scenarios(battery, path, files, robot, contract)
     inputs = {name: {"path": str(file), "sha256": sha256(file)} for name, file in files.items()}
     env = ScenarioEnv(setup, scenarios, battery.success or Success(type="task"), _wanted_infos(battery))
     return OpenedBattery(env, candidate, candidate.inputs | inputs)

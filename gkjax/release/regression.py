@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gkjax.core import stats
-from gkjax.core.findings.release import BASELINE_NOT_NORMALISED, SAME_POLICY
+from gkjax.core.findings.release import BASELINE_NOT_NORMALISED, NEITHER_SUCCEEDS, SAME_POLICY
 from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE
 from gkjax.envs.trial import Outcome
 from gkjax.release.battery import Regression, in_scenario, regression_groups
@@ -52,6 +52,7 @@ class MetricComparison:
     baseline_mean: float
     candidate_mean: float
     rank_biserial: float
+    tolerance: float
     margin: float | None
     margin_p_value: float | None = field(metadata=STORED_IF_SET)
     within_margin: bool | None = field(metadata=NOT_STORED)  # None with no margin
@@ -102,7 +103,8 @@ def compare_metric(pairs: Sequence[Pair], section: Regression) -> MetricComparis
     values = np.array([[episode.metric(section.metric) for episode in pair] for pair in pairs], float).reshape(-1, 2)
     drops = values[:, 0] - values[:, 1]
     baseline_mean, candidate_mean = values.sum(axis=0) / max(len(pairs), 1)
-    p_value, effect = stats.signed_rank(drops.tolist())
+    p_value, _ = stats.signed_rank((drops - section.tolerance).tolist())
+    _, effect = stats.signed_rank(drops.tolist())
     margin_p_value = None
     if section.metric_margin:
         margin_p_value, _ = stats.signed_rank((section.metric_margin - drops).tolist())
@@ -112,6 +114,7 @@ def compare_metric(pairs: Sequence[Pair], section: Regression) -> MetricComparis
         baseline_mean=baseline_mean,
         candidate_mean=candidate_mean,
         rank_biserial=effect,
+        tolerance=section.tolerance,
         margin=section.metric_margin,
         margin_p_value=margin_p_value,
         within_margin=None if margin_p_value is None else margin_p_value < section.alpha,
@@ -119,19 +122,20 @@ def compare_metric(pairs: Sequence[Pair], section: Regression) -> MetricComparis
 
 
 def decide(
-    comparison: Comparison, pairs: int, adjusted: float, alpha: float, pooled: bool
+    comparison: Comparison, pairs: int, adjusted: float, alpha: float, tests: int, pooled: bool
 ) -> tuple[bool | None, Shortfall]:
     """Say whether a test passes, or why it is undecided.
 
-    A failure needs Holm's `adjusted` p, so that all the tests together raise a false alarm within alpha.
+    A failure needs Holm's `adjusted` p, so that all the tests together raise a false alarm within alpha. So a pass
+    needs enough pairs that the worst outcome would have failed after that correction.
     """
     if comparison.within_margin:
         return True, None
     if adjusted < alpha:
         return False, None
-    if comparison.within_margin is False or 0.5**pairs >= alpha:
+    if comparison.within_margin is False or tests * 0.5**pairs >= alpha:
         return None, "too few pairs"
-    if comparison.p_value < alpha and pooled:
+    if comparison.p_value < alpha and (pooled or isinstance(comparison, SuccessComparison)):
         return None, "lost to the correction"
     return True, None
 
@@ -150,7 +154,7 @@ def judge_pairs(pairs: Sequence[Pair], section: Regression, scenarios: Sequence[
     checks = []
     adjusted = stats.holm([test[2].p_value for test in tests])
     for (scenario, name, comparison, count, diverged), p_adjusted in zip(tests, adjusted):
-        passed, shortfall = decide(comparison, count, p_adjusted, section.alpha, pooled=not scenario)
+        passed, shortfall = decide(comparison, count, p_adjusted, section.alpha, len(tests), pooled=not scenario)
         check = RegressionCheck(
             name=in_scenario(f"paired_{name}", scenario),
             status=check_status(passed, diverged),
@@ -184,4 +188,7 @@ def check_regression(run: GateRun, section: Regression, baseline: PolicyUnderTes
     run.require([*before, *after], section.metric, "regression.metric", in_every=True)
     run.log("regression", after)
     run.log("regression", before, policy="baseline")
+    for scenario in run.env.scenarios:
+        if not any(own.success for own in (*before, *after) if own.trial.scenario == scenario):
+            run.withhold("regression", NEITHER_SUCCEEDS(scenario=scenario))
     return judge_pairs(list(map(Pair, before, after)), section, run.env.scenarios)

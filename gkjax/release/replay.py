@@ -69,7 +69,7 @@ def _open(manifest: _BatteryManifest, role: str, file: Path, moved: Mapping[str,
     scene = {"scene": str(moved["scene"].absolute())} if moved["scene"] else {}
     battery = battery_of(manifest.battery | scene, file)
     if role == "baseline" and battery.regression:
-        battery = battery.model_copy(update={"vecnormalize": battery.regression.vecnormalize})
+        battery = battery.model_copy(update={"vecnormalize": battery.regression.vecnormalize, "encoder": None})
     with naming(path):
         opened = open_battery(battery, path, moved["policy"] or Path(manifest.inputs[role].path))
     stored = {}

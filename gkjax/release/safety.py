@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkjax.core import stats
 from gkjax.core.caching import digest
 from gkjax.core.errors import InvalidInput
-from gkjax.core.findings.release import NOTHING_COLLIDES
+from gkjax.core.findings.release import NOTHING_COLLIDES, SAFETY_ON_FAILURES, SAFETY_ON_SOME_FAILURES
 from gkjax.core.result import NOT_STORED, STORED_INLINE
+from gkjax.envs.scored import sane
 from gkjax.envs.trial import Outcome
 from gkjax.release.battery import Safety
-from gkjax.release.gate_run import GateRun, check_status, count_diverged
+from gkjax.release.gate_run import GateRun, check_status, count_diverged, interval_of
 from gkjax.release.limits import Limit, collides
 from gkjax.rollout.loop import Step
 
@@ -194,15 +194,15 @@ def _check(run: GateRun, limit: Limit, episodes: Sequence[Outcome], numbers: Seq
         unit=limit.unit,
         first=occurrence(violating[0], extremes[violating[0]].first) if violating else None,
         worst=occurrence(worst, extremes[worst].worst),
-        violation_rate_ci95=list(stats.interval(len(violating), len(episodes))),
+        violation_rate_ci95=interval_of(len(violating), episodes),
     )
     return SafetyCheck(
         name=limit.key, status=check_status(not violating, diverged), measured=measured, diverged=diverged
     )
 
 
-def check_safety(run: GateRun, section: Safety, limits: Sequence[Limit]) -> list[SafetyCheck]:
-    """Run the safety episodes once, and judge every limit on them."""
+def check_safety(run: GateRun, section: Safety, limits: Sequence[Limit], alone: bool) -> list[SafetyCheck]:
+    """Run the safety episodes once, and judge every limit on them. `alone` says that no performance check runs."""
     env = run.env
     monitor = _Monitor(limits, env.dt)
     if monitor.watched & {"ncon", "cfrc_ext"} and not collides(env.model).any():
@@ -210,4 +210,9 @@ def check_safety(run: GateRun, section: Safety, limits: Sequence[Limit]) -> list
     trials = [trial for name in env.scenarios for trial in run.trials("safety", name, section.n_episodes)]
     episodes = run.evaluator.run(trials, "Safety", exact=True, observer=monitor)
     numbers = run.log("safety", episodes)
+    failures = sum(not episode.success for episode in sane(episodes))
+    if failures == len(episodes) and (alone or all(episode.fell for episode in episodes)):
+        run.withhold("safety", SAFETY_ON_FAILURES(episodes=failures))
+    elif failures:
+        run.findings.append(SAFETY_ON_SOME_FAILURES(failures=failures, episodes=len(episodes)))
     return [_check(run, limit, episodes, numbers) for limit in limits]

@@ -1,6 +1,5 @@
 """Legged outcomes as rows of trials.csv, and the counts that every study reports."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -59,9 +58,7 @@ def independent(outcomes: Sequence[Outcome]) -> int:
 
 def rate_interval(events: int, outcomes: Sequence[Outcome]) -> list[float]:
     """Return the 95% interval for the rate of an event among these trials, which is as wide as their copies make it."""
-    draws = independent(outcomes)
-    share = events * draws / max(len(outcomes), 1)
-    return [stats.interval(math.floor(share), draws)[0], stats.interval(math.ceil(share), draws)[1]]
+    return list(stats.shared_interval(events, len(outcomes), independent(outcomes)))
 
 
 @dataclass(frozen=True)
@@ -115,9 +112,3 @@ def verdict_of(failed: bool, outcomes: Sequence[Outcome]) -> Verdict:
     if failed:
         return Verdict.TASK_FAILURE_OBSERVED
     return Verdict.UNDETERMINED if any(outcome.diverged for outcome in outcomes) else Verdict.PASS
-
-
-def share(events: int, trials: int) -> str:
-    """Return a rate in words, such as `3 of 64 (95% interval 1.0% to 13.1%)`."""
-    low, high = stats.interval(events, trials)
-    return f"{events} of {trials} (95% interval {low:.1%} to {high:.1%})"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gkjax.core.findings.studies import FALL_TIME, FALL_TIME_STANDS_LIMP, PD_MARGIN_EXCEEDED, TORQUE_SATURATED
+from gkjax.core.findings.simulation import CONTRACT_LIMITS_UNUSED
+from gkjax.core.findings.studies import FALL_TIME, FALL_TIME_STANDS_LIMP, PD_MARGIN_EXCEEDED, TORQUE_SATURATED, some
 from gkjax.core.result import Finding
 from gkjax.envs.legged.judge import SATURATED
 from gkjax.envs.trial import Outcome, Trial
@@ -62,7 +63,13 @@ def saturation(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> tuple[Torqu
         peak_joint=names[peaks.argmax()],
     )
     worst = {names[joint]: shares[joint] for joint in np.argsort(-shares, kind="stable") if shares[joint] > SATURATED}
-    return use, [TORQUE_SATURATED(shares=worst)] if worst else []
+    findings = [TORQUE_SATURATED(shares=worst)] if worst else []
+    setup = evaluator.env.setup
+    if setup.limits == "scene" and setup.contract.effort_limit is not None:
+        over = [name for name, peak, limit in zip(names, peaks, setup.contract.effort_limit) if peak > 1.001 * limit]
+        if over:
+            findings.append(CONTRACT_LIMITS_UNUSED(joints=some(over)))
+    return use, findings
 
 
 def _unstable_drive(evaluator: Evaluator, trial: Trial) -> Finding | None:

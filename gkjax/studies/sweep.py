@@ -1,56 +1,92 @@
 """The jobs of a multirun, ranked by a few measures that each job's trials give. For every measure, lower is better."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gkjax.core import stats
 from gkjax.core.findings.studies import JOBS_ARE_SHARDS, JOBS_UNFINISHED
 from gkjax.core.result import EXIT_BUG, EXIT_CODES, Result, Study, Verdict
+from gkjax.envs.trial import TRACKING_TOLERANCE
 
-Rows = Sequence[Mapping[str, Any]]
+Row = Mapping[str, Any]
+Rows = Sequence[Row]
+_TRACKING = "tracking error, m/s and rad/s"
+_SEEDED = ("run", "task", "grid", "doctor")
 WORST_FIRST = (EXIT_BUG, 2, 6, 1, 3, 4, 5, 0)
 
 
 class Measure(NamedTuple):
-    """An estimate and its 95% interval."""
+    """An estimate and its 95% interval. Two jobs are not told apart by a difference within `tolerance`."""
 
     name: str
     value: float
     low: float
     high: float
+    tolerance: float = 0.0
 
 
-def _rate(name: str, events: Sequence[bool]) -> Iterator[Measure]:
-    if events:
-        yield Measure(name, sum(events) / len(events), *stats.interval(sum(events), len(events)))
+def _independent(rows: Rows) -> int:
+    """Return how many of the rows are separate draws. Those that share a seed count once, and so do exact copies."""
+    seeds = {row["seed"] for row in rows}
+    if "distance_m" not in rows[0]:
+        return len(seeds)
+    return min(len(seeds), len({(row["seconds"], row["distance_m"]) for row in rows}))
 
 
-def _error(name: str, rows: Rows, axes: Sequence[str]) -> Iterator[Measure]:
-    """Measure the tracking error of the upright trials, if any of `axes` is commanded."""
-    errors = [math.hypot(*(row[axis] - row[f"command_{axis}"] for axis in axes)) for row in rows]
-    errors = [error for error in errors if math.isfinite(error)]
-    if len(errors) > 1 and any(row[f"command_{axis}"] for row in rows for axis in axes):
-        yield Measure(name, math.fsum(errors) / len(errors), *stats.mean_interval(errors))
+def _rate(name: str, rows: Rows, happens: Callable[[Row], bool]) -> Iterator[Measure]:
+    if rows:
+        events = sum(map(happens, rows))
+        yield Measure(name, events / len(rows), *stats.shared_interval(events, len(rows), _independent(rows)))
+
+
+def _mean(name: str, rows: Rows, size: Callable[[Row], float]) -> Iterator[Measure]:
+    """Measure an error over the seeds, each of which gives the mean of its own rows."""
+    by_seed: dict[int, list[float]] = {}
+    for row in rows:
+        if math.isfinite(size(row)):
+            by_seed.setdefault(row["seed"], []).append(size(row))
+    means = [statistics.fmean(values) for values in by_seed.values()]
+    if len(means) > 1:
+        yield Measure(name, statistics.fmean(means), *stats.mean_interval(means), TRACKING_TOLERANCE)
+
+
+def _miss(row: Row, *axes: str) -> float:
+    return math.hypot(*(row[axis] - row[f"command_{axis}"] for axis in axes))
 
 
 def _of_a_walk(rows: Rows) -> Iterator[Measure]:
-    yield from _rate("fall rate", [row["fell"] for row in rows])
+    yield from _rate("failure rate", rows, lambda row: row["failed"])
+    yield from _rate("fall rate", rows, lambda row: row["fell"])
     upright = [row for row in rows if not row["fell"]]
-    yield from _error("speed error, m/s", upright, ("vx", "vy"))
-    yield from _error("turn error, rad/s", upright, ("wz",))
+    yield from _mean("speed error, m/s", upright, lambda row: _miss(row, "vx", "vy"))
+    yield from _mean("turn error, rad/s", upright, lambda row: _miss(row, "wz"))
+    yield from _mean("jitter, rad", upright, lambda row: row["jitter_rad"])
+
+
+def _of_a_task(rows: Rows) -> Iterator[Measure]:
+    yield from _rate("failure rate", rows, lambda row: row["fell"] or row["failed_segments"] > 0)
+    yield from _mean(_TRACKING, rows, lambda row: row["tracking_error"])
+    yield from _mean("jitter, rad", rows, lambda row: row["jitter_rad"])
+
+
+def _fails(episode: Row) -> bool:
+    return bool(episode["status"] == "failure")
 
 
 def _of_episodes(rows: Rows) -> Iterator[Measure]:
     """An attack counts at its full budget, and the strongest stands for them all."""
-    failed: dict[str | None, list[bool]] = {}
+    by_attack: dict[str | None, list[Row]] = {}
     for row in rows:
         if row["policy"] == "policy" and row["scale"] == 1:
-            failed.setdefault(row["attack"], []).append(row["status"] == "failure")
-    yield from _rate("failure rate", failed.pop(None, []))
-    strongest = max(failed.values(), key=lambda events: sum(events) / len(events), default=[])
-    yield from _rate("failure rate under attack", strongest)
+            by_attack.setdefault(row["attack"], []).append(row)
+    clean = by_attack.pop(None, [])
+    yield from _rate("failure rate", clean, _fails)
+    yield from _mean(_TRACKING, clean, lambda row: -row.get("info.tracking", math.nan))
+    strongest = max(by_attack.values(), key=lambda own: statistics.fmean(map(_fails, own)), default=[])
+    yield from _rate("failure rate under attack", strongest, _fails)
 
 
 def measures(result: Result) -> list[Measure]:
@@ -59,7 +95,7 @@ def measures(result: Result) -> list[Measure]:
     if result.command in ("run", "grid", "doctor"):
         return list(_of_a_walk([row for row in rows if row.get("study", "run") == "run"]))
     if result.command == "task":
-        return list(_rate("failure rate", [row["fell"] or row["failed_segments"] > 0 for row in rows]))
+        return list(_of_a_task(rows))
     return list(_of_episodes(rows)) if result.command in ("gate", "compare", "attack") else []
 
 
@@ -102,6 +138,7 @@ class SweepSummary:
 
     command: str
     swept: list[str]
+    only_the_start_varied: bool  # between the seeds of each job, so the intervals say nothing of other conditions
     jobs: list[RankedJob]
 
 
@@ -124,9 +161,9 @@ def _beats(job: Job, other: Job) -> bool:
     for own in job.measures:
         if own.name not in theirs:
             continue
-        if own.high < theirs[own.name].low:
+        if own.high + own.tolerance < theirs[own.name].low:
             return True
-        if own.value > theirs[own.name].value:
+        if own.value > theirs[own.name].value + own.tolerance:
             return False
     return False
 
@@ -164,4 +201,5 @@ def summarise(command: str, jobs: Sequence[Job]) -> Study[SweepSummary]:
     if unfinished:
         findings.append(JOBS_UNFINISHED(jobs=unfinished))
     evidence = min((job.evidence for job in jobs if job.evidence != "L0"), default="L0")
-    return Study("sweep", worst.verdict, SweepSummary(command, swept, _ranked(jobs, swept)), evidence, findings)
+    narrow = command in _SEEDED and all(job.keys.get("vary", "start") == "start" for job in jobs)
+    return Study("sweep", worst.verdict, SweepSummary(command, swept, narrow, _ranked(jobs, swept)), evidence, findings)

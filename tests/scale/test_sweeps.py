@@ -127,9 +127,27 @@ def test_a_job_outranks_another_only_where_the_intervals_show_it():
     assert "do not tell the best 2 apart" in result.headline
 
 
+def walked(seed, vx=0.5, wz=0.0, **more):
+    command = {"command_vx": 0.5, "command_vy": 0, "command_wz": 0, "vx": vx, "vy": 0, "wz": wz, "jitter_rad": 0}
+    return command | {"seed": seed, "seconds": 4, "distance_m": seed, "fell": False, "failed": wz > 0.3} | more
+
+
+def measured(rows):
+    return measures(Result("run", Verdict.PASS, "", trials=rows))
+
+
 def test_the_measures_of_a_walk_agree_with_scipy():
-    command = {"command_vx": 0.5, "command_vy": 0, "command_wz": 0, "vy": 0, "wz": 0.3}
-    rows = [command | {"fell": False, "vx": vx} for vx in (0.4, 0.7, 0.55)] + [{"fell": True}, {"status": "diverged"}]
-    falls, speed = measures(Result("run", Verdict.PASS, "", trials=rows))
-    assert falls[1:] == pytest.approx((0.25, *scipy.stats.binomtest(1, 4).proportion_ci()))
-    assert speed[2:] == pytest.approx(tuple(scipy.stats.ttest_1samp([0.1, 0.2, 0.05], 0).confidence_interval()))
+    rows = [walked(0, 0.4), walked(1, 0.7), walked(2, 0.55), walked(3, fell=True, failed=True), {"status": "diverged"}]
+    for copies in (1, 5):  # as the cells of a grid share their seeds
+        _, falls, speed, *_ = measured(rows * copies)
+        assert falls[1:4] == pytest.approx((0.25, *scipy.stats.binomtest(1, 4).proportion_ci()))
+        assert speed[2:4] == pytest.approx(tuple(scipy.stats.ttest_1samp([0.1, 0.2, 0.05], 0).confidence_interval()))
+
+
+def test_walking_in_circles_ranks_last_and_a_hair_of_speed_ranks_nothing():
+    walks = [(0.5, 0.76), (0.52, 0), (0.521, 0)]
+    rows = [[walked(seed, *own) for seed in range(3)] for own in walks]
+    jobs = [Job(number, {"policy": number}, Verdict.PASS, measures=measured(own)) for number, own in enumerate(rows)]
+    result = to_result(summarise("run", jobs))
+    assert [(row["job"], row["rank"]) for row in result.summary["jobs"]] == [(1, 1), (2, 1), (0, 3)]
+    assert "do not tell the best 2 apart. Only the start varied" in result.headline

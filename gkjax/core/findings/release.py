@@ -28,6 +28,37 @@ NOTHING_COLLIDES = FindingKind(
     "no geoms of {env} can touch, so its contact limits say nothing",
     "Remove the limits on contacts.",
 )
+TASK_NOT_ASKED = FindingKind(
+    "TASK_NOT_ASKED",
+    Severity.WARNING,
+    "The battery's criterion counts episodes as successes in which the robot does not follow its commands.",
+    "a success is only '{success}', and in {astray} of {successes} successes the robot does not do its task",
+    "Give the battery success: {type: task}.",
+)
+SAFETY_ON_FAILURES = FindingKind(
+    "SAFETY_ON_FAILURES",
+    Severity.WARNING,
+    "The safety limits were checked in episodes that failed, which may never reach the loads of the real task.",
+    "all {episodes} safety episodes fail, so the limits were never tested on a policy that does its task",
+    "Add a performance section, and mend the policy first.",
+)
+SAFETY_ON_SOME_FAILURES = SAFETY_ON_FAILURES.reworded(
+    "{failures} of {episodes} safety episodes fail, and the safety checks do not judge that"
+)
+NEITHER_SUCCEEDS = FindingKind(
+    "NEITHER_SUCCEEDS",
+    Severity.FAILURE,
+    "Neither the candidate nor the baseline ever succeeds, so no drop in success could have been seen.",
+    lambda scenario: f"neither policy succeeds in any episode{scenario and ' of '}{scenario}, so no drop could show",
+    "Compare with a baseline that works, or make the task easier.",
+)
+EPISODES_IDENTICAL = FindingKind(
+    "EPISODES_IDENTICAL",
+    Severity.FAILURE,
+    "Every seed gives the same episode, which counts once and cannot show a rate.",
+    "every seed gives the same episode in {env}, and it counts once",
+    "Make the environment's reset draw its start from the seed.",
+)
 SAME_POLICY = FindingKind(
     "SAME_POLICY",
     Severity.WARNING,

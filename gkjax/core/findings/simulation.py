@@ -42,8 +42,8 @@ ROBOT_HELD_UP = FindingKind(
 CONTRACT_LIMITS_UNUSED = FindingKind(
     "CONTRACT_LIMITS_UNUSED",
     Severity.WARNING,
-    "The contract limits some torques more tightly than the scene does, and the scene's limits were used.",
-    "the contract's effort_limit is under the scene's on {joints}, and was not applied; give limits=contract for that",
+    "The robot used more torque than the contract allows, because the scene's limits are wider.",
+    "the torque passes the contract's effort_limit on {joints}, since the scene's limits act; give limits=contract",
     "Give limits=contract.",
 )
 SENSORS_IDEAL = FindingKind(

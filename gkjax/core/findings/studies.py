@@ -63,7 +63,7 @@ TREMOR = POLICY_HABIT.reworded(
 POLICY_NOT_FINITE = FindingKind(
     "POLICY_NOT_FINITE",
     Severity.FAILURE,
-    "The policy gave an action that is NaN, infinite or absurdly large. The trial ends there, and counts as a fall.",
+    "The policy gave an action that is NaN, infinite or absurdly large. The trial ends there, and fails.",
     "{policy} gives an action that is not a usable number in {count} of {trials} trials, first after {first_s:g} s",
     "Check the export and its normaliser for a division by zero, or the root or logarithm of a negative number.",
 )

@@ -222,11 +222,13 @@ class GymEnv:
             engine=engine,
             status="diverged" if state.diverged else "ended",
             seconds=round(length * self.control_period(shape), 9),
-            success=bool(met and not state.diverged),
+            success=bool(met and not state.diverged and not state.bad_action),
+            bad_action=bool(state.bad_action),
             length=length,
             total=total,
             info=info,
-            observed={f"peak.{key}": np.array([size, step]) for key, size, step in peaks},
+            observed={"path": np.array(state.path)}
+            | {f"peak.{key}": np.array([size, step]) for key, size, step in peaks},
         )
 
     def succeeds(self, outcome: Outcome) -> bool:

@@ -43,7 +43,9 @@ class GymState(NamedTuple):
     total: jax.Array  # the return so far
     peak: jax.Array  # the largest size of each info so far, or NaN
     peak_step: jax.Array
+    path: jax.Array  # the sum of the observations so far, which tells this episode from another
     diverged: jax.Array
+    bad_action: jax.Array  # the policy gave NaN, which ends the episode as a failure
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +72,9 @@ class GymTask:
             total=zero,
             peak=unknown,
             peak_step=jnp.zeros(len(self.info_keys), jnp.int32),
+            path=jnp.asarray(reset.obs, jnp.float32),
             diverged=false,
+            bad_action=false,
         )
         return state, reset.physics
 
@@ -82,12 +86,14 @@ class GymTask:
         """Clip the action to its space, as Stable-Baselines3 does, and hold it for the control step."""
         model = self.plant.model
         action = jnp.clip(action, self.spaces.low, self.spaces.high).astype(jnp.float32)
+        bad_action = ~jnp.isfinite(action).all()
+        action = jnp.where(bad_action, state.action, action)
         inputs = Inputs(
             ctrl=jnp.tile(action, (self.plant.substeps, 1)),
             force=jnp.zeros((model.nbody, 3), jnp.float32),
             kick=jnp.zeros(model.nv, jnp.float32),
         )
-        return state._replace(action=action), inputs
+        return state._replace(action=action, bad_action=bad_action), inputs
 
     def advance(self, row: Reset, state: GymState, output: StepOutput) -> tuple[GymState, Info]:
         """Take in one transition. A diverged episode keeps its last sane state."""
@@ -97,12 +103,13 @@ class GymTask:
         moved = state._replace(
             step=state.step + 1,
             last=now,
+            path=state.path + now.obs,
             total=state.total + now.reward,
             peak=jnp.where(higher, size, state.peak),
             peak_step=jnp.where(higher, state.step, state.peak_step),
         )
         diverged = output.diverged | ~(jnp.isfinite(now.obs).all() & jnp.isfinite(now.reward))
         state = select(diverged, state._replace(diverged=diverged), moved)
-        terminated = diverged | now.terminated
+        terminated = diverged | now.terminated | state.bad_action
         truncated = ~terminated & (now.truncated | (state.step >= self.max_steps))
         return state, Info(jnp.where(diverged, 0, now.reward), terminated, truncated)

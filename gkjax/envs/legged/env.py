@@ -1,6 +1,7 @@
 """A legged robot under a contract, as an environment for the evaluator."""
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import json
@@ -11,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Contract, Drive, contract_data, override
@@ -18,7 +20,7 @@ from gkjax.contract.pipeline import Arrays, Layout, compile_contract
 from gkjax.core.caching import digest
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import sha256
-from gkjax.core.findings.simulation import STEP_CHANGED
+from gkjax.core.findings.simulation import ROBOT_HELD_UP, STEP_CHANGED
 from gkjax.core.pytrees import stack
 from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
@@ -27,6 +29,7 @@ from gkjax.envs.legged.goals import Goal, goal_of
 from gkjax.envs.legged.imu import mount
 from gkjax.envs.legged.params import check_params, varied_fields
 from gkjax.envs.legged.setup import PolicySetup
+from gkjax.envs.legged.support import is_held_up, is_weightless
 from gkjax.envs.legged.table import LeggedRow, Sizes, build_row
 from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.envs.trial import Outcome, Status, Trial, steady
@@ -95,6 +98,11 @@ class LeggedEnv:
         self.robot = setup.robot
         self.actuated_robots: dict[Actuation, ActuatedRobot] = {}
         self._contracts: dict[str, CompiledContract] = {}
+        self._was_weightless = False  # in any trial so far
+
+    @functools.cached_property
+    def _scene_holds_it_up(self) -> bool:
+        return is_held_up(self.robot)
 
     def with_robot(self, robot: Robot) -> "LeggedEnv":
         """Return an environment with the same policy and contract on another model of the robot."""
@@ -115,6 +123,7 @@ class LeggedEnv:
             raise InvalidInput("seconds, schedule: a trial of a legged robot needs both; run the study again")
         contract, layout, _ = self.compiled(trial)
         check_params(self.robot.scene, trial.params)
+        self._was_weightless |= is_weightless(trial.params)
         limits = self.setup.torque_limits(contract)
         step_ms = trial.params.get("timestep_ms")
         actuation = Actuation(
@@ -216,7 +225,9 @@ class LeggedEnv:
     def identity(self) -> str:
         """Return a hash of all that its outcomes depend on, wherever its files lie."""
         scene = self.robot.scene
-        assets = hashlib.sha256(scene.model.mesh_vert.tobytes() + scene.model.hfield_data.tobytes()).hexdigest()
+        compiled = np.zeros(mujoco.mj_sizeModel(scene.model), np.uint8)  # the scene's digest keeps only six digits
+        mujoco.mj_saveModel(scene.model, None, compiled)
+        assets = hashlib.sha256(compiled.data).hexdigest()
         contract = {key: value for key, value in contract_data(self.contract).items() if key != "sources"}
         functions = {name: _function_identity(function) for name, function in self.setup.functions.items()}
         files = [sha256(file) for file in self.setup.policy.files]
@@ -232,7 +243,8 @@ class LeggedEnv:
                 shortened.append(
                     STEP_CHANGED(step_ms=actuated.timestep * 1e3, wanted_ms=actuated.wanted_timestep * 1e3)
                 )
-        return [*dict.fromkeys(shortened), *self.setup.findings()]
+        held_up = [ROBOT_HELD_UP()] if self._was_weightless or self._scene_holds_it_up else []
+        return [*held_up, *dict.fromkeys(shortened), *self.setup.findings()]
 
     def manifest(self) -> dict[str, Any]:
         """Return the contract, and the drives and steps that trials have run with."""

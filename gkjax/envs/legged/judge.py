@@ -265,10 +265,10 @@ def tracking_error(outcome: Outcome) -> float:
     trial = outcome.trial
     errors = []
     for row, span, segment in zip(trial.schedule, trial.spans(), outcome.segments):
-        if not segment.reached_s:
-            errors.append(1.0 if trial.waypoints else math.hypot(*row[1:]))
-        elif not trial.waypoints and is_steady(span, segment):
+        if not trial.waypoints and is_steady(span, segment):
             errors.append(math.dist(row[1:], segment.velocity))
+        elif not segment.reached_s:
+            errors.append(1.0 if trial.waypoints else math.hypot(*row[1:]))
         elif not trial.waypoints and not outcome.upright and outcome.seconds <= span[1]:
             errors.append(math.hypot(*row[1:]))
         else:

@@ -1,7 +1,6 @@
 """A legged robot in a battery: one task and its disturbances for each scenario, scored and open to attack."""
 
 import dataclasses
-import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,11 +18,12 @@ from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
 from gkjax.envs.legged.env import LeggedEnv, LeggedShape
 from gkjax.envs.legged.goals import GOALS
-from gkjax.envs.legged.judge import judge
+from gkjax.envs.legged.judge import Judgement, judge, tracking_error
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.table import LeggedRow, Sizes
 from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.envs.legged.task_files import TaskSpec, task_trials
+from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.scored import Gauge, Shifts
 from gkjax.envs.trial import Outcome, Success, Trial
 from gkjax.policy.spaces import Part, Spaces
@@ -39,13 +39,15 @@ _SIGNAL_OF_TERM = {
     "joint_speed": "joint_vel",
 }
 _ENOUGH_WAYPOINTS = 0.5
+DOES_TASK = "does_task"  # the info that is 1 where the judge passes an episode, whatever the battery calls a success
 
 
 class Scenario(NamedTuple):
-    """A task, and the axes that are fixed while it runs."""
+    """A task, the axes that are fixed while it runs, and those that each seed draws."""
 
     task: TaskSpec
     params: dict[str, float]
+    variation: Variation = START
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,22 +87,32 @@ def _attackable_terms(contract: Contract) -> dict[str, int]:
     return {"observation": contract.obs_width, "action": len(contract.action_joints), "push": 2, **observed}
 
 
-def _infos(outcome: Outcome) -> dict[str, float]:
+def _infos(outcome: Outcome, judgements: Sequence[Judgement]) -> dict[str, float]:
     """Return an episode's infos. Higher is better, and a segment that was never reached counts as standing still."""
-    info = {"distance_m": outcome.distance_m}
+    info = {"distance_m": outcome.distance_m, "tracking": -tracking_error(outcome)}
     if outcome.trial.waypoints:
-        return info | {"waypoints": float(np.mean([segment.at_place for segment in outcome.segments]))}
-    pairs = zip(outcome.trial.schedule, outcome.segments)
-    errors = [math.dist(row[1:], np.nan_to_num(segment.velocity)) for row, segment in pairs]
-    return info | {"tracking": -float(np.mean(errors))}
+        info["waypoints"] = float(np.mean([segment.at_place for segment in outcome.segments]))
+    failed = any(own.failures for own in judgements) or info.get("waypoints", 1) < _ENOUGH_WAYPOINTS
+    return info | {DOES_TASK: float(outcome.upright and not failed)}
 
 
 def _check_infos(scenarios: Mapping[str, Scenario], wanted: Mapping[str, str]) -> None:
-    kinds = {"waypoints" if scenario.task.tour else "tracking" for scenario in scenarios.values()}
-    known = {"distance_m", *kinds} if len(kinds) == 1 else {"distance_m"}
+    known = ["distance_m", "tracking"]
+    if all(scenario.task.tour for scenario in scenarios.values()):
+        known.append("waypoints")
     for key, asker in wanted.items():
         if key not in known:
-            raise InvalidInput(f"{asker}: these scenarios do not measure {key}; {suggest(key, sorted(known))}")
+            raise InvalidInput(f"{asker}: these scenarios do not measure {key}; {suggest(key, known)}")
+
+
+def _check_judged(outcome: Outcome, judgements: Sequence[Judgement]) -> None:
+    """Refuse a task of which a robot could pass some part whatever it did."""
+    for row, judgement in zip(outcome.trial.schedule, judgements):
+        if not judgement.judged:
+            raise InvalidInput(
+                f"success: the command at {row[0]:g} s is too brief or too small to judge; hold it for longer, or use "
+                "type: upright"
+            )
 
 
 class _AnyGoal(NamedTuple):
@@ -170,6 +182,7 @@ class ScenarioEnv:
         self.dt: float | None = contract.policy_dt
         self.stage: Stage | None = Stage.of(self._robot)
         self.spaces = spaces_of(contract)
+        self.input_widths = contract.inputs
         self.action_names: Sequence[str] = self._robot.joint_names
         self.info_keys: Sequence[str] = ()
         self.terms: Mapping[str, int] = _attackable_terms(contract)
@@ -179,12 +192,16 @@ class ScenarioEnv:
             "contract": contract_data(contract),
             "scenarios": {name: [own.task.model_dump(), own.params] for name, own in scenarios.items()},
         }
+        self.varied = {name: own.variation for name, own in scenarios.items()}
+        if any(variation.ranges for variation in self.varied.values()):
+            ranges = {name: dict(variation.ranges) for name, variation in self.varied.items()}
+            self.description = {**self.description, "vary": ranges}
 
     def _expand(self, trial: Trial) -> Trial:
         """Return the legged trial that a seed and a scenario stand for. It is number 1, since number 0 is noiseless."""
-        task, params = self._scenarios[trial.scenario]
+        task, params, variation = self._scenarios[trial.scenario]
         (expanded,) = task_trials(self._robot, task, params, trial.seed, [1])
-        return expanded.but(nudge=trial.nudge)
+        return variation.drawn(expanded).but(nudge=trial.nudge)
 
     def shape(self, trial: Trial) -> LeggedShape:
         """Return the one shape that all scenarios share."""
@@ -222,21 +239,21 @@ class ScenarioEnv:
         """Return a table of each lane's first trial, in which the lane restarts every time."""
         return self.batch(self._shape, [lane[0] for lane in starts])
 
-    def _does_task(self, outcome: Outcome, info: Mapping[str, float]) -> bool:
-        judgements = judge(outcome, self._legged.contract.commands.stand_threshold)
-        if not any(judgement.judged for judgement in judgements):
-            raise InvalidInput("success: no segment of the task can be judged; make one longer, or use type: upright")
-        return not any(own.failures for own in judgements) and info.get("waypoints", 1) >= _ENOUGH_WAYPOINTS
-
     def outcome(self, shape: LeggedShape, trial: Trial, state: LeggedState, engine: str) -> Outcome:
         """Return the episode, whose return is its number of steps upright."""
         outcome = self._legged.outcome(shape, self._expand(trial), state, engine)
-        info = _infos(outcome)
+        judgements = judge(outcome, self._legged.contract.commands.stand_threshold)
+        info = _infos(outcome, judgements)
         total = float(outcome.length - outcome.fell)
-        if self.success.legged:
-            success = outcome.upright and (self.success.type == "upright" or self._does_task(outcome, info))
+        if self.success.type == "task":
+            success = bool(info[DOES_TASK])
+            if success:
+                _check_judged(outcome, judgements)
+        elif self.success.type == "upright":
+            success = outcome.upright
         else:
-            success = not outcome.diverged and self.success.met(outcome.length, total, info.get(self.success.key or ""))
+            met = self.success.met(outcome.length, total, info.get(self.success.key or ""))
+            success = met and not (outcome.diverged or outcome.bad_action)
         return dataclasses.replace(outcome, trial=trial, success=bool(success), total=total, info=info)
 
     def succeeds(self, outcome: Outcome) -> bool:

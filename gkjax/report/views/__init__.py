@@ -15,7 +15,7 @@ import importlib.util
 from types import ModuleType
 from typing import Any
 
-from gkjax.core.result import Result, Study, summary_data
+from gkjax.core.result import Finding, Result, Study, Verdict, summary_data
 from gkjax.report.blocks import Block
 
 _SHARED_VIEWS = {"compare": "gate", "attack": "gate", "fetch": "stores", "zoo": "stores"}
@@ -47,6 +47,12 @@ def to_result(study: Study[Any] | Result) -> Result:
         files=study.files,
         _study=study,
     )
+
+
+def withheld(result: Result, reason: Finding) -> Result:
+    """Return a result that would have passed as undetermined, with a headline that says what was not tested."""
+    headline = f"This is no pass: {reason.message}. {result.headline}"
+    return dataclasses.replace(result, verdict=Verdict.UNDETERMINED, headline=headline)
 
 
 def blocks(result: Result) -> list[Block]:

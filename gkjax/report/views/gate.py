@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from gkjax.core.findings.studies import POLICY_NOT_FINITE
 from gkjax.core.result import Study, Verdict
 from gkjax.release.attacks.budget import budget_text
 from gkjax.release.gate import BatteryCheck, GateSummary
@@ -13,6 +14,7 @@ from gkjax.release.regression import MetricComparison, RegressionCheck, SuccessC
 from gkjax.release.robustness import CLEAN, AdversaryUsed, RobustnessCheck
 from gkjax.release.safety import Occurrence, SafetyCheck
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, percent, rate
+from gkjax.report.views.run import what_varied
 
 C = TypeVar("C")
 _NAMED_CHECKS = 3
@@ -69,6 +71,8 @@ def _success_detail(test: SuccessComparison, pairs: int) -> list[str]:
 
 def _metric_detail(test: MetricComparison) -> list[str]:
     parts = [f"the mean {test.metric} is {test.candidate_mean:.4g} against the baseline's {test.baseline_mean:.4g}"]
+    if test.tolerance:
+        parts.append(f"a drop of up to {test.tolerance:g} is not counted")
     if test.margin:
         parts.append(f"a drop under the margin of {test.margin:g} is {'shown' if test.within_margin else 'not shown'}")
     return parts
@@ -119,8 +123,23 @@ def detail(check: BatteryCheck) -> str:
 
 def worded(summary: GateSummary) -> GateSummary:
     """Return the summary with each check's `detail` filled in."""
-    checks = [dataclasses.replace(check, detail=detail(check)) for check in summary.checks]
+    checks = []
+    for check in summary.checks:
+        text = detail(check)
+        if check.status == Verdict.INCONCLUSIVE and check.category in summary.withheld:
+            text = f"{summary.withheld[check.category].message}; {text}"
+        checks.append(dataclasses.replace(check, detail=text))
     return dataclasses.replace(summary, checks=checks)
+
+
+def _what_was_tested(summary: GateSummary) -> str:
+    text = f"An episode succeeds with: {summary.success}."
+    if summary.varied is None:
+        return f"{text} Seeds varied what the environment's own reset draws."
+    sentences = {name: what_varied(variation) for name, variation in summary.varied.items()}
+    if len(set(sentences.values())) == 1:
+        return f"{text} {next(iter(sentences.values()))}"
+    return " ".join([text, *(f"In {name}: {sentence}" for name, sentence in sentences.items())])
 
 
 def headline(study: Study[GateSummary]) -> str:
@@ -128,13 +147,17 @@ def headline(study: Study[GateSummary]) -> str:
     checks = study.summary.checks
     if study.verdict == Verdict.PASS:
         categories = ", ".join(dict.fromkeys(check.category for check in checks))
-        return f"{len(checks)} of {len(checks)} checks pass: {categories}."
+        return f"{len(checks)} of {len(checks)} checks pass: {categories}. {_what_was_tested(study.summary)}"
     deciding = [check for check in checks if check.status == study.verdict]
     names = ", ".join(f"{check.category} {check.name}" for check in deciding[:_NAMED_CHECKS])
     if len(deciding) > _NAMED_CHECKS:
         names += f" and {len(deciding) - _NAMED_CHECKS} more"
     verb = "Failed" if study.verdict == Verdict.FAIL else "Undecided"
-    return f"{verb} in {len(deciding)} of {len(checks)} checks: {names}."
+    causes = [own for own in study.findings if own.code == POLICY_NOT_FINITE.code]
+    if study.verdict == Verdict.INCONCLUSIVE:
+        causes += study.summary.withheld.values()
+    why = f" That is because {causes[0].message}." if causes else ""
+    return f"{verb} in {len(deciding)} of {len(checks)} checks: {names}.{why}"
 
 
 def origins(manifest: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -249,7 +272,7 @@ def blocks(study: Study[GateSummary]) -> list[Block]:
     """Lay out every check, then the statistics of each category, and then the inputs."""
     summary = study.summary
     rows = [[check.category, check.name, check.status, check.detail] for check in summary.checks]
-    note = f"An episode succeeds with: {summary.success}."
+    note = _what_was_tested(summary)
     parts: list[Block] = [Table(f"Checks in {summary.arena}", ("category", "check", "status", "detail"), rows, note)]
     if _of_kind(summary, PerformanceCheck):
         parts += _performance_blocks(_of_kind(summary, PerformanceCheck))

@@ -29,10 +29,13 @@ def headline(study: Study[SweepSummary]) -> str:
     if sum(job.rank is not None for job in jobs) < 2:
         return text
     best = [job for job in jobs if job.rank == 1]
+    varied = ""
+    if study.summary.only_the_start_varied:
+        varied = " Only the start varied between seeds; vary=typical ranks the jobs under other conditions too."
     if len(best) > 1:
-        return f"{text} The intervals do not tell the best {len(best)} apart; more seeds may."
+        return f"{text} The intervals do not tell the best {len(best)} apart.{varied or ' More seeds may.'}"
     keys = ", ".join(f"{name}={value}" for name, value in best[0].keys.items())
-    return f"{text} Job {best[0].job} ({keys}) is the best."
+    return f"{text} Job {best[0].job} ({keys}) is the best.{varied}"
 
 
 def _labels(jobs: Sequence[RankedJob], name: str) -> list[str]:
