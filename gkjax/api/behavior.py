@@ -22,6 +22,7 @@ from gkjax.api.keys import (
     VaryKey,
 )
 from gkjax.core.errors import InvalidInput
+from gkjax.core.findings.studies import PROBE_KEYS_UNUSED
 from gkjax.core.result import Result, Study
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
 from gkjax.envs.legged.task_files import PushSpec, Size, built_in, load_task
@@ -38,6 +39,8 @@ ScheduleKey = Annotated[PathKey | None, Field(description="a task file, or CSV r
 Values = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
 
 _PUSH_EVERY_S = 5.0
+_PUNCH_N = (300.0, 600.0)
+_PROBE_SEEDS = 10
 
 
 def _variation(evaluator: "Evaluator", vary: Vary, fixed: Collection[str]) -> "Variation":
@@ -88,14 +91,18 @@ def envelope(
     resolution: Annotated[Natural, Field(le=64, description="about how many steps a map takes across a range")] = 4,
     probes: Annotated[bool, Field(description="run the standstill, kick, yaw and punch probes")] = True,
     fragility: Annotated[bool, Field(description="add the table of single changes to the physics")] = False,
-    punch_n: Annotated[Size, Field(description="the punch probe's force in N, or [low,high]")] = (300.0, 600.0),
-    seeds: Annotated[Seeds, Field(description="how many seeds the kick and punch probes use")] = 10,
+    punch_n: Annotated[Size, Field(description="the punch probe's force in N, or [low,high]")] = _PUNCH_N,
+    seeds: Annotated[Seeds, Field(description="how many seeds the kick and punch probes use")] = _PROBE_SEEDS,
     **keys: Unpack[StudyKeys],
 ) -> Result:
     """Which commands does it follow?"""
     from gkjax.studies.envelope import LANES, run_envelope
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        given = {"punch_n": punch_n != _PUNCH_N, "seeds": seeds != _PROBE_SEEDS, "seed": keys["seed"] and not fragility}
+        unused = [name for name, is_given in given.items() if is_given and not probes]
+        if unused:
+            evaluator.note(PROBE_KEYS_UNUSED(keys=" or ".join(unused)))
         return run_envelope(
             evaluator,
             resolution=resolution,
@@ -172,7 +179,7 @@ def check(
     commands = [row[1:] for row in load_task(schedule).schedule or ()] if schedule else []
 
     def work(evaluator: "Evaluator") -> Study[Any]:
-        return run_checks(evaluator, commands, params or {})
+        return run_checks(evaluator, commands, params or {}, keys["seed"])
 
     return study(policy, contract, scene, keys, work, lanes=LANES, schedule=schedule)
 

@@ -12,7 +12,7 @@ import inspect
 import platform
 import time
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec
@@ -23,10 +23,10 @@ from pydantic.fields import FieldInfo
 from gkjax.api.inputs import Answer, clear_up, fingerprint
 from gkjax.api.keys import PATH_MARK
 from gkjax.core.errors import InvalidInput
-from gkjax.core.files import check_writable
 from gkjax.core.result import Result
 from gkjax.core.schema import explain
 from gkjax.policy.policy import Policy
+from gkjax.report.folder import RESULT, OutputFolder
 from gkjax.report.views import to_result
 
 P = ParamSpec("P")
@@ -55,6 +55,11 @@ class Command(NamedTuple):
     def keys(self) -> dict[str, FieldInfo]:
         """The keys that a command line can give."""
         return {name: field for name, field in self.model.model_fields.items() if name != "progress"}
+
+    @property
+    def reads_results(self) -> bool:
+        """Whether the command takes the folders that other commands wrote."""
+        return not self.keys.keys().isdisjoint(("result", "results"))
 
     @property
     def paths(self) -> list[str]:
@@ -109,22 +114,44 @@ def _loading_ahead(scene: Path | None) -> contextlib.AbstractContextManager[None
     return loading_ahead(scene)
 
 
+def _reads_from(folder: OutputFolder, keys: Mapping[str, Any]) -> bool:
+    """Say whether the result in the output folder may be one that the command was given to read."""
+    given = [*keys.get("results", ()), *filter(None, [keys.get("result")])]
+    places = {folder.path.resolve(), (folder.path / RESULT).resolve()}
+    return any(path.resolve() in places for path in given) or (bool(given) and folder.holds_a_shard())
+
+
+@contextlib.contextmanager
+def _in_its_folder(keys: Mapping[str, Any]) -> Iterator[None]:
+    """Claim the output folder and set its earlier reports aside, before anything else can go wrong."""
+    from gkjax.report.write import report_names
+
+    if not keys["out"]:
+        yield
+        return
+    folder = OutputFolder(keys["out"])
+    with folder.claimed():
+        if not _reads_from(folder, keys):
+            folder.set_reports_aside()
+        folder.refuse_foreign(report_names(battery="battery" in keys, trials="engine" in keys))
+        yield
+
+
 def _answer(own: Command, keys: dict[str, Any]) -> Result:
     """Do a command's work with checked keys, and write its files."""
     from gkjax.report.write import write_copies, write_result
 
     out = keys["out"]
-    if out:
-        check_writable(out)
-    began = time.monotonic()
-    with _loading_ahead(keys.get("scene")):
-        result = to_result(own.work(**keys))
-    is_own = result.command == own.work.__name__  # a merge's result is that of the study that was split
-    result = stamp(result, config_of(keys) if is_own else result.manifest["config"], time.monotonic() - began)
-    if out:
-        write_result(result, out)
-        clear_up(out, result.manifest)
-    write_copies(result)
+    with _in_its_folder(keys):
+        began = time.monotonic()
+        with _loading_ahead(keys.get("scene")):
+            result = to_result(own.work(**keys))
+        is_own = result.command == own.work.__name__  # a merge's result is that of the study that was split
+        result = stamp(result, config_of(keys) if is_own else result.manifest["config"], time.monotonic() - began)
+        if out:
+            result = write_result(result, out)
+            clear_up(out, result.manifest)
+        write_copies(result, out)
     return result
 
 

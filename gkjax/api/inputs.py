@@ -16,6 +16,7 @@ from gkjax.core.files import PathLike, sha256
 from gkjax.core.findings.simulation import ROBOT_HELD_UP, SHARD
 from gkjax.core.result import Result, Study, Verdict
 from gkjax.core.threads import usable_cores
+from gkjax.report.folder import PARTIAL
 from gkjax.report.views import to_result, withheld
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.sim.engines import EngineOptions
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 
 AnswerT = TypeVar("AnswerT", Result, Study[Any])
 Answer = Study[Any] | Result
-PARTIAL = "trials.partial.csv"
 _KEEP_CHUNKS = ContextVar("keep_chunks", default=False)
+_SHARDS: ContextVar[Mapping[Path, Path] | None] = ContextVar("shards", default=None)
 
 
 def fingerprint(path: PathLike) -> dict[str, str]:
@@ -136,6 +137,26 @@ def keeping_chunks() -> Iterator[None]:
         _KEEP_CHUNKS.reset(token)
 
 
+@contextlib.contextmanager
+def from_shards(chunks: Mapping[Path, Path]) -> Iterator[None]:
+    """Let a study find its trials in these shards, each of which is given with its folder of chunks."""
+    token = _SHARDS.set(chunks)
+    try:
+        yield
+    finally:
+        _SHARDS.reset(token)
+
+
+def _keep_trials(evaluator: "Evaluator[Any]", out: Path) -> None:
+    from gkjax.rollout.shard_cache import ShardCache
+
+    folder = chunks_folder(out, evaluator.env.identity())
+    evaluator.keep_in(folder)
+    shards = _SHARDS.get()
+    if shards:
+        evaluator.cache = ShardCache(folder, shards)
+
+
 def clear_up(out: Path, manifest: Mapping[str, Any]) -> None:
     """Remove what a study kept in order to be resumed, once its result is written. A shard's chunks stay."""
     identity = manifest.get("subject")
@@ -175,7 +196,7 @@ def evaluated(
 ) -> Result:
     """Do a study's work, audit it, and complete its result. With `out`, an interrupted study can be resumed."""
     if out:
-        evaluator.keep_in(chunks_folder(Path(out), evaluator.env.identity()))
+        _keep_trials(evaluator, Path(out))
     try:
         result = from_evaluator(evaluator, to_result(evaluator.audited(work)), inputs)
     except KeyboardInterrupt as interruption:

@@ -1,19 +1,18 @@
 """The command that joins the shards of a study. It runs the whole study, which finds its trials in their chunks."""
 
 import dataclasses
-import shutil
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 from pydantic import BeforeValidator, Field
 
 from gkjax.api import behavior, release
 from gkjax.api.command import COMMANDS, command, config_of
-from gkjax.api.inputs import chunks_folder, fingerprint, open_evaluator
+from gkjax.api.inputs import chunks_folder, fingerprint, from_shards
 from gkjax.api.keys import FunctionsKey, OutputKeys, PathKey
 from gkjax.core.errors import InvalidInput
+from gkjax.core.findings.outputs import MERGED_FROM_ROWS
 from gkjax.core.result import Result
 from gkjax.core.schema import listed
 from gkjax.report.views import to_result
@@ -34,19 +33,12 @@ def _check_files(shard: StoredShard) -> None:
             raise InvalidInput(f"{file.path}: this {name} is not the one that the shards ran; put that one back")
 
 
-def _check_identity(folder: Path, shard: StoredShard, identity: str) -> None:
-    if identity != shard.manifest.subject:
-        what = "a file that the scene includes, a function, or the version of gkjax, JAX or MuJoCo"
-        raise InvalidInput(f"{folder}: {what} has changed since this shard ran; merge with what it used")
-
-
-def _gather_chunks(shards: Iterable[Path], subject: str, scratch: Path) -> None:
-    for folder in shards:
-        kept = chunks_folder(folder, subject)
-        try:
-            shutil.copytree(kept, chunks_folder(scratch, subject), dirs_exist_ok=True)
-        except OSError:
-            raise InvalidInput(f"{kept}: cannot be read; copy the shard's whole folder, or run it again") from None
+def _whole_keys(shard: StoredShard) -> dict[str, Any]:
+    """Return the keys of the whole study. Earlier releases stored a time between pushes even where there were none."""
+    keys = shard.whole
+    if keys.get("punch_n") is None and keys.get("kick_mps") is None:
+        keys.pop("push_every_s", None)
+    return keys
 
 
 @command
@@ -60,17 +52,23 @@ def merge(results: Folders, *, functions: FunctionsKey = None, **keys: Unpack[Ou
     _check_files(first)
     if first.command in _STUDIES:
         study = _STUDIES[first.command]
-        own = study.checked(first.whole | {"functions": None}, origin) | {"functions": functions, **keys}
-        _check_identity(home, first, open_evaluator(own["policy"], own["contract"], own["scene"], own).env.identity())  # type: ignore[arg-type]
+        own = study.checked(_whole_keys(first) | {"functions": None}, origin) | {"functions": functions, **keys}
     elif functions:
         raise InvalidInput("functions: a battery has no terms of your own; remove this key")
     else:
         study = _BATTERIES[first.command]
         own = study.checked(first.whole, origin) | dict(keys)
-    with tempfile.TemporaryDirectory() as scratch:
-        _gather_chunks(shards, first.manifest.subject, Path(scratch))
+    chunks = {folder: chunks_folder(folder, first.manifest.subject) for folder in shards}
+    with tempfile.TemporaryDirectory() as scratch, from_shards(chunks):
         result = to_result(study.work(**own | {"out": Path(scratch)}))
-    _check_identity(home, first, result.manifest["subject"])
-    manifest = {"config": config_of(own), "device": first.manifest.device, "merged": list(map(str, shards))}
-    findings = [finding for finding in result.findings if finding.code != "RESUMED"]
+    manifest: dict[str, Any] = {
+        "config": config_of(own),
+        "device": first.manifest.device,
+        "merged": list(map(str, shards)),
+    }
+    findings = list(result.findings)
+    if result.manifest["subject"] != first.manifest.subject:
+        versions = ", ".join(f"{name} {version}" for name, version in first.manifest.versions.items())
+        findings.append(MERGED_FROM_ROWS(versions=versions))
+        manifest["versions_of_shards"] = first.manifest.versions
     return dataclasses.replace(result, findings=findings, manifest={**result.manifest, **manifest})

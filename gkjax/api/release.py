@@ -1,7 +1,8 @@
 """The commands that run a battery file, and the one that looks after the adversaries that they train."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack
 
@@ -10,14 +11,17 @@ from pydantic import BeforeValidator, Field, InstanceOf
 from gkjax.api.command import command
 from gkjax.api.inputs import engine_choice, evaluated, fingerprint
 from gkjax.api.keys import ContractKeys, EncoderKey, MachineKeys, Natural, OutputKeys, PartKeys, PathKey, StartKeys, key
-from gkjax.core.errors import InvalidInput
+from gkjax.core.errors import GkjaxError, InvalidInput
 from gkjax.core.files import check_writable
 from gkjax.core.findings.release import ZOO_ENTRY_DAMAGED
 from gkjax.core.result import Result, Study, Verdict
 from gkjax.core.schema import Count, NonNegative, listed
+from gkjax.core.yaml_io import read_yaml
 from gkjax.envs.trial import Vary
 from gkjax.policy.policy import Policy
 from gkjax.release.battery import COUNTS, REPORTS, Battery, Category, battery_of, beside, merged, read_battery
+from gkjax.report.folder import clear_copy
+from gkjax.report.ownership import is_own_report
 from gkjax.rollout.shards import WHOLE, shard_of
 
 AnyPolicy = PathKey | InstanceOf[Policy] | Callable[[Any], Any] | None
@@ -67,6 +71,18 @@ def _edited(path: Path, sections: dict[Category, Any], given: dict[str, Any]) ->
     return battery_of(data, path)
 
 
+def _clear_reports(path: Path, given: Mapping[str, Any]) -> None:
+    """Remove the earlier run's reports from the further places, even if the battery is then refused."""
+    places = {field: given[field] for field in REPORTS if given[field]}
+    with contextlib.suppress(GkjaxError):  # reading it again will say what is wrong
+        data = read_yaml(path, "battery")
+        for field in REPORTS if isinstance(data, dict) else ():
+            if data.get(field) and isinstance(data[field], str):
+                places.setdefault(field, beside(path, data[field]))
+    for field, place in sorted(places.items(), key=lambda item: not is_own_report(item[1])):
+        clear_copy(place, field)
+
+
 def _categories(battery: Battery, file: Path, only: Sequence[Category] | None) -> Sequence[Category]:
     for category in only or ():
         if category not in battery.sections:
@@ -88,11 +104,13 @@ def _run(
     from gkjax.release.gate import Gate
     from gkjax.release.opening import naming
 
+    shard = shard_of(keys["shard"], keys["shards"])
+    if shard == WHOLE:
+        _clear_reports(file, keys)
     battery = _edited(file, sections, dict(keys))
     only = _categories(battery, file, only)
     if baseline is not None and "regression" not in only:
         raise InvalidInput("baseline: the regression is not among the checks that run; remove this key")
-    shard = shard_of(keys["shard"], keys["shards"])
     reports = {}
     for field, report in REPORTS.items():
         if getattr(battery, field) and shard == WHOLE:  # the merge writes them

@@ -1,5 +1,6 @@
 """From what the user typed to what Hydra's grammar accepts."""
 
+import itertools
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -117,6 +118,15 @@ def _flag(call: Invocation, command: Command, word: str, rest: Iterator[str]) ->
         raise InvalidInput(f"{flag}: {suggest(value, _HYDRA_OPTIONS[flag])}")
     else:
         call.flags += [flag, value]
+
+
+def out_of(words: Sequence[str]) -> Path | None:
+    """Return the output folder of a command line that may be wrong in other ways, unless it only asks to print."""
+    if any(word.partition("=")[0] in ("--cfg", "-c", "--hydra-help") for word in words):
+        return None
+    folders = [word.partition("=")[2] for word in words if word.startswith(("out=", "--out="))]
+    folders += [word for before, word in itertools.pairwise(words) if before == "--out"]
+    return Path(folders[-1]).expanduser() if folders and folders[-1] else None
 
 
 def parse(command: Command, words: Sequence[str]) -> Invocation:

@@ -11,7 +11,6 @@ from typing import Any
 
 from gkjax.cli import commands
 from gkjax.core.errors import GkjaxError
-from gkjax.core.files import write_text
 from gkjax.core.progress import Progress
 from gkjax.core.result import Result, Verdict
 from gkjax.core.threads import reserve_spare_thread
@@ -95,13 +94,21 @@ def complain(result: Result) -> int:
     return result.exit_code
 
 
-def leave_refusal(refusal: Result, out: Path) -> None:
-    """Write a refusal for programs that read result.json. An earlier result is never lost to a mistyped command."""
-    from gkjax.report.write import result_json
+def leave_refusal(name: str, error: Exception, out: Path | None) -> Result:
+    """Return what an error amounts to, and leave that in `out` in place of an earlier result, for programs to read."""
+    from gkjax.report.folder import FolderBusy
+    from gkjax.report.write import write_refusal
 
-    with contextlib.suppress(GkjaxError, OSError):  # the folder itself may be what was refused
-        if refusal.verdict != Verdict.UNFINISHED and not (out / "result.json").exists():
-            write_text(out / "result.json", result_json(refusal))
+    refusal = failure(name, error)
+    if out and not isinstance(error, FolderBusy):
+        with contextlib.suppress(GkjaxError, OSError):  # the folder itself may be what was refused
+            write_refusal(refusal, out, clear=not commands()[name].reads_results)
+    return refusal
+
+
+def used(out: Path | None) -> Path | None:
+    """Return `out` if it holds an earlier result, which a command line that is refused must not leave standing."""
+    return out if out and (out / "result.json").is_file() else None
 
 
 def call(name: str, keys: dict[str, Any], out: Path | None, label: str = "") -> Result:
@@ -128,10 +135,7 @@ def run_job(name: str, keys: dict[str, Any], out: Path | None, chosen: bool) -> 
     """
     try:
         result = call(name, keys, out)
-        show(result, out)
     except Exception as error:
-        refusal = failure(name, error)
-        if out and chosen:
-            leave_refusal(refusal, out)
-        return complain(refusal)
+        return complain(leave_refusal(name, error, out if chosen else None))
+    show(result, out)
     return 0 if name == "demo" else result.exit_code

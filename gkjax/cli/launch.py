@@ -25,9 +25,10 @@ from omegaconf.errors import OmegaConfBaseException
 from gkjax import example
 from gkjax.api.command import Command
 from gkjax.cli.arguments import Invocation, literal
-from gkjax.cli.job import complain, failure, run_job
+from gkjax.cli.job import complain, leave_refusal, run_job, used
 from gkjax.core.errors import InvalidInput
-from gkjax.core.files import check_writable, conf_dir, data_dir
+from gkjax.core.files import conf_dir, data_dir
+from gkjax.report.folder import OutputFolder
 
 MAX_JOBS = 10_000
 _CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
@@ -123,7 +124,7 @@ def _launch_one(name: str, root: Path, call: Invocation) -> int:
                 raise InvalidInput("hydra.mode: a sweep needs -m on the command line; add it")
             keys = _keys(config)
         except InvalidInput as error:  # Hydra would add lines of its own
-            codes.append(complain(failure(name, error)))
+            codes.append(complain(leave_refusal(name, error, used(call.out))))
             return
         chosen = call.out or keys["out"]
         writes = chosen or name not in ("fetch", "zoo")
@@ -139,7 +140,6 @@ def _launch_one(name: str, root: Path, call: Invocation) -> int:
 def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
     from gkjax.cli.sweep import Sweep
 
-    check_writable(root)
     sweep = Sweep(name, root, _count_jobs(call.overrides))
 
     def job(config: DictConfig) -> None:
@@ -165,8 +165,18 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
 
 def launch(name: str, command: Command, call: Invocation) -> int:
     """Compose the config, run the job or the sweep, and return the exit code."""
+    from gkjax.report.write import report_names
+
     _register(command)
+    root = call.out or _fresh_folder(name)
     try:
-        return (_launch_sweep if call.multirun else _launch_one)(name, call.out or _fresh_folder(name), call)
+        if not call.multirun or call.only_prints:
+            return _launch_one(name, root, call)
+        folder = OutputFolder(root)
+        with folder.claimed():
+            if not command.reads_results:
+                folder.set_reports_aside(jobs=True)
+            folder.refuse_foreign(report_names(battery=False, trials=False))
+            return _launch_sweep(name, root, call)
     except _CONFIG_ERRORS as error:
         raise _refusal(error) from None

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from gkjax.cli import commands, overview, usage
-from gkjax.cli.job import complain, failure
-from gkjax.core.errors import InvalidInput, suggest
+from gkjax.cli.job import complain, failure, leave_refusal, used
+from gkjax.core.errors import GkjaxError, InvalidInput, suggest
 
 _HELP = ("-h", "--help")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -40,7 +40,7 @@ def _dispatch(words: list[str]) -> int:
         print(overview())
         return 0
     # Hydra is slow to import, and the overview does not need it.
-    from gkjax.cli.arguments import MULTIRUN, parse
+    from gkjax.cli.arguments import MULTIRUN, out_of, parse
     from gkjax.cli.launch import launch
 
     name = words.pop(1 if words[0] in MULTIRUN and len(words) > 1 else 0)
@@ -49,7 +49,10 @@ def _dispatch(words: list[str]) -> int:
     if any(word in _HELP for word in words):
         print(usage(name))
         return 0
-    return launch(name, commands()[name], parse(commands()[name], words))
+    try:
+        return launch(name, commands()[name], parse(commands()[name], words))
+    except GkjaxError as error:
+        return complain(leave_refusal(name, error, used(out_of(words))))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

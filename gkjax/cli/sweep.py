@@ -74,8 +74,7 @@ class Sweep:
                 result = single.call(self._name, _with_its_share(keys, at_once), out, label)
             print(f"job {number}: {result.verdict}: {result.headline}", flush=True)
         except Exception as error:
-            result = single.failure(self._name, error)
-            single.leave_refusal(result, out)
+            result = single.leave_refusal(self._name, error, out)
             single.complain(dataclasses.replace(result, headline=f"job {number}: {result.headline}"))
         done = Job(number, keys, result.verdict, result.headline, result.evidence, measures(result))
         self._record(done, result.manifest)
@@ -100,7 +99,7 @@ class Sweep:
         jobs, manifests = self._read()
         result = to_result(summarise(self._name, jobs))
         result = stamp(result, {"out": str(self._root.absolute())}, time.monotonic() - self._began)
-        write_result(result, self._root)
+        result = write_result(result, self._root)
         if result.verdict != Verdict.UNFINISHED:
             for number, manifest in manifests.items():
                 clear_up(self._root / str(number), manifest)

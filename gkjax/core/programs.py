@@ -6,6 +6,7 @@ tracing before it, so the traced program is stored too.
 
 import contextlib
 import hashlib
+import importlib
 import os
 import pickle
 import sys
@@ -13,6 +14,7 @@ import threading
 import types
 from collections.abc import Callable, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -21,7 +23,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gkjax.core.caching import cached_bytes, source_digest
 from gkjax.core.errors import InvalidInput
-from gkjax.core.files import MIB, cache_dir
+from gkjax.core.files import MIB, cache_dir, write_text
 
 T = TypeVar("T")
 
@@ -30,7 +32,41 @@ _VERSIONED_MODULES = {"gkjax", "jax", "jaxlib", "mujoco", "numpy", *sys.stdlib_m
 _BY_LANE = PartitionSpec("lanes")
 _WHOLE = PartitionSpec()
 _USABLE_MEMORY = 0.8  # of a device's memory; the rest is for the controller and the compiler
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"  # how its streams begin
 _GIB = 1024 * MIB
+
+
+def _is_whole(entry: bytes) -> bool:
+    """Say whether one of JAX's entries, which it compresses with zlib or with Zstandard, can be read to its end."""
+    library = "zlib"
+    if entry.startswith(_ZSTANDARD):
+        library = "compression.zstd" if sys.version_info >= (3, 14) else "zstandard"
+    try:
+        importlib.import_module(library).decompress(entry)
+    except Exception:  # each library has an error of its own
+        return False
+    return True
+
+
+def remove_damaged_entries(folder: Path) -> None:
+    """Remove the entries of JAX's cache that were cut short, about which JAX would warn at every run and do nothing.
+
+    An index lists the entries that were found whole, so each is read only once.
+    """
+    index = folder / "checked.txt"
+    known = set(index.read_text(errors="replace").split()) if index.exists() else set()
+    whole = set()
+    for entry in folder.glob("*-cache"):
+        with contextlib.suppress(FileNotFoundError):  # another run may have removed it
+            status = entry.stat()
+            state = f"{entry.name}:{status.st_size}:{status.st_mtime_ns}"
+            if state in known or _is_whole(entry.read_bytes()):
+                whole.add(state)
+            else:
+                entry.unlink()
+    if whole != known:
+        with contextlib.suppress(InvalidInput):
+            write_text(index, "\n".join(sorted(whole)))
 
 
 def use_disk_cache() -> None:
@@ -42,6 +78,7 @@ def use_disk_cache() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        remove_damaged_entries(folder)
 
 
 def storable(*classes: Any) -> None:

@@ -53,6 +53,7 @@ class _ShardManifest(Lenient):
     shard: _StoredPart
     subject: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
     device: str
+    versions: dict[str, str] = Field(default_factory=dict)
     inputs: dict[str, StoredInput]
     config: dict[str, Any]
 

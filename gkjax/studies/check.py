@@ -1,11 +1,11 @@
 """`check`: what is wrong with a contract and a scene before the robot walks far.
 
 Each check is a function that returns a `SetupCheck`. Some only look at the files, some analyse the drive, and some rest
-on one short walk.
+on one short walk. A check fails only when a simulation shows its symptom, and is otherwise a warning at most.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,14 +16,15 @@ from gkjax.contract import Contract, Drive, Source
 from gkjax.core.findings import studies as catalogue
 from gkjax.core.result import NOT_STORED, STORED_INLINE, Finding, Study, Verdict
 from gkjax.envs.legged.env import walking_command
-from gkjax.envs.legged.judge import AXES, stands_by_design
+from gkjax.envs.legged.judge import AXES, SATURATED, judge_trial, stands_by_design
 from gkjax.envs.legged.start import PENETRATION_M, StartHeight, start_clearance, start_findings
-from gkjax.envs.trial import Outcome
+from gkjax.envs.trial import Outcome, trial_seed
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.recording import record
 from gkjax.rollout.search import TrialLog
 from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot, ancestors
+from gkjax.studies.conduct import bad_action_findings
 from gkjax.studies.envelope.edges import DeadZoneEdge, confirm_edges, constant, rough_edges
 from gkjax.studies.stability import PD_LIMIT, LinearizedPlant, Modes
 
@@ -59,6 +60,7 @@ class CheckSummary:
 
     checks: list[SetupCheck]
     walk: Outcome = field(metadata=NOT_STORED)
+    walk_failures: tuple[str, ...]  # as the judge names them
     contract: Contract = field(metadata=NOT_STORED)
 
 
@@ -94,8 +96,8 @@ def mirror_pairs(robot: Robot) -> list[tuple[int, int, float]]:
     return pairs
 
 
-def symmetry(robot: Robot, contract: Contract) -> SetupCheck:
-    """Check that the left and right sides have the same default pose and gains."""
+def symmetry(robot: Robot, contract: Contract, walks: bool = False) -> SetupCheck:
+    """Check that the left and right sides have the same default pose and gains. `walks` says that it does no harm."""
     pairs = mirror_pairs(robot)
     if not pairs:
         return SetupCheck(name="symmetry", status="skipped")
@@ -108,7 +110,7 @@ def symmetry(robot: Robot, contract: Contract) -> SetupCheck:
             if not np.isclose(values[right], mirrored, 1e-3, 1e-3):
                 mismatched[name].append([contract.joints[left], contract.joints[right]])
     finding = catalogue.SYMMETRY(pairs=len(pairs), mismatched=mismatched) if any(mismatched.values()) else None
-    return _check("symmetry", SideComparison(len(pairs), mismatched), finding, "fail")
+    return _check("symmetry", SideComparison(len(pairs), mismatched), finding, "warn" if walks else "fail")
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,8 @@ class PdMargins:
     margins: dict[str, float]
 
 
-def pd_margin(plant: LinearizedPlant, poses: Iterable[np.ndarray]) -> SetupCheck:
-    """Check that an explicit PD loop is stable on every joint in these poses."""
+def pd_margin(plant: LinearizedPlant, poses: Iterable[np.ndarray], troubled: Collection[str] = ()) -> SetupCheck:
+    """Check that an explicit PD loop is stable in these poses. The walk has shown a symptom on `troubled`."""
     margins = plant.pd_margins(poses)
     names = plant.actuated.robot.joint_names
     over = [names[joint] for joint in np.argsort(-margins, kind="stable") if margins[joint] >= PD_LIMIT]
@@ -132,10 +134,13 @@ def pd_margin(plant: LinearizedPlant, poses: Iterable[np.ndarray]) -> SetupCheck
     if not over:
         return _check("pd_margin", details, None)
     facts = {"margin": details.margin, "joint": details.joint, "step_s": details.step_s, "limit": PD_LIMIT}
-    if plant.actuated.explicit:
-        finding = catalogue.PD_MARGIN(drive=plant.actuated.drive, joints=over, **facts)
-        return _check("pd_margin", details, finding, "fail")
-    return _check("pd_margin", details, catalogue.PD_MARGIN_IF_EXPLICIT(drive=plant.actuated.drive, **facts))
+    drive = plant.actuated.drive
+    if not plant.actuated.explicit:
+        return _check("pd_margin", details, catalogue.PD_MARGIN_IF_EXPLICIT(drive=drive, **facts))
+    seen = [joint for joint in over if joint in troubled or joint in plant.shaking_joints]
+    if not seen:
+        return _check("pd_margin", details, catalogue.PD_MARGIN_NOT_SEEN(drive=drive, **facts))
+    return _check("pd_margin", details, catalogue.PD_MARGIN(drive=drive, joints=seen, **facts), "fail")
 
 
 @dataclass(frozen=True)
@@ -153,7 +158,7 @@ def linear_modes(plant: LinearizedPlant) -> SetupCheck:
     if modes is None:
         return SetupCheck(name="linear_modes", status="skipped")
     drive = plant.actuated.drive
-    finding = catalogue.LINEAR_MODES(drive=drive, **vars(modes)) if modes.unstable else None
+    finding = catalogue.LINEAR_MODES(drive=drive, **vars(modes)) if modes.unstable and plant.shaking_joints else None
     return _check("linear_modes", GrowingModes(modes, modes.unstable + modes.tipping, drive), finding, "fail")
 
 
@@ -229,11 +234,12 @@ def torque_limits(robot: Robot, contract: Contract, walk: Outcome) -> SetupCheck
     return _check("torque_limits", LimitDifferences(rows), finding)
 
 
-def provenance(contract: Contract) -> SetupCheck:
+def provenance(contract: Contract, walks: bool = False) -> SetupCheck:
     """Check that no two sources disagree on a field. The details count the fields that each source gave."""
     counts = Counter(str(source) for source in contract.sources.values())
     conflicts = [path for path, source in contract.sources.items() if source == Source.CONFLICTING]
-    return _check("provenance", dict(counts), catalogue.PROVENANCE(fields=conflicts) if conflicts else None, "fail")
+    finding = catalogue.PROVENANCE(fields=conflicts) if conflicts else None
+    return _check("provenance", dict(counts), finding, "warn" if walks else "fail")
 
 
 @dataclass(frozen=True)
@@ -300,37 +306,48 @@ def ctrlrange(robot: Robot, walk: Outcome, drive: Drive | None = None) -> SetupC
     return _check("ctrlrange", ClampedJoints(clamped, servos), catalogue.CTRLRANGE(rows=clamped) if clamped else None)
 
 
-def run_checks(evaluator: Evaluator, scheduled: Sequence[Command], params: dict[str, float]) -> Study[CheckSummary]:
+def run_checks(
+    evaluator: Evaluator, scheduled: Sequence[Command], params: dict[str, float], seed: int = 0
+) -> Study[CheckSummary]:
     """Run every check.
 
     Args:
         evaluator: The policy, the contract and the scene.
         scheduled: Commands that the robot will be given, to compare with those that it follows.
         params: Axes to fix in the short walk and in the two checks of stability.
+        seed: The base seed. With 0 the short walk has the noiseless start.
     """
     robot = evaluator.env.robot
     contract = evaluator.env.contract
     log = TrialLog(evaluator)
-    trial = constant(walking_command(contract), _WALK_S, params=params)
+    trial = constant(walking_command(contract), _WALK_S, params=params, seed=trial_seed(seed, 0), noiseless=not seed)
     walk, trajectory = record(evaluator, trial)
+    failures = judge_trial(walk, contract.commands.stand_threshold).failures
+    walks = walk.upright and not failures
+    troubled = [name for name, share in zip(robot.joint_names, walk.saturation) if share > SATURATED or not walks]
     plant = LinearizedPlant.of(evaluator, trial)
     edges = confirm_edges(log, log.solve(rough_edges(contract, 2), "Finding dead zones"))
     checks = [
-        symmetry(robot, contract),
-        pd_margin(plant, trajectory.qpos[::_POSE_EVERY] if walk.upright else [robot.start]),
+        symmetry(robot, contract, walks),
+        pd_margin(plant, trajectory.qpos[::_POSE_EVERY] if walk.upright else [robot.start], troubled),
         linear_modes(plant),
         command_range(contract, edges, scheduled),
         torque_limits(robot, contract, walk),
-        provenance(contract),
+        provenance(contract, walks),
         start_pose(robot, evaluator.env.setup.start_height),
         ctrlrange(robot, walk, contract.drive),
     ]
     findings = [check.finding for check in checks if check.finding]
-    if not walk.upright:
+    if walk.bad_action:
+        findings += bad_action_findings(evaluator, [walk])
+    elif not walk.upright:
         findings.append(catalogue.WALK_FAILED(status=walk.status, seconds=walk.seconds))
+    elif failures:
+        findings.append(catalogue.WALK_ASTRAY(kinds=", ".join(failures)))
     verdict = Verdict.PASS
-    if walk.fell:
+    if failures:
         verdict = Verdict.TASK_FAILURE_OBSERVED
     elif not walk.upright or any(check.status == "fail" for check in checks):
         verdict = Verdict.UNDETERMINED
-    return Study("check", verdict, CheckSummary(checks, walk, contract), findings=findings, trials=log.rows())
+    summary = CheckSummary(checks, walk, failures, contract)
+    return Study("check", verdict, summary, findings=findings, trials=log.rows())

@@ -1,6 +1,7 @@
 """Whether a PD drive is numerically stable on a robot, with no policy involved."""
 
 import copy
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from gkjax.envs.legged.terminations import has_run_away
 from gkjax.envs.trial import Trial
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import Bracket, halving, narrow_now
@@ -15,19 +17,25 @@ from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.engines.native import set_fields
 
 PD_LIMIT = 4
-_TIPPING_S = (0.1, 2.0)
+_TIPPING_S = 2.0  # slower growth is drift
+_VIBRATION_HZ = 5.0  # a robot that tips over may sway as it does, but far more slowly
 _NEUTRAL_S = 1e3  # growth slower than this is the noise of the finite differences
 _PERTURBATION = 1e-7
 _BISECTIONS = 30
+_CLEAR_OF_TOUCH_M = 2e-5
+_HOLD_S = 0.4
+_NUDGE_RAD_S = 1.0  # enough to break the joints' dry friction, as walking does
+_SHAKING_RAD_S = 0.3
+_REVERSALS = 6  # in the second half of the hold
 
 
 @dataclass(frozen=True)
 class Modes:
     """How many eigenvalues lie outside the unit circle, by kind."""
 
-    tipping: int  # real, and growing in 0.1 to 2 s: the robot falls over, as it should with no policy
+    tipping: int  # growing within 2 s: the robot falls over, as it should with no policy
     drift: int  # slower
-    unstable: int  # anything else
+    unstable: int  # growing within 2 s, and vibrating
     fastest_s: float | None  # the shortest growth time among the unstable
     joint: str | None  # the joint that moves most in that mode
 
@@ -77,7 +85,11 @@ class LinearizedPlant:
         return np.asarray((2 * kd * self.pd_period + kp * self.pd_period**2) * mobility)
 
     def _stand(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
-        """Sink the default pose until the floor carries the robot's weight."""
+        """Sink the default pose until the floor carries the robot's weight.
+
+        The force jumps where a further contact begins, so the search may end just there. A finite difference across
+        that jump gives eigenvalues in the thousands, so the robot is then moved on a little.
+        """
         robot = self.actuated.robot
         plant = self.actuated.plant
         weight = model.body_subtreemass[robot.base] * -model.opt.gravity[2]
@@ -89,7 +101,8 @@ class LinearizedPlant:
             mujoco.mj_forward(model, data)
             return bool(data.qfrc_constraint[robot.base_dof + 2] < weight)
 
-        narrow_now(Bracket(0.0, 0.05 * robot.standing_height), too_light, halving(_BISECTIONS))
+        sink = narrow_now(Bracket(0.0, 0.05 * robot.standing_height), too_light, halving(_BISECTIONS)).high
+        too_light(sink + _CLEAR_OF_TOUCH_M)
 
     def _transition(self) -> np.ndarray:
         """Return the linear map from one torque update to the next, over (position, velocity, activation)."""
@@ -114,7 +127,11 @@ class LinearizedPlant:
         return period
 
     def modes(self) -> Modes | None:
-        """Return the growing modes of the standing robot, or None where MuJoCo cannot linearise it."""
+        """Return the growing modes of the standing robot, or None where MuJoCo cannot linearise it.
+
+        The default pose is no equilibrium, so two ways of tipping over often join in a slow complex pair. A mode is
+        therefore told to be a vibration by its frequency, and not by being complex.
+        """
         try:
             values, vectors = np.linalg.eig(self._transition())
         except (mujoco.FatalError, np.linalg.LinAlgError):
@@ -122,9 +139,9 @@ class LinearizedPlant:
         with np.errstate(divide="ignore"):
             growth_s = self.pd_period / np.log(np.abs(values))
         growing = (np.abs(values) > 1) & (growth_s < _NEUTRAL_S)
-        real = (values.imag == 0) & (values.real > 0)
-        drift = growing & (growth_s > _TIPPING_S[1])
-        tipping = growing & real & (growth_s >= _TIPPING_S[0]) & ~drift
+        vibrating = np.abs(np.angle(values)) > 2 * np.pi * _VIBRATION_HZ * self.pd_period
+        drift = growing & (growth_s > _TIPPING_S)
+        tipping = growing & ~vibrating & ~drift
         unstable = np.flatnonzero(growing & ~drift & ~tipping)
         if not len(unstable):
             return Modes(int(tipping.sum()), int(drift.sum()), 0, None, None)
@@ -133,8 +150,41 @@ class LinearizedPlant:
         joint = robot.joint_names[np.abs(vectors[self.model.nv + robot.dof_index, worst]).argmax()]
         return Modes(int(tipping.sum()), int(drift.sum()), len(unstable), float(growth_s[worst]), joint)
 
+    def _joint_speeds(self) -> np.ndarray:
+        """Let the drive hold the default pose after a nudge, and return the joints' speeds at each update."""
+        robot = self.actuated.robot
+        plant = self.actuated.plant
+        data = mujoco.MjData(self.model)
+        self._stand(self.model, data)
+        data.qvel[robot.dof_index] = np.random.default_rng(0).normal(0, _NUDGE_RAD_S, len(robot.joints))
+        target = np.where(robot.wheels, 0, robot.start[robot.qpos_index])
+        data.ctrl[plant.controls] = target
+        speeds = []
+        for _ in range(round(_HOLD_S / self.pd_period)):
+            if plant.held:
+                data.ctrl[plant.controls] = plant.held.torque(self.gains, target, data.qpos, data.qvel)
+            mujoco.mj_step(self.model, data, plant.held.every if plant.held else 1)
+            speeds.append(data.qvel[robot.dof_index])
+            if has_run_away(data.qvel) or data.warning.number.any():
+                break
+        return np.array(speeds)
+
+    @functools.cached_property
+    def shaking_joints(self) -> list[str]:
+        """The joints that are seen to vibrate in a simulation of the standing robot under its drive alone."""
+        speeds = self._joint_speeds()
+        broke_down = len(speeds) < round(_HOLD_S / self.pd_period)
+        shaking = []
+        for name, own in zip(self.actuated.robot.joint_names, speeds[0 if broke_down else len(speeds) // 2 :].T):
+            signs = np.sign(own[np.abs(own) > _SHAKING_RAD_S])
+            if np.count_nonzero(np.diff(signs)) >= (1 if broke_down else _REVERSALS):
+                shaking.append(name)
+        return shaking
+
     def is_unstable(self) -> bool:
-        """Say whether a mode grows, or an explicit drive is past its PD margin in the default pose."""
+        """Say whether the analysis finds the drive unstable in the default pose, and a simulation shows it too."""
+        if not self.shaking_joints:
+            return False
         modes = self.modes()
         if modes and modes.unstable:
             return True

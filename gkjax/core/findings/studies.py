@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gkjax.core.findings import FindingKind, Severity
-from gkjax.core.findings.simulation import ENGINES_DISAGREE, SHARD
+from gkjax.core.findings.simulation import ENGINES_DISAGREE, KEY_FOR_ANOTHER_ENGINE, SHARD
 
 Command = Sequence[float]
 _AXES = ("vx", "vy", "wz")
@@ -171,6 +171,26 @@ WRONG_SIGN = FindingKind(
     lambda axis, commands: f"it moves the opposite way at {axis} {', '.join(f'{value:g}' for value in commands)}",
     "Check the signs of the command and of the IMU's axes.",
 )
+SMALL_WRONG_SIGN = POLICY_HABIT.reworded(
+    lambda axis, commands: (
+        f"it moves the opposite way at {axis} {', '.join(f'{value:g}' for value in commands)}, and the right way at "
+        "larger commands; that is the policy's own habit"
+    )
+)
+AXIS_NOT_FOLLOWED = FindingKind(
+    "AXIS_NOT_FOLLOWED",
+    Severity.FAILURE,
+    "In one direction the robot follows none of the large commands, from standing or while it walks.",
+    "{axis} is not followed, from standing or while walking: at best {achieved:.2f} for a command of {command:g}",
+    "Check the command's scale, or train on that axis. If it is not meant to be used, state set.commands.limits.",
+)
+BASIC_COMMAND_NOT_FOLLOWED = COMMAND_NOT_FOLLOWED.reworded(
+    lambda command, achieved, kinds: (
+        f"at {describe(command)} it achieves vx {achieved[0]:.2f}, vy {achieved[1]:.2f}, wz {achieved[2]:.2f} "
+        f"({', '.join(kinds)})"
+    )
+)
+PROBE_KEYS_UNUSED = KEY_FOR_ANOTHER_ENGINE.reworded("with probes=false, nothing uses {keys}")
 RANGE_ASSUMED = FindingKind(
     "RANGE_ASSUMED",
     Severity.NOTE,
@@ -273,10 +293,13 @@ PD_MARGIN = FindingKind(
 PD_MARGIN_IF_EXPLICIT = PD_MARGIN.reworded(
     lambda drive, **worst: f"{largest_pd_margin(**worst)}; {drive} is safe, but an explicit PD loop would not be"
 )
+PD_MARGIN_NOT_SEEN = PD_MARGIN.reworded(
+    lambda drive, **worst: f"{largest_pd_margin(**worst)}, but in simulations under {drive} no such joint vibrates"
+)
 LINEAR_MODES = FindingKind(
     "LINEAR_MODES",
     Severity.FAILURE,
-    "The robot under its PD drive, with no policy, has a vibration that grows.",
+    "The robot under its PD drive, with no policy, has a vibration that grows, and a simulation shows it.",
     lambda fastest_s, joint, **counts: (
         f"{counted_modes(**counts)}; the fastest grows in {fastest_s:.2g} s, mostly at {joint}: {_STABLE_DRIVE}"
     ),
@@ -340,10 +363,11 @@ CTRLRANGE = FindingKind(
 WALK_FAILED = FindingKind(
     "WALK_FAILED",
     Severity.FAILURE,
-    "The short walk on which some checks rest did not reach its end.",
+    "The short walk on which some checks rest did not reach its end, or did not follow its command.",
     "the short walk {status} after {seconds:g} s, so checks that rest on it saw little; try gkjax run",
     "Run gkjax run, and then gkjax repair.",
 )
+WALK_ASTRAY = WALK_FAILED.reworded("the short walk does not follow its command ({kinds}); try gkjax run")
 
 # inspect, and a sweep
 

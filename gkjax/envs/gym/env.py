@@ -216,6 +216,7 @@ class GymEnv:
         total = float(state.total)
         info = dict(zip(self.info_keys, state.last.info.tolist()))
         peaks = zip(self.info_keys, state.peak.tolist(), state.peak_step.tolist())
+        observed = {f"peak.{key}": np.array([size, step]) for key, size, step in peaks}
         met = self.success.met(length, total, info.get(self.success.key or "", math.nan))
         return Outcome(
             trial=trial,
@@ -227,8 +228,7 @@ class GymEnv:
             length=length,
             total=total,
             info=info,
-            observed={"path": np.array(state.path)}
-            | {f"peak.{key}": np.array([size, step]) for key, size, step in peaks},
+            observed=observed | {"path": np.array(state.path)},
         )
 
     def succeeds(self, outcome: Outcome) -> bool:

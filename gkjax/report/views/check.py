@@ -32,7 +32,8 @@ def _what_passed(details: Any, contract: Contract) -> str:
         case checks.PdMargins(joint, margin, step_s):
             return largest_pd_margin(margin, joint, step_s, PD_LIMIT)
         case checks.GrowingModes(modes, drive=drive):
-            return counted_modes(drive, modes.unstable, modes.tipping, modes.drift)
+            unseen = "; in a simulation no joint vibrates" if modes.unstable else ""
+            return counted_modes(drive, modes.unstable, modes.tipping, modes.drift) + unseen
         case checks.CommandProblems():
             return "the commands lie inside the trained range and outside dead zones"
         case checks.LimitDifferences(rows):
@@ -72,6 +73,8 @@ def headline(study: Study[CheckSummary]) -> str:
     walk = study.summary.walk
     if not walk.upright:
         parts.append(f"the short walk {walk.status} after {walk.seconds:g} s")
+    elif study.summary.walk_failures:
+        parts.append(f"the short walk does not follow its command ({', '.join(study.summary.walk_failures)})")
     return "; ".join(parts) + "."
 
 

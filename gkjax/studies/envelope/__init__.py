@@ -13,7 +13,8 @@ from gkjax.envs.legged.judge import AXES
 from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
-from gkjax.rollout.search import Search, TrialLog
+from gkjax.rollout.search import Search, TrialLog, once
+from gkjax.studies.conduct import bad_action_findings
 from gkjax.studies.envelope import probes
 from gkjax.studies.envelope.edges import (
     SHORT_S,
@@ -26,9 +27,17 @@ from gkjax.studies.envelope.edges import (
     rough_edges,
     spread,
 )
+from gkjax.studies.envelope.judgement import (
+    BasicFailure,
+    UnfollowedSide,
+    basic_failures,
+    basic_trials,
+    unfollowed_sides,
+)
 from gkjax.studies.falls import fall_timing
 
 LANES = 32  # its rounds are small, and a smaller chunk steps them sooner
+_NARROW = 0.1  # m/s or rad/s; a dead zone of this width is only the bias of a gait, and not worth a finding
 _MAP_S = 3.0  # off the axes, where no edge rests on the run
 
 
@@ -68,6 +77,8 @@ class EnvelopeSummary:
     commands: int
     falls: int
     follows: bool  # at least one command
+    basic_failures: list[BasicFailure]
+    unfollowed: list[UnfollowedSide]
     response: dict[str, list[ResponsePoint]]
     maps: dict[str, CommandMap]
     standstill: list[probes.Standstill]
@@ -82,6 +93,14 @@ class EnvelopeSummary:
     def commands_with(self, wanted: Response) -> dict[str, list[float]]:
         """Return the commands that got this response, for each axis that has any."""
         found = {axis: [p.command for p in curve if p.response == wanted] for axis, curve in self.response.items()}
+        return {axis: commands for axis, commands in found.items() if commands}
+
+    def opposed(self, small: bool) -> dict[str, list[float]]:
+        """Return the commands that the robot moves against: the `small` ones, past which it tracks, or the others."""
+        tracked = self.commands_with("tracked")
+        found = {}
+        for axis, commands in self.commands_with("opposed").items():
+            found[axis] = [own for own in commands if small == any(other / own > 1 for other in tracked.get(axis, ()))]
         return {axis: commands for axis, commands in found.items() if commands}
 
 
@@ -138,13 +157,18 @@ def _findings(contract: Contract, summary: EnvelopeSummary, edges: Sequence[Dead
     found = []
     if summary.falls:
         found.append(catalogue.FALLS(falls=summary.falls, commands=summary.commands))
-    found += [catalogue.DEAD_ZONE(**stretch._asdict()) for stretch in summary.ignored]
+    found += [catalogue.BASIC_COMMAND_NOT_FOLLOWED(**vars(failure)) for failure in summary.basic_failures]
+    found += [catalogue.AXIS_NOT_FOLLOWED(**vars(side)) for side in summary.unfollowed]
+    failed_axes = {side.axis for side in summary.unfollowed}
+    found += [catalogue.DEAD_ZONE(**own._asdict()) for own in summary.ignored if AXES[own.axis] not in failed_axes]
     designed = _stretches([edge for edge in edges if edge.by_design(contract)])
     if designed:
         axes = ", ".join(AXES[stretch.axis] for stretch in designed)
         found.append(catalogue.STANDS_BY_DESIGN(axes=axes, threshold=contract.commands.stand_threshold))
-    for axis, commands in summary.commands_with("opposed").items():
+    for axis, commands in summary.opposed(small=False).items():
         found.append(catalogue.WRONG_SIGN(axis=axis, commands=commands))
+    for axis, commands in summary.opposed(small=True).items():
+        found.append(catalogue.SMALL_WRONG_SIGN(axis=axis, commands=commands))
     if not (contract.commands.limits or contract.commands.trained):
         found.append(catalogue.RANGE_ASSUMED())
     found += probes.standstill_findings(summary.standstill)
@@ -177,7 +201,8 @@ def run_envelope(
     contract = evaluator.env.contract
     log = TrialLog(evaluator)
     maps = [_map(contract, axis, resolution) for axis in (1, 2)]
-    *rough, vx_vy, vx_wz = log.solve([*rough_edges(contract, resolution), *maps], "Sweeping commands")
+    searches: list[Search[Any]] = [*rough_edges(contract, resolution), *maps, once(basic_trials(contract))]
+    *rough, vx_vy, vx_wz, basics = log.solve(searches, "Sweeping commands")
     turns = None
     pushes = None
     standstill = []
@@ -192,12 +217,15 @@ def run_envelope(
     plain = [outcome for outcome in log.outcomes if _is_plain(outcome)]
     curves = {name: _curve(plain, axis) for axis, name in enumerate(AXES)}
     fragility = probes.fragility(log, seed) if fragile else None
+    ignored = _stretches([edge for edge in edges if not edge.by_design(contract)])
     summary = EnvelopeSummary(
         dead_zone={name: [edge.value for edge in edges if edge.axis == axis] for axis, name in enumerate(AXES)},
         ranges=command_ranges(contract).model_dump(),
         commands=len({outcome.trial.schedule for outcome in plain}),
         falls=len({outcome.trial.schedule for outcome in plain if outcome.fell}),
         follows=any(point.command and point.response == "tracked" for curve in curves.values() for point in curve),
+        basic_failures=basic_failures(contract, basics),
+        unfollowed=unfollowed_sides(contract, plain),
         response=curves,
         maps={"vx_vy": vx_vy, "vx_wz": vx_wz},
         standstill=standstill,
@@ -207,12 +235,13 @@ def run_envelope(
         run_seconds=SHORT_S,
         trials=len(log.outcomes),
         sim_seconds=evaluator.simulated_s,
-        ignored=_stretches([edge for edge in edges if not edge.by_design(contract)]),
+        ignored=[stretch for stretch in ignored if stretch.high - stretch.low > _NARROW + 1e-9],
     )
     diverged = tables.divergence(plain)
-    failed = bool(summary.falls or summary.commands_with("opposed") or not (summary.follows or diverged))
+    astray = summary.basic_failures or summary.unfollowed or summary.opposed(small=False)
+    failed = bool(summary.falls or astray or not (summary.follows or diverged))
     _, about_falls = fall_timing(evaluator, plain)
-    findings = _findings(contract, summary, edges) + about_falls + diverged
+    findings = bad_action_findings(evaluator, plain) + _findings(contract, summary, edges) + about_falls + diverged
     if failed:
         findings.append(CONTRACT_NOT_EXCLUDED())
     return Study("envelope", tables.verdict_of(failed, plain), summary, findings=findings, trials=log.rows())

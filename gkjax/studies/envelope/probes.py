@@ -10,7 +10,7 @@ from gkjax.contract import DEFAULT_DRIVE, Contract
 from gkjax.core.findings import studies as catalogue
 from gkjax.core.result import STORED_INLINE, Finding
 from gkjax.envs.legged.env import walking_command
-from gkjax.envs.legged.judge import along, is_tracked
+from gkjax.envs.legged.judge import along, judge_trial
 from gkjax.envs.legged.task_files import PushSpec, draw_pushes
 from gkjax.envs.trial import Outcome, Push, Trial, steady, stream, trial_seed
 from gkjax.rollout import tables
@@ -168,11 +168,6 @@ class PhysicsChange:
     numerical: bool  # and the drive is unstable with the change, but not without it
 
 
-def _walks(outcome: Outcome) -> bool:
-    forward = outcome.trial.schedule[0][1]
-    return outcome.upright and (not forward or is_tracked(forward, outcome.segments[0].velocity[0]))
-
-
 def fragility(log: TrialLog, seed: int) -> list[PhysicsChange]:
     """Walk with no change to the physics, and then with one change at a time."""
     evaluator = log.evaluator
@@ -187,7 +182,7 @@ def fragility(log: TrialLog, seed: int) -> list[PhysicsChange]:
     rows: list[PhysicsChange] = []
     for index, template in enumerate(templates):
         group = outcomes[index * _CHANGE_SEEDS : (index + 1) * _CHANGE_SEEDS]
-        walks = sum(map(_walks, group))
+        walks = sum(judge_trial(outcome, evaluator.env.contract.commands.stand_threshold).passed for outcome in group)
         fragile = bool(rows) and walks < rows[0].walks
         numerical = fragile and is_unstable(template) and not is_unstable(templates[0])
         rows.append(PhysicsChange(template.params, tables.FallCount.of(group), walks, fragile, numerical))
