@@ -17,7 +17,7 @@ from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys, st
 from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
 from gkjax.contract.naming import recognise
-from gkjax.core.errors import InvalidInput, Unsupported
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.files import PathLike
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.result import Finding, Result, Study, Verdict
@@ -67,10 +67,14 @@ def verify(
     if scene and not policy:
         raise InvalidInput("policy: scene= runs the policy in closed loop; add policy=PATH, or use gkjax residual")
     task_spec = _task_to_run(task, schedule, scene)
-    recording = _with_live_noise(load_trace(trace, NEEDS))
+    as_stored = load_trace(trace, NEEDS)
+    recording = _with_live_noise(as_stored)
     config = _config_of(recording, contract)
     stated = _load_contract(config, recording, keys, policy)
     check_widths(recording, stated, config)
+    for name in as_stored.manifest.obs_noise:
+        if name not in stated.terms:
+            raise InvalidInput(f"{trace}: obs_noise: the contract has no term {name}; {suggest(name, stated.terms)}")
     inputs: _Inputs = {"contract": config, "policy": policy}
 
     policy_check = None

@@ -12,7 +12,7 @@ from gkjax.contract.formats import YAML_FORMATS, metadata_format, onnx_metadata,
 from gkjax.contract.formats.common import ConfigFormat
 from gkjax.contract.merge import merge
 from gkjax.contract.model import Contract, Source
-from gkjax.contract.naming import Naming
+from gkjax.contract.naming import Naming, check_robot
 from gkjax.core.errors import GkjaxError, InvalidInput
 from gkjax.core.file_kinds import wrong_kind
 from gkjax.core.files import MAX_POLICY_BYTES, PathLike, read_bytes
@@ -155,6 +155,7 @@ def load_draft(
         policy: The policy file. If it has metadata, that is treated like `also`.
     """
     naming = naming or Naming()
+    check_robot(naming)
     changes = dict(changes or {})
     configs = [_open(path, "contract")]
     if also:
@@ -175,6 +176,8 @@ def load_draft(
             del changes["joints"]
 
     draft, *others = _read_together(configs, naming)
+    if naming.robot and not others and list(draft.contract.joints) == configs[0].data.get("joints"):
+        notes.append(f"robot={naming.robot} was not used, since {Path(path).name} names its own joints")
     for other in others:
         draft = merge(draft, other, Path(str(other.origin)).name, _fields_settled_by_user(configs[0]))
     draft, changes = describe_terms(draft, changes, naming)

@@ -29,13 +29,34 @@ def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
     changes = {"effort_limit.right_knee_joint": 2, "kd.left_knee_joint": 1.6, "commands.stand_threshold": 0.01}
     result = gkjax.check(*BIPED[:2], scene, schedule=schedule, set=changes)
     warned = dict.fromkeys(("command_range", "torque_limits", "start_pose", "ctrlrange"), "warn")
-    assert {name: status for name, status in statuses(result).items() if status != "pass"} == {
-        "symmetry": "fail",
-        **warned,
-    }
-    assert result.exit_code == 5 and "LIMIT_DIFFERENCE_ACTIVE" in codes(result)
+    found = {name: status for name, status in statuses(result).items() if status != "pass"}
+    assert found == {"symmetry": "warn", **warned}  # it walks all the same
+    assert result.exit_code == 0 and "LIMIT_DIFFERENCE_ACTIVE" in codes(result)
     problems = result.summary["checks"][3]["details"]["problems"]
     assert ["dead zone" in problems[0], "outside the trained range" in problems[1]] == [True, True]
+
+
+@pytest.mark.slow
+def test_unlike_sides_fail_where_the_walk_does():
+    result = gkjax.check(*BIPED, set={"default_pose.left_hip_yaw_joint": 0.3, "terms.velocity_commands.scale": 0})
+    assert (result.exit_code, statuses(result)["symmetry"]) == (5, "fail") and "WALK_FAILED" in codes(result)
+
+
+@pytest.mark.parametrize("name", ["t1_booster_gym", "go2_robot_lab", "lite3", "g1_holosoma", "g1_playground"])
+def test_a_healthy_robot_has_no_unstable_mode(data, name):
+    """The T1 stands just where its heels touch, and the others tip over in slow complex pairs."""
+    from benchmarks.healthy import HEALTHY
+
+    plant = LinearizedPlant.of(open_evaluator(*HEALTHY[name].files), walk())
+    assert (plant.modes().unstable, plant.shaking_joints) == (0, [])
+
+
+def test_a_margin_that_no_simulation_confirms_is_only_a_warning(evaluator):
+    """With no armature the ankle is past its margin in the air, and the floor holds it still while the robot stands."""
+    plant = LinearizedPlant.of(evaluator, walk(changes={"drive": "python_pd"}, params={"armature": 0}))
+    start = [evaluator.env.robot.start]
+    assert checks.pd_margin(plant, start).status == "warn"
+    assert checks.pd_margin(plant, start, evaluator.env.robot.joint_names).status == "fail"
 
 
 @pytest.mark.parametrize(

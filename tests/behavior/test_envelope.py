@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gkjax
+from gkjax.contract import override
 from gkjax.rollout.search import TrialLog
+from gkjax.studies.envelope import run_envelope
 from gkjax.studies.envelope.edges import LONG_S, confirm, rough_edges, spread
+from tests.behavior import imagined as made_up
 from tests.support import BIPED, codes
 
 
@@ -38,6 +41,36 @@ def test_swept_values_stay_in_range_and_hold_zero(low, width, intervals):
     values = spread((low, low + width), intervals)
     assert low - 0.01 <= values[0] and values[-1] <= low + width + 0.01
     assert 0 in values or not low <= 0 <= low + width
+
+
+def envelope_of(evaluator, respond):
+    """The envelope of a robot whose velocity is `respond(command)`."""
+
+    def run(trials, *_, **__):
+        return [made_up.outcome(trial, respond(np.array(trial.schedule[0][1:]))) for trial in trials]
+
+    env = SimpleNamespace(contract=override(evaluator.env.contract, {"commands.stand_threshold": None}))
+    made = SimpleNamespace(env=env, run=run, simulated_s=0)
+    return run_envelope(made, resolution=4, probing=False, fragile=False, punch_n=(1, 1), seed=0, seeds=1)
+
+
+@pytest.mark.parametrize(
+    ("respond", "code", "found"),
+    [
+        (lambda command: command * (np.abs(command) > 0.01), 0, set()),
+        (lambda command: command * (np.abs(command) > 0.2), 0, {"DEAD_ZONE"}),
+        (lambda command: command * (1, 1, -0.5 if 0 < command[2] <= 0.2 else 1), 0, {"POLICY_HABIT"}),
+        (lambda command: command * (1, 1, bool(command[0])), 0, {"DEAD_ZONE"}),
+        (lambda command: command * (1, 0.35, 1.6), 0, set()),
+        (lambda command: command * (1, 1, command[2] > 0), 5, {"AXIS_NOT_FOLLOWED"}),
+        (lambda command: command * (1, 1, 2.5), 5, {"AXIS_NOT_FOLLOWED"}),
+        (lambda command: command + np.array([0, 0.3, 0]) * (command[0] > 0), 5, {"COMMAND_NOT_FOLLOWED"}),
+    ],
+    ids=["tiny zone", "dead zone", "small turn", "turns walking", "loose", "one way", "spins", "crabs"],
+)
+def test_habits_are_findings_and_gross_faults_fail(evaluator, respond, code, found):
+    study = envelope_of(evaluator, respond)
+    assert (study.exit_code, codes(study) - {"CONTRACT_NOT_EXCLUDED"}) == (code, found)
 
 
 def test_the_biped_follows_its_range_and_stands_by_design():

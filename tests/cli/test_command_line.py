@@ -120,11 +120,12 @@ def test_bad_files_are_one_line_and_exit_2(capsys, tmp_path):
     assert "did you mean envelope" in refusal(capsys, ["envelop"])
 
 
-def test_a_refusal_never_replaces_an_earlier_result(capsys):
+def test_a_refusal_takes_the_place_of_an_earlier_result_and_keeps_it(capsys):
     assert main([*QUICK, "out=o"]) == 0
     assert "seeds" in refusal(capsys, [*QUICK, "seeds=0", "out=o"])
     refusal(capsys, [*QUICK, "seconds=0", "out=new"])
-    assert (stored()["verdict"], stored("new")["verdict"], stored("new")["exit_code"]) == ("PASS", "INVALID_INPUT", 2)
+    assert [(stored(out)["verdict"], stored(out)["exit_code"]) for out in ("o", "new")] == [("INVALID_INPUT", 2)] * 2
+    assert Path("o/.previous/trials.csv.old").exists()
 
 
 def test_a_crash_exits_70_and_never_with_a_verdicts_code(capsys, monkeypatch):

@@ -42,7 +42,7 @@ def test_a_limit_on_an_info(tmp_path):
 def test_actions_that_are_not_numbers_never_pass(tmp_path):
     path = battery(tmp_path, PENDULUM, performance={"n_max": 8}, safety={"n_episodes": 2, "limits": {"torque": 1}})
     result = gkjax.gate(path, lambda obs: [np.nan])
-    assert {check["status"] for check in result.summary["checks"]} == {"INCONCLUSIVE"}
+    assert checks(result)["success_rate"]["status"] == "FAIL" and "POLICY_NOT_FINITE" in codes(result)
 
 
 @pytest.mark.parametrize(("gear", "reported"), [(1, "mjx"), (-1, "native")])

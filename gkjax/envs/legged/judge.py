@@ -32,6 +32,7 @@ JITTER_RAD = (0.06, 0.12)  # likewise
 SATURATED = 0.2  # of the time at the torque limit
 
 STEADY_S = 2.0  # a shorter segment is mostly transient
+_STEADY_IN_OLD_SHARDS_S = 1.0  # they hold only the mean velocity, so there is no other way to judge them
 _CLEAR_S = 0.8  # of a segment's judged part must be clear of pushes
 _CARRIED_S = 0.5  # a push moves the robot about as far as its added speed would in this time
 
@@ -199,7 +200,8 @@ def judge_changing(
 
 def is_steady(span: tuple[float, float], segment: Segment) -> bool:
     """Say whether a segment is long and calm enough to be judged alone, by its mean velocity."""
-    return span[1] - span[0] >= STEADY_S - 1e-9 and segment.judged_s >= min(_CLEAR_S, (span[1] - span[0]) / 5)
+    shortest = STEADY_S if len(segment.smoothed) else _STEADY_IN_OLD_SHARDS_S
+    return span[1] - span[0] >= shortest - 1e-9 and segment.judged_s >= min(_CLEAR_S, (span[1] - span[0]) / 5)
 
 
 def _judge_the_rest(outcome: Outcome, rest: Sequence[int], stand_threshold: float | None) -> Judgement:
