@@ -18,7 +18,7 @@ from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
 from gkjax.envs.legged.env import LeggedEnv, LeggedShape
 from gkjax.envs.legged.goals import GOALS
-from gkjax.envs.legged.judge import Judgement, judge, tracking_error
+from gkjax.envs.legged.judge import JITTER_RAD, Judgement, judge, tracking_error
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.table import LeggedRow, Sizes
 from gkjax.envs.legged.task import LeggedState, LeggedTask
@@ -88,8 +88,12 @@ def _attackable_terms(contract: Contract) -> dict[str, int]:
 
 
 def _infos(outcome: Outcome, judgements: Sequence[Judgement]) -> dict[str, float]:
-    """Return an episode's infos. Higher is better, and a segment that was never reached counts as standing still."""
-    info = {"distance_m": outcome.distance_m, "tracking": -tracking_error(outcome)}
+    """Return an episode's infos. Higher is better, and a segment that was never reached counts as standing still.
+
+    Jitter beyond that of healthy policies counts against the tracking, so that a comparison sees it too.
+    """
+    shaking = max(max(segment.jitter for segment in outcome.segments) - JITTER_RAD[0], 0)
+    info = {"distance_m": outcome.distance_m, "tracking": -tracking_error(outcome) - shaking}
     if outcome.trial.waypoints:
         info["waypoints"] = float(np.mean([segment.at_place for segment in outcome.segments]))
     failed = any(own.failures for own in judgements) or info.get("waypoints", 1) < _ENOUGH_WAYPOINTS
