@@ -45,7 +45,8 @@ def _replay_trial(
     encoder = manifest.inputs["encoder"].path if "encoder" in manifest.inputs else None
     origin = folder / "result.json"
     height = manifest.config.start.height if manifest.config.start else None
-    setup = join(policy, contract, origin, scene, manifest.config.limits, own_functions(functions), encoder, height)
+    limits = manifest.config.limits or "scene"
+    setup = join(policy, contract, origin, scene, limits, own_functions(functions), encoder, height)
     evaluator = Evaluator.of_setup(setup, EngineChoice(*manifest.engine_to_replay(stored.engine)), progress)
     inputs = fingerprints(evaluator)
     check_unchanged(inputs, manifest.inputs)

@@ -78,16 +78,16 @@ class OutputFolder:
     def claimed(self) -> Iterator[None]:
         """Keep other commands out. A folder that is made for this, and then left empty, is removed again."""
         check_writable(self.path)
-        is_new = not self.path.exists()
+        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         with writing_to(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
         with _locked(self.path):
             try:
                 yield
             finally:
-                if is_new:
-                    with contextlib.suppress(OSError):  # it stays if it holds anything
-                        self.path.rmdir()
+                with contextlib.suppress(OSError):  # a folder stays if it holds anything
+                    for folder in made:
+                        folder.rmdir()
 
     def own(self) -> set[str]:
         """Return the names of the files here that gkjax wrote, and that are unchanged."""

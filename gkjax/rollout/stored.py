@@ -44,7 +44,7 @@ class _StoredStart(Lenient):
 
 class _StoredConfig(Lenient):
     solver_iterations: Annotated[Count, Field(ge=1, le=1000)] | None = None
-    limits: Literal["scene", "contract"] = "scene"
+    limits: Literal["scene", "contract"] | None = None
     start: _StoredStart | None = _StoredStart(height="scene")  # a result without the key ran from the scene's height
 
 

@@ -182,9 +182,7 @@ class LinearizedPlant:
         return shaking
 
     def is_unstable(self) -> bool:
-        """Say whether the analysis finds the drive unstable in the default pose, and a simulation shows it too."""
-        if not self.shaking_joints:
-            return False
+        """Say whether a vibration grows, or an explicit drive is past its PD margin in the default pose."""
         modes = self.modes()
         if modes and modes.unstable:
             return True
