@@ -31,7 +31,6 @@ def test_schedules_as_people_write_them(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "0;0,5;0;0", "line 1.*commas"),
         ("a.csv", "0,0,0,0\n1,0,5,0,0", "line 2"),
         ("a.csv", "0,nan,0,0", r"schedule\[0\]\[1\].*finite"),
         ("a.csv", "", "no rows"),

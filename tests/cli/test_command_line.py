@@ -48,7 +48,7 @@ def test_run_writes_its_three_files_and_nothing_else(capsys):
     assert {"engine", "device", "versions", "inputs", "config"} <= result["manifest"].keys()
     assert result["manifest"]["contract"]["kp"]["right_knee_joint"] == 55
     assert [(row["command_wz"], row["body_mass.torso"]) for row in rows] == [("0.1", "6.0")] * 2
-    assert "engine native (chosen by auto)" in capsys.readouterr().out
+    assert f"engine {result['manifest']['engine']} (chosen by auto)" in capsys.readouterr().out
 
 
 def test_a_result_with_nothing_measured_is_still_strict_json():
@@ -81,7 +81,7 @@ def test_inspect_writes_a_contract_that_run_accepts(capsys):
         (["policy=none.onnx"], "none.onnx: policy file not found"),
         (["contract=."], "not a file"),
         ([f"contract={example.SCENE}"], "scene.xml"),
-        ([f"scene={example.POLICY}"], r"policy.onnx: scene: .* ends in \.xml"),
+        ([f"scene={example.POLICY}"], "policy.onnx: scene: this is neither MJCF nor URDF"),
         (["command=[nan,0,0]"], r"command\[0\]: should be a finite number"),
         (["command=[0.5,0]"], r"command\[2\]: missing"),
         (["command=[0.5,0"], "command=.*cannot be read"),

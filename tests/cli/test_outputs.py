@@ -46,7 +46,9 @@ def test_progress_adds_up_even_when_trials_end_early():
         def advance(self, amount):
             self.stages[-1][1].append(amount)
 
-    gkjax.run(*BIPED, seeds=3, seconds=2, zero_action=True, set={"kp": 1}, progress=(counter := Counter()))
+    gkjax.run(
+        *BIPED, seeds=3, seconds=2, zero_action=True, set={"kp": 1}, engine="native", progress=(counter := Counter())
+    )
     ((total, amounts),) = counter.stages
     assert (total, round(sum(amounts), 6)) == (6, 6) and len(amounts) > 10
 
