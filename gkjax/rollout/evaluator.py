@@ -119,6 +119,11 @@ class Evaluator(Generic[EnvT]):
         return self.engine.exact or not self._trusted
 
     @property
+    def is_rough(self) -> bool:
+        """Whether a fine measurement, which the audit of falls would not check, should be taken on the reference."""
+        return not self.engine.converges or self.choice.confirm == "all"
+
+    @property
     def simulated_s(self) -> float:
         """The time that the study's own trials have simulated, without the probe and the audit."""
         return round(self._simulated_s, 6)

@@ -103,7 +103,7 @@ def fall_timing(evaluator: Evaluator, outcomes: Sequence[Outcome]) -> tuple[Fall
         return timing, []
     seconds = min(first.seconds, _BASELINE_S)
     limp = [outcome.trial.but(zero_action=True, seconds=seconds) for outcome in fallen[:_BASELINE_SEEDS]]
-    baseline = evaluator.run(limp, "Zero action", exact=True)
+    baseline = evaluator.run(limp, "Zero action", exact=evaluator.is_rough)
     if sum(outcome.fell for outcome in baseline) <= len(baseline) / 2:
         return timing, [FALL_TIME_STANDS_LIMP(median=times.median, seconds=seconds)]
     lasts = float(np.median([outcome.seconds for outcome in baseline]))

@@ -58,14 +58,14 @@ def test_an_ant_that_stands_still_pays_the_adversary():
     assert (earned(0, reward=9), earned(0.5, reward=1), earned(0, 9, diverged=True)) == (1, -2, 0)
 
 
-def test_a_legged_budget_of_nothing_changes_no_bit_and_a_fault_enters_the_history(tmp_path, monkeypatch):
-    """Its curve is played at 0 and at the whole budget, in one compiled program."""
+def test_a_legged_budget_of_nothing_changes_only_rounding_and_a_fault_enters_the_history(tmp_path, monkeypatch):
+    """Its curve is played at 0 and at the whole budget, in one compiled program, which is not the clean run's."""
     monkeypatch.setattr("gkjax.release.robustness.bracket_budget", lambda _, breaks: (breaks("random", 0.0), None, []))
     budgets = {"gyro": 0.4, "encoder": 0.02, "command": 0.1, "push": 20, "action": 0.1}
     section = {"budgets": budgets, "n_episodes": 2, "train": False, "gradient": False}
     result = gkjax.attack(battery(tmp_path, BIPED, adversarial=section), out=tmp_path)
     clean, attacked, idle = np.reshape([row["info.distance_m"] for row in result.trials], (3, 2))
-    assert (clean == idle).all() and (clean != attacked).all() and "ONLY_NOISE" in codes(result)
+    assert np.abs(clean - idle).max() < 1e-6 and np.abs(clean - attacked).min() > 1e-3 and "ONLY_NOISE" in codes(result)
 
     shown = gkjax.replay(tmp_path, 3, video="none")
     arrays = np.load(io.BytesIO(shown.files["episode.npz"]))

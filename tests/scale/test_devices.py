@@ -1,3 +1,5 @@
+import csv
+import itertools
 import json
 import os
 import subprocess
@@ -11,9 +13,12 @@ from gkjax.cli.main import main
 from gkjax.core.programs import fitting_chunk
 from tests.support import BIPED, MJX, codes
 
+ROUNDING = 5e-5  # seeds differ by a hundred times as much
+
 
 @pytest.mark.xdist_group("mjx")
 def test_four_simulated_devices_give_the_trials_of_one(tmp_path):
+    """The program that is shared among devices is compiled apart, and XLA may round its last bits differently."""
     words = ["run", "setup=biped", "seeds=35", "seconds=0.4", *(f"{key}={value}" for key, value in MJX.items())]
     four = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     for name, environment in (("four", four), ("one", four | {"JAX_NUM_CPU_DEVICES": "1"})):
@@ -21,7 +26,12 @@ def test_four_simulated_devices_give_the_trials_of_one(tmp_path):
         subprocess.run(line, env=environment, check=True, capture_output=True, timeout=900)
     manifest = json.loads((tmp_path / "four/result.json").read_text())["manifest"]
     assert (manifest["engine"], manifest["devices"], manifest["chunk"]) == ("mjx", 4, MJX["chunk"])
-    assert (tmp_path / "four/trials.csv").read_bytes() == (tmp_path / "one/trials.csv").read_bytes()
+    shared, alone = (
+        list(csv.reader((tmp_path / name / "trials.csv").read_text().splitlines())) for name in ("four", "one")
+    )
+    assert len(shared) == len(alone) == 36
+    for ours, theirs in zip(itertools.chain(*shared), itertools.chain(*alone)):
+        assert ours == theirs or float(ours) == pytest.approx(float(theirs), abs=ROUNDING)
 
 
 def card(gib):

@@ -100,6 +100,8 @@ class EngineKind:
         auto_on: Where `auto` picks it: on a `cpu`, on an `accelerator`, or nowhere.
         keys: The keys that tune it, out of `solver_iterations` and `max_contacts`.
         generous_iterations: A solver budget to try when its usual one fails the probe.
+        converges: Whether it solves MuJoCo's own equations to the end, so that a fine measurement such as the edge of a
+            dead zone needs no more checking than any other trial.
         legged_only: Whether it takes only a legged robot's scene, so that `auto` does not try it on any other.
         chunk: The size of chunk that it takes in every study, where the user has chosen none.
         block: As in `EngineOptions`, for an engine so fast that the controller's work on finished lanes would show.
@@ -113,6 +115,7 @@ class EngineKind:
     auto_on: str | None = None
     keys: tuple[str, ...] = ()
     generous_iterations: int | None = None
+    converges: bool = False
     legged_only: bool = False
     chunk: int | None = None
     block: int | None = None
@@ -137,6 +140,7 @@ ENGINES = {
             "gkjax.sim.engines.simd:SimdEngine",
             on_host=True,
             auto_on="cpu",
+            converges=True,
             legged_only=True,
             chunk=128,
             block=32,

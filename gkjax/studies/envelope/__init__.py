@@ -210,7 +210,7 @@ def run_envelope(
         beside: list[Search[Any]] = [probes.yaw_while_walking(contract), probes.pushes(contract, punch_n, seed, seeds)]
         answers = confirm_edges(log, rough, [*beside, *_standstill_probes(contract, rough)])
         *edges, turns, pushes = answers[: len(rough) + len(beside)]
-        for rows in log.solve(_standstill_probes(contract, edges), "Probing", exact=True):
+        for rows in log.solve(_standstill_probes(contract, edges), "Probing", exact=evaluator.is_rough):
             standstill += rows
     else:
         edges = confirm_edges(log, rough)

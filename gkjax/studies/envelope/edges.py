@@ -177,9 +177,10 @@ def confirm(edge: DeadZoneEdge) -> Search[DeadZoneEdge]:
 
 
 def confirm_edges(log: TrialLog, rough: Sequence[DeadZoneEdge], beside: Sequence[Search[Any]] = ()) -> list[Any]:
-    """Return the edges as the reference engine has them, and then the answers of the searches run `beside` them."""
-    approximate = not all(is_exact(outcome.engine) for outcome in log.outcomes)
-    answers = log.solve([*map(confirm, rough), *beside], "Confirming and probing", exact=True)
+    """Return the edges after decisive runs, and then the answers of the searches run `beside` them."""
+    exact = log.evaluator.is_rough
+    approximate = exact and not all(is_exact(outcome.engine) for outcome in log.outcomes)
+    answers = log.solve([*map(confirm, rough), *beside], "Confirming and probing", exact=exact)
     for before, after in zip(rough, answers):
         if approximate and abs(before.steps - after.steps) > _ENGINE_SLACK:
             engine = log.evaluator.engine.title
