@@ -206,11 +206,12 @@ class CounterfactualSearch:
         return sorted(restoring, key=lambda attempt: (attempt.lost, len(attempt.swap)))
 
     def _attempt(self, swaps: Sequence[Swap], stage: str) -> None:
-        """Run swaps on every seed. A verdict would rest on one that wins seeds back, so that runs on the reference."""
+        """Run swaps on every seed. A verdict would rest on one that wins seeds back, so no rough engine runs that."""
         trials = self._nominal.trials
         self._tried.update(zip(swaps, self._runner.run_each(swaps, trials, stage)))
         better = [attempt.swap for attempt in self.attempts if attempt.changes]
-        self._tried.update(zip(better, self._runner.run_each(better, trials, stage, exact=True)))
+        exact = self._runner.log.evaluator.is_rough
+        self._tried.update(zip(better, self._runner.run_each(better, trials, stage, exact)))
 
     def _keeps_up(self, outcomes: Sequence[Outcome], seeds: list[int]) -> np.ndarray:
         return np.asarray(self._nominal.schedule.segments_passed(outcomes) >= self._nominal.required[seeds])

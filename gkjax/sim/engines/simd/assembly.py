@@ -15,7 +15,7 @@ from gkjax.sim.engines.simd.tracing import Buffer, Copy, KernelTrace, LookupTabl
 
 PARAMETERS = "parameters"  # the array that holds each lane's values of `KernelTrace.parameter`
 
-_FUNCTION_LINES = 1000
+_FUNCTION_LINES = 2500
 _MASK_OPS = ("less", "and", "or")
 
 # Copies `count` numbers between vectors and rows. `array` points at the first row's address and then the rows' stride.

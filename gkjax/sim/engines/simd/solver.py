@@ -16,7 +16,6 @@ from gkjax.sim.engines.simd.tracing import Mask, Number, maximum, vector, where
 
 # A block of lanes waits for its slowest, so the solver stops at an error that float32 can tell, and not at MuJoCo's.
 TOLERANCE = 0.01  # m/s2: the root mean square error of the acceleration, over the robot's mass
-_RELAXATION = 1.0
 MOST_ITERATIONS = 30
 _LINE_TOLERANCE = 0.02  # of the slope at the start of the line
 _MOST_LINE_STEPS = 12
@@ -131,7 +130,7 @@ class Solver:
         tolerance = TOLERANCE**2 * float(model.mj.body_subtreemass[model.base])
 
         def iterate(*carried: Any) -> tuple[list[Any], Mask]:
-            qacc, residual, on_rows, smooth_share, busy, count, allowed = carried
+            qacc, residual, on_rows, smooth_share, busy, count = carried
             step, descent = self._tree.solve(*self._hessian(residual), *self._applied(on_rows, smooth * smooth_share))
             change = self._jacobian_times(step)
             share = self._line_search(_Line(residual, change, descent), busy > 0)
@@ -140,13 +139,13 @@ class Solver:
             surprise = vector(where(busy > 0, row, 0.0) for row in surprise)
             rest = 1 - share
             error = rest * rest * descent + (surprise * self._invweight).dot(surprise)
-            going = (busy > 0) & (error > allowed) & (count + 1 < most_iterations)
+            going = (busy > 0) & (error > tolerance) & (count + 1 < most_iterations)
             following = [qacc + step * share, moved, on_rows * rest + surprise, smooth_share * rest]
-            return [*following, where(going, 1.0, 0.0), count + busy, allowed * _RELAXATION**2], going
+            return [*following, where(going, 1.0, 0.0), count + busy], going
 
         first = self._jacobian_times(start) - self._aref
-        qacc, _, on_rows, smooth_share, _, count, _ = model.trace.repeat(
-            iterate, start, first, self._forces(first), 1.0, 1.0, 0.0, tolerance
+        qacc, _, on_rows, smooth_share, _, count = model.trace.repeat(
+            iterate, start, first, self._forces(first), 1.0, 1.0, 0.0
         )
         on_joints, wrenches = self._applied(on_rows, smooth * smooth_share)
         return Solution(qacc, on_joints + self._tree.joint_forces(wrenches), count)
