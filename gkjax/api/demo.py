@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, Literal, Unpack
 
@@ -14,7 +15,10 @@ from gkjax.api.keys import EngineKeys, StudyKeys
 from gkjax.api.repair import repair
 from gkjax.api.setup import fetch
 from gkjax.core.errors import InvalidInput
+from gkjax.core.progress import Progress
 from gkjax.core.result import Result, Study, Verdict
+from gkjax.core.threads import usable_cores
+from gkjax.sim.engines import resolve_engine
 from gkjax.studies import Parts, joined
 
 Example = Annotated[Literal["biped", "g1"], Field(description="the bundled biped, or g1, which downloads")]
@@ -38,12 +42,17 @@ def _biped(keys: StudyKeys) -> list[Result]:
     from gkjax.studies.envelope import LANES
 
     files = (bundled.POLICY, bundled.CONTRACT, bundled.SCENE)
-    keys = {**keys, "chunk": keys["chunk"] or LANES}  # one size for both studies, so that replay repeats any row
-    return [
-        run(*files, seeds=128, **keys),
-        envelope(*files, punch_n=(50, 100), **keys),
-        _planted(keys),
-    ]
+    chunk = keys["chunk"] or resolve_engine(keys["engine"]).chunk or LANES
+    keys = {**keys, "chunk": chunk}  # one size for both studies, so that replay repeats any row
+
+    def behavior() -> list[Result]:
+        return [run(*files, seeds=128, **keys), envelope(*files, punch_n=(50, 100), **keys)]
+
+    if (keys["threads"] or usable_cores()) == 1:
+        return [*behavior(), _planted(keys)]
+    with ThreadPoolExecutor(1) as pool:  # a first run mostly compiles, which leaves a core free
+        repaired = pool.submit(_planted, {**keys, "progress": Progress()})
+        return [*behavior(), repaired.result()]
 
 
 def _g1(keys: StudyKeys, mirror: str | None) -> list[Result]:

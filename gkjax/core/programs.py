@@ -145,6 +145,13 @@ def traced_before(function: Callable[..., Any], origin: Any, args: Any, platform
     return lambda *given: exported.call(*jax.tree.leaves(given))
 
 
+def _quick_compiler_options() -> dict[str, Any]:
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    if metadata.version("jaxlib").startswith("0.10."):  # later versions have only the slower code generator
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
+
+
 class Program:
     """`jax.jit(function)` for arguments of one shape, compiled by whichever thread calls it first.
 
@@ -154,10 +161,14 @@ class Program:
         function: A function that JAX can trace.
         device: Where the program runs.
         origin: An object that holds everything which `function` depends on. With it, later runs need not trace.
+        quick: Compile for a CPU in half the time. A program of many small operations then runs no slower.
         options: Further arguments for `jax.jit`.
     """
 
-    def __init__(self, function: Callable[..., Any], device: Any, origin: Any = None, **options: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], device: Any, origin: Any = None, quick: bool = False, **options: Any
+    ) -> None:
+        self._quick = quick
         self._function = function
         self._origin = origin
         self._device = device
@@ -177,6 +188,8 @@ class Program:
         options = dict(self._options)
         if self._device.platform == "cpu":
             options["compiler_options"] = {"xla_cpu_multi_thread_eigen": False}
+            if self._quick:
+                options["compiler_options"] |= _quick_compiler_options()
             if self._origin is not None:
                 function = traced_before(function, self._origin, args, "cpu")
         return jax.jit(function, **options).lower(*args).compile()

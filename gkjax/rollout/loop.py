@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gkjax.core import Array
-from gkjax.core.programs import Devices, storable
+from gkjax.core.programs import Devices, Program, storable
 from gkjax.core.pytrees import Packing, select, single_precision, take
 from gkjax.envs.env import Task, TrialBatch
 from gkjax.policy import Policy
@@ -103,14 +103,18 @@ class _Controller:
         assert size
         order = jnp.nonzero(wanted, size=len(wanted) + size, fill_value=jnp.argmax(wanted))[0]  # copies fill it up
 
+        @jax.jit  # so that it is traced once, for its shapes and for the loop
+        def control_lanes(lanes: Array) -> tuple[Array, _Decision]:
+            given = jax.lax.optimization_barrier(take((rows, loop, output, stepped), lanes))
+            return jax.lax.optimization_barrier(self.control(params, limit, *given))
+
         def block(number: Array, results: Any) -> Any:
             lanes = jax.lax.dynamic_slice_in_dim(order, number * size, size)
-            given = jax.lax.optimization_barrier(take((rows, loop, output, stepped), lanes))
-            own = jax.lax.optimization_barrier(self.control(params, limit, *given))
+            own = control_lanes(lanes)
             return jax.tree.map(lambda whole, part: whole.at[lanes].set(part, mode="promise_in_bounds"), results, own)
 
-        shapes = jax.eval_shape(self.control, params, limit, rows, loop, output, stepped)[1]
-        nothing = jax.tree.map(jnp.zeros_like, shapes)
+        _, shapes = jax.eval_shape(control_lanes, order[:size])
+        nothing = jax.tree.map(lambda part: jnp.zeros((len(wanted), *part.shape[1:]), part.dtype), shapes)
         return jax.lax.fori_loop(0, (wanted.sum() + size - 1) // size, block, (loop, nothing))
 
 
@@ -130,7 +134,7 @@ class RolloutLoop:
         self._in_blocks = block is not None
         self._begin = devices.program(jax.vmap(partial(_begin, task, policy)), arguments=2)
         if block:
-            self._control = devices.program(controller.control_in_blocks, arguments=7, whole=2, origin=controller)
+            self._control = Program(controller.control_in_blocks, devices.first, controller, quick=True)
         else:
             self._control = devices.program(controller.control, arguments=6, whole=2, origin=controller)
 

@@ -143,7 +143,7 @@ ENGINES = {
             converges=True,
             legged_only=True,
             chunk=128,
-            block=32,
+            block=16,
         ),
         EngineKind(
             "mjx",

@@ -85,8 +85,9 @@ class SimdSimulations:
 
     def step(self, inputs: Inputs, live: Array) -> StepOutput:
         """Advance the `live` simulations by a control step."""
+        used = int(np.flatnonzero(live).max(initial=-1)) + 1  # a small batch fills only the first lanes
         for own, given in zip(self._inputs, inputs):
-            own[:] = given
+            own[:used] = np.asarray(given)[:used]
         output = self._output
         lanes = np.flatnonzero(live & ~self._touching)
         self._kernel(lanes)
