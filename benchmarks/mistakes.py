@@ -79,17 +79,47 @@ def _rate(rng: random.Random, own: Contract, scene: Order) -> Changes:
 
 
 def _clock(rng: random.Random, own: Contract, scene: Order) -> Changes:
-    clocks = [(name, term.period) for name, term in own.terms.items() if term.period]
-    return {f"terms.{name}.period": round(period * rng.choice([0.5, 1.5, 2]), 3) for name, period in clocks}
+    changes: Changes = {}
+    for name, term in own.terms.items():
+        if term.period:
+            wrong_period = ("period", round(term.period * rng.choice([0.5, 1.5, 2]), 3))
+            layouts = [("columns", list(term.columns[::-1])), ("interleaved", not term.interleaved)]
+            key, value = rng.choice([wrong_period, wrong_period, *layouts])
+            changes[f"terms.{name}.{key}"] = value
+    return changes
+
+
+def _stale_pose(rng: random.Random, own: Contract, scene: Order) -> Changes:
+    """The pose of a version of the robot that stood straighter, or crouched more."""
+    pose = _times(own.default_pose, rng.choice([0.0, 0.5, 1.5]))
+    return {"default_pose": pose, "action.offset": pose}
+
+
+def _lag(rng: random.Random, own: Contract, scene: Order) -> Changes:
+    """A filter or a delay that training did not have."""
+    where = rng.choice(["action", f"terms.{rng.choice(list(own.terms))}"])
+    return rng.choice([{f"{where}.filter": 0.2}, {f"{where}.delay_steps": 3}])
 
 
 _KINDS: list[Callable[[random.Random, Contract, Order], Changes]] = [
-    *(_joint_order, _list_order, _term_scale, _term_scale, _term_sign, _term_order),
-    *(_history, _action_scale, _action, _gains, _rate, _clock),
+    _joint_order,
+    _list_order,
+    _term_scale,
+    _term_scale,
+    _term_sign,
+    _term_order,
+    _history,
+    _action_scale,
+    _action,
+    _gains,
+    _rate,
+    _clock,
+    _stale_pose,
+    _lag,
 ]
 
 
 def draw(rng: random.Random, own: Contract, scene: Order) -> tuple[str, Changes]:
-    """A kind of mistake and its changes, which may change nothing. `scene` is the joints in the scene's order."""
+    """Return a kind of mistake and its changes, which may change nothing. `scene` is the scene's order of joints."""
     kind = rng.choice(_KINDS)
     return kind.__name__.strip("_").replace("_", " "), kind(rng, own, scene)

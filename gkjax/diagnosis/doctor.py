@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gkjax.contract.rewrite import Rewriter
+from gkjax.core import stats
 from gkjax.core.findings import catalogue
 from gkjax.core.findings import repair as findings
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
 from gkjax.core.result import STORED_INLINE, Finding, Study, Verdict
-from gkjax.diagnosis.repair import RepairSummary, run_repair
+from gkjax.diagnosis.repair import run_repair
+from gkjax.diagnosis.repair.summary import RepairSummary, next_steps
 from gkjax.envs.legged.env import walking_command
+from gkjax.envs.legged.variation import variation_of
 from gkjax.envs.trial import Trial, steady
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.studies import Parts, joined
@@ -19,11 +22,13 @@ from gkjax.studies.check import CheckSummary, run_checks
 from gkjax.studies.envelope import EnvelopeSummary, run_envelope
 from gkjax.studies.inspect import stated
 from gkjax.studies.margins import MarginsSummary, run_margins
-from gkjax.studies.run import run_seeds
+from gkjax.studies.run import RunSummary, run_seeds
 
 QUICK_AXES = ("friction", "payload_kg", "action_latency_ms")
 _RUN_S = 10.0
 _MARGIN_S = 4.0
+_TYPICAL_S = 6.0
+_FRAGILE = 0.5  # the share of falls under `typical` from which they are an alarm
 _PUNCH_MPS = (0.85, 1.7)  # what a 0.1 s punch adds to the robot's speed; 300 to 600 N on a G1
 # Real use goes beyond a margin that is thinner than these.
 _USUAL_FRICTION = 0.5
@@ -92,9 +97,10 @@ def run_doctor(
         budget_s: The wall time after which the search for a repair stops.
     """
     schedule = steady(walking_command(evaluator.env.contract))
+    walk = Trial(seconds=_RUN_S, schedule=schedule)
     low, high = (float(f"{10 * evaluator.env.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
     checks = run_checks(evaluator, [], {})
-    run = run_seeds(evaluator, Trial(seconds=_RUN_S, schedule=schedule), seed, seeds)
+    run = run_seeds(evaluator, walk, seed, seeds)
     envelope = run_envelope(
         evaluator, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10
     )
@@ -104,8 +110,10 @@ def run_doctor(
     if repair.summary.status == "not_needed":
         trial = Trial(seconds=_MARGIN_S, schedule=schedule)
         margins = run_margins(evaluator, trial, axes=QUICK_AXES, pushes=False, ranges={}, seed=seed, seeds=0)
-        parts.append(margins)
-        advice = [*_failure([run, envelope, margins], headline_of), *_habits(envelope), *_thin_margins(margins)]
+        typical = _typical(evaluator, walk.but(seconds=_TYPICAL_S), seed, seeds)
+        parts += [margins, typical]
+        advice = _failure([run, envelope, margins, typical], headline_of)
+        advice += [*_varied_failures(typical), *_habits(envelope), *_thin_margins(margins)]
     else:
         advice = [_repair_advice(repair, headline_of)]
     advice = sorted([*advice, *_check_advice(checks)], key=lambda each: not each.serious)
@@ -117,6 +125,24 @@ def run_doctor(
     return Study("doctor", whole.verdict, summary, findings=found, trials=whole.trials, files=whole.files)
 
 
+def _typical(evaluator: Evaluator, walk: Trial, seed: int, seeds: int) -> Study[RunSummary]:
+    """Run the walk under `vary=typical`. It passes unless the robot is shown to fall in most such trials."""
+    variation = variation_of("typical", evaluator.env.robot, evaluator.env.contract)
+    study = dataclasses.replace(run_seeds(evaluator, walk, seed, seeds, variation=variation), command="typical")
+    totals = study.summary.totals
+    if stats.lower_bound(totals.falls, totals.trials) > _FRAGILE:
+        return study
+    return dataclasses.replace(study, verdict=Verdict.PASS, findings=[])
+
+
+def _varied_failures(typical: Study[RunSummary]) -> list[Advice]:
+    totals = typical.summary.totals
+    failed = typical.summary.conduct.failed
+    if typical.exit_code or not failed:
+        return []
+    return [_advice(findings.FAILS_WHEN_VARIED(failed=failed, trials=totals.trials, falls=totals.falls), False)]
+
+
 def _advice(finding: Finding, serious: bool, next_step: str | None = None) -> Advice:
     """Return a finding as advice, with the catalogue's next step for its code unless another is given."""
     sentence = next_step or catalogue()[finding.code].next_step
@@ -125,13 +151,18 @@ def _advice(finding: Finding, serious: bool, next_step: str | None = None) -> Ad
 
 def _repair_advice(repair: Study[RepairSummary], headline_of: HeadlineOf) -> Advice:
     summary = repair.summary
+    fault = summary.scene_fault
     if summary.file and summary.after:
-        problem = findings.REPAIRED(terms=[edit.term for edit in summary.edits], before=summary.before)
         edits = [edit.text for edit in summary.edits]
+        if summary.doubts:
+            step = findings.check_helpful_edit(summary.file.name, edits, summary.doubts)
+            return _advice(findings.EDIT_HELPS(before=summary.before), True, step)
+        problem = findings.REPAIRED(terms=[edit.term for edit in summary.edits], before=summary.before)
         return _advice(problem, True, findings.use_repaired_file(summary.file.name, edits, summary.after))
-    steps = next(finding for finding in repair.findings if finding.code == findings.NO_REPAIR_FOUND.code)
-    problem = dataclasses.replace(steps, message=headline_of(repair).removesuffix("."))
-    return _advice(problem, True, steps.message.removeprefix("next, "))
+    headline = headline_of(repair).removesuffix(".")
+    if fault:
+        return _advice(Finding(findings.SCENE_SUSPECT.code, headline), True, findings.scene_step(fault))
+    return _advice(Finding(findings.NO_REPAIR_FOUND.code, headline), True, "; ".join(next_steps(summary)))
 
 
 def _failure(studies: Sequence[Study[Any]], headline_of: HeadlineOf) -> list[Advice]:

@@ -5,10 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from gkjax.contract import override
+from gkjax.contract.compare import differing
 from gkjax.diagnosis import doctor
-from gkjax.diagnosis import repair as study
+from gkjax.diagnosis.repair import summary as study
 from gkjax.diagnosis.repair.anatomy import anatomy_of
+from gkjax.diagnosis.repair.edits import applied, possible_edits
 from gkjax.diagnosis.repair.priors import WeightPriors, config_priors
+from gkjax.diagnosis.repair.probes import Probe, ProbeScore, Symptom, failures
 from gkjax.envs.legged.setup import load_setup
 
 
@@ -43,15 +46,55 @@ def test_a_normaliser_contradicts_a_wrong_scale(data, g1):
     assert "did not see gravity" in clues(priors(override(setup.contract, {"terms.projected_gravity.scale": -1})))
 
 
-def record(walks, trials=20):
-    return study.WalkRecord(trials, trials - walks, 0, 0.0, [0, 1], 1.0, walks, 0.9, [])
+def test_every_field_that_shapes_the_walk_has_an_edit(evaluator):
+    odd = {"clip": [-9, 9], "filter": 0.9, "delay_steps": 1}
+    changes = {f"terms.base_ang_vel.{key}": value for key, value in odd.items()}
+    changes |= {f"action.{key}": value for key, value in odd.items()}
+    changes |= {"imu": "torso", "terms.gait_phase.phases": [0, 0.3], "terms.gait_phase.zero_below": 0.2}
+    contract = override(evaluator.env.contract, changes | {"history.length": 2})
+    edited = set()
+    for edit in possible_edits(contract, anatomy_of(evaluator.env.robot), ()):
+        edited.update(field.rpartition(".")[2] for field in differing(contract, applied(contract, edit.values)))
+    shaping = {field for field, _ in contract.fields() if not field.startswith(("commands.", "training."))}
+    left = {field.rpartition(".")[2] for field in shaping} - edited
+    of_the_robot = {"keyframe", "velocity_joints", "velocity_limit", "sim_dt"}
+    assert left - {"head_start"} == of_the_robot | {"history"}  # another length of history does not fit the policy
+
+
+def test_an_axis_is_only_ignored_if_it_is_on_both_sides():
+    left, right = Probe((0.5, 0, 0.4), 0), Probe((0.5, 0, -0.4), 1)
+    ignoring = ProbeScore(2.0, ignored=Symptom("dead zone", "wz", 0.4, 0.0))
+    assert failures({left: ignoring, right: ProbeScore(0.1)}) == []
+    assert failures({left: ignoring, right: ignoring}) == [left, right]
+
+
+def record(walks, trials=20, **fields):
+    falls = 0 if "symptom" in fields else trials - walks
+    return study.WalkRecord(trials, falls, 0, 0.0, [0, 1], 1.0, walks, 0.9, [], **fields)
 
 
 def found(status, **fields):
-    empty = {"clues": [], "scene_controls": [], "dead_zone": False, "trials": 0, "sim_seconds": 0}
     usual = {"before": record(0), "search": study.SearchEffort(10, 1, False, 180)}
-    summary = study.RepairSummary(status=status, **empty | usual | fields)
-    return {finding.code: finding.message for finding in study._findings(summary)}
+    summary = study.RepairSummary(status=status, **usual | fields)
+    return {finding.code: finding.message for finding in study.findings_of(summary)}
+
+
+@pytest.mark.parametrize(
+    ("evidence", "step"),
+    [
+        ({}, "record a trace"),
+        ({"search": study.SearchEffort(10, 1, True, 30)}, "raise budget_s from 30"),
+        ({"lacks_normaliser": True}, "with its normaliser"),
+        ({"clues": ["kp is odd"]}, "kp is odd"),
+        ({"before": record(0, shakes=True)}, "action rate"),
+        ({"before": record(0, bad_actions=20)}, "division by zero"),
+        ({"before": record(0, symptom=Symptom("dead zone", "wz", 0.5, 0.0))}, "follows wz"),
+    ],
+)
+def test_each_step_of_advice_needs_its_evidence(evidence, step):
+    said = found("not_found", **evidence)
+    assert step in said["NO_REPAIR_FOUND"] and ";" not in said["NO_REPAIR_FOUND"]
+    assert ("OUT_OF_TIME" in said) == ("search" in evidence)
 
 
 def test_a_repair_says_what_it_leaves_open():

@@ -6,17 +6,29 @@ from typing import Any
 from gkjax.core.findings import FindingKind, Severity
 from gkjax.core.findings.studies import DEAD_ZONE
 
-Walks = Any  # a `WalkRecord` of `gkjax.diagnosis.repair`, which this package may not import
+# Records of `gkjax.diagnosis.repair`, which this package may not import.
+Walks = Any  # a `WalkRecord`
+Control = Any  # a `SceneControl`
+Loop = Any  # an `OwnLoop`
+
+
+def _symptom(kind: str, axis: str | None, command: float | None, achieved: float | None) -> str:
+    if axis is None:
+        return f"its joint targets reverse by {achieved:.2g} rad at every step"
+    return f"on {axis} it achieves {achieved:z.2f} for a command of {command:g}"
 
 
 def conduct(record: Walks) -> str:
     """Say what the robot does, as the end of a sentence that begins "the robot"."""
+    of_all = f"of {record.trials} trials"
+    if record.bad_actions:
+        return f"gets an action from the policy that is not a usable number in {record.bad_actions} {of_all}"
     if record.falls:
-        return f"falls in {record.falls} of {record.trials} trials"
+        return f"falls in {record.falls} {of_all}" + (", and its joint targets shake" if record.shakes else "")
     if record.diverged:
-        return f"diverges in {record.diverged} of {record.trials} trials"
+        return f"diverges in {record.diverged} {of_all}"
     if record.walks < record.trials:
-        return f"does not follow its command in {record.trials - record.walks} of {record.trials} trials"
+        return f"fails {record.trials - record.walks} {of_all} ({_symptom(*record.symptom)})"
     return f"walks at {record.speed_share:.0%} of the commanded speed" if record.speed_share else "stays upright"
 
 
@@ -43,27 +55,89 @@ NORMALISER_LACKS_GRAVITY = SIDES_DIFFER.reworded(
 )
 
 _SCENE_CHANGES = {
+    "start": "the feet start {found:+.2g} m from the ground, and when they start on it",
     "friction": "the friction between the feet and the floor is {found:.2g}, and at {tried:g}",
-    "armature": "the scene's joints have no armature, and with {tried:g}",
+    "armature": "the scene has joints with an armature of {found:.2g}, and with {tried:.2g}",
+    "timestep_ms": "the scene's step is {found:g} ms, and at {tried:g} ms",
 }
+_SCENE_STEPS = {
+    "obstacles": "leave the config as it is; use a flat scene, or train the policy on such ground",
+    "start": "give start.height=ground, and set the base's height in the scene",
+    "friction": "raise the friction in the scene, and leave the config as it is",
+    "armature": "give the scene's joints the armature of training, and leave the config as it is",
+    "timestep_ms": "shorten the scene's timestep, and leave the config as it is",
+}
+_DIRECTIONS = ("ahead", "to the left", "behind", "to the right")
+_DRIVES = {"python_pd": "a loop that computes the PD torque at every step", "scene": "the scene's own actuators"}
 
 
-def scene_change(name: str, found: float, tried: float) -> str:
-    """Say what a scene has and what was tried in its place, as the start of a sentence."""
-    return _SCENE_CHANGES[name].format(found=found, tried=tried)
+def _place(obstacle: Any) -> str:
+    shape = {"hfield": "height field"}.get(obstacle.shape, obstacle.shape)
+    what = f"the {shape} {obstacle.name}".rstrip()
+    if obstacle.distance_m < 0.05:
+        return f"on {what}, where it starts"
+    direction = _DIRECTIONS[round(obstacle.bearing_deg / 90) % 4]
+    return f"at {what}, {obstacle.height_m:.2g} m high and {obstacle.distance_m:.1f} m {direction}"
 
 
-def _scene_suspect(name: str, found: float, tried: float, walks: bool) -> str:
-    return f"{scene_change(name, found, tried)} the given contract {'walks unchanged' if walks else 'still fails'}"
+def own_loop_failure(loop: Loop) -> str:
+    """Say that the robot fails under the drive that the user probably has."""
+    how = "does not follow its command" if loop.first_end_s is None else f"falls after {loop.first_end_s:.2g} s"
+    return (
+        f"under {_DRIVES[loop.drive]} (drive={loop.drive}), which your own code probably uses, the robot {how}, "
+        "although it walks under an implicit drive"
+    )
+
+
+def scene_test(control: Control, loop: Loop | None = None) -> str:
+    """Say what a scene has, and how the given contract does with that put right."""
+    if control.obstacle:
+        return f"the robot walks on the bare floor, and fails {_place(control.obstacle)}"
+    if control.name == "obstacles":
+        return "the robot fails on the bare floor too, so the edits were tried there"
+    change = _SCENE_CHANGES[control.name].format(found=control.found, tried=control.tried)
+    return f"{change} the given config walks" + (f" under drive={loop.drive} too" if loop else " unchanged")
+
+
+def scene_step(control: Control) -> str:
+    """Say what to do about a scene in which the given contract walks once it is put right."""
+    return _SCENE_STEPS[control.name]
 
 
 SCENE_SUSPECT = FindingKind(
     "SCENE_SUSPECT",
     Severity.WARNING,
     "Something about the scene is odd, and the given config was tried with that put right.",
-    _scene_suspect,
+    scene_test,
     "If the robot then walks, correct the scene and leave the config as it is.",
 )
+OWN_LOOP_FAILS = FindingKind(
+    "OWN_LOOP_FAILS",
+    Severity.FAILURE,
+    "The robot walks under gkjax's drive, and fails under the one that a plain MuJoCo loop on this scene has.",
+    own_loop_failure,
+    "Correct the scene's armature or step. If your loop has another drive, name it with the key drive.",
+)
+OUT_OF_TIME = FindingKind(
+    "OUT_OF_TIME",
+    Severity.WARNING,
+    "The search for a repair stopped because its time ran out.",
+    "the search ran out of its {budget_s:g} s after {contracts} contracts, with more left to try",
+    "Raise budget_s.",
+)
+STILL_FALLS = FindingKind(
+    "MAY_COMPENSATE",
+    Severity.WARNING,
+    "The edit makes the robot walk, and there is a reason to think that it only makes up for another fault.",
+    "it still falls in {falls} of {trials} trials",
+    "Compare the edited field with the training config before you use it.",
+)
+STILL_TRACKS_BADLY = STILL_FALLS.reworded("it still follows its commands worse than healthy policies do")
+HAS_A_RIVAL = STILL_FALLS.reworded("another edit does as well ({edit})")
+SCENE_DOES_AS_WELL = STILL_FALLS.reworded("a change to the scene does as well")
+MORE_UNUSUAL = STILL_FALLS.reworded("the edited config is more unusual than the given one")
+RIVALS_UNTRIED = STILL_FALLS.reworded("the time ran out before its rivals were tried")
+COMMON_CRUTCH = STILL_FALLS.reworded(lambda term: f"such a change to {_subject(term)} can make up for other faults")
 
 
 def _values_alike(edit: str, factors: Sequence[float], values: Sequence[float] | None) -> str:
@@ -87,7 +161,7 @@ OTHER_REPAIR = FindingKind(
     "OTHER_REPAIR",
     Severity.WARNING,
     "An edit of another field walks as well.",
-    "behavior cannot tell the repair from this one, which is rarer: {edit}",
+    "behavior cannot tell the repair from this one, which edits other fields: {edit}",
     "Compare both fields with the training config.",
 )
 
@@ -128,22 +202,25 @@ CLOSEST_EDIT = FindingKind(
 )
 
 
-def _next_steps(scene_faults: Sequence[str], spent_s: float | None) -> str:
-    steps = [f"correct the scene's {name}" for name in scene_faults]
-    if not steps:
-        steps = [f"raise budget_s from {spent_s:g}"] if spent_s else []
-        steps.append(
-            "check that the policy file is the trained checkpoint, with its normaliser; compare the config with the "
-            "training one (gkjax deviation); or record a trace in the training simulator and run gkjax verify"
-        )
-    return f"next, {'; '.join(steps)}"
-
+# The steps of NO_REPAIR_FOUND. Each is given only where the evidence points to it.
+STEP_CHECK_OWN_LOOP = "run gkjax check with drive={drive}, or name the drive that your loop does have"
+STEP_EXPORT_AGAIN = "export the policy again, and check its normaliser for a division by zero"
+STEP_ADD_NORMALISER = (
+    "export the policy again with its normaliser: the file holds none, the config scales no joint velocity, "
+    "and no edit keeps the robot up"
+)
+STEP_CLOSEST = "compare with the training config the field of the edit that helped most ({edit})"
+STEP_CLUE = "find out why {clue}"
+STEP_JITTER = "see whether the policy shakes in training too, and if so train with a penalty on the action rate"
+STEP_AXIS = "see whether the policy follows {axis} in the training simulator"
+STEP_MORE_TIME = "raise budget_s from {budget_s:g}"
+STEP_RECORD = "record a trace in the training simulator and run gkjax verify, since these files point to no cause"
 
 NO_REPAIR_FOUND = FindingKind(
     "NO_REPAIR_FOUND",
     Severity.FAILURE,
     "The robot does not walk, and no edit that was tried makes it.",
-    _next_steps,
+    lambda steps: f"next, {'; '.join(steps)}",
     "Follow the message's steps.",
 )
 STANDS_AT_SMALL_COMMANDS = DEAD_ZONE.reworded(
@@ -165,17 +242,32 @@ _SUBJECTS = {
     "joints": "the joint order",
     "terms": "the order of the terms",
     "policy_dt": "the rate",
+    "default_pose": "the default pose",
+    "imu": "where the IMU is read",
+    "drive": "the drive",
 }
 
 
+def _subject(term: str) -> str:
+    return _SUBJECTS.get(term, f"the {term} settings")
+
+
 def _look_at(terms: Sequence[str], before: Walks) -> str:
-    subjects = dict.fromkeys(_SUBJECTS.get(term, f"the {term} settings") for term in terms)
+    subjects = dict.fromkeys(map(_subject, terms))
     return f"look at {' and '.join(subjects)}: with this config the robot {conduct(before)}"
 
 
 def use_repaired_file(name: str, edits: Sequence[str], after: Walks) -> str:
     """Word the step that follows a repair."""
     return f"use {name} ({'; '.join(edits)}), with which it walks in {after.walks} of {after.trials}"
+
+
+def check_helpful_edit(name: str, edits: Sequence[str], doubts: Sequence[str]) -> str:
+    """Word the step that follows an edit which may be a crutch."""
+    return (
+        f"compare {name} ({'; '.join(edits)}) with the training config: it walks, but may only compensate, "
+        f"since {' and '.join(doubts)}"
+    )
 
 
 def with_next_step(problem: str, next_step: str) -> str:
@@ -189,6 +281,20 @@ REPAIRED = FindingKind(
     "The config has a mistake, and an edit mends it.",
     _look_at,
     "Use repaired.yaml, and run gkjax doctor again with it.",
+)
+EDIT_HELPS = FindingKind(
+    "EDIT_HELPS",
+    Severity.FAILURE,
+    "The robot does not walk under the config. An edit makes it, and may only make up for another fault.",
+    lambda before: f"the robot {conduct(before)}",
+    "Compare repaired.yaml with the training config.",
+)
+FAILS_WHEN_VARIED = FindingKind(
+    "FAILS_WHEN_VARIED",
+    Severity.WARNING,
+    "Some trials fail when friction, mass, latency, noise and pushes vary in moderate ranges.",
+    "{failed} of {trials} trials fail under vary=typical, of which {falls} fall",
+    "Find the disturbance that does it with gkjax margins.",
 )
 FAILS = FindingKind(
     "FAILS",

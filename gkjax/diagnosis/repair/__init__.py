@@ -2,27 +2,40 @@
 
 1. `screening` runs the given contract on the `probes`, and tests the scene if it fails.
 2. `search` tries `candidates`: the `edits` that the robot's `anatomy` allows, the likeliest by the `priors` first.
-3. `confirmation` runs the best against the original on fresh seeds, and this module writes it out.
+3. `confirmation` runs the best against the original on fresh seeds, and says whether it may be a crutch.
+4. This module writes the edit out, and returns a `summary`.
 """
 
 import dataclasses
 import difflib
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from gkjax.contract import override
 from gkjax.contract.compare import differing, field_values
 from gkjax.contract.rewrite import Rewriter, Rewritten
 from gkjax.core.findings import repair as findings
 from gkjax.core.result import Finding, Study, Verdict
+from gkjax.diagnosis.repair import confirmation, screening
 from gkjax.diagnosis.repair.candidates import CandidateEvaluator, EditedContract, EditSpace
-from gkjax.diagnosis.repair.confirmation import ALIKE, Confirmation, SizeRange, confirm, finalists, sensitivity
+from gkjax.diagnosis.repair.confirmation import Confirmation
+from gkjax.diagnosis.repair.priors import STRONG
 from gkjax.diagnosis.repair.probes import Probe
-from gkjax.diagnosis.repair.screening import SceneControl, scene_controls, screen
-from gkjax.diagnosis.repair.search import EditSearch
-from gkjax.rollout import tables
+from gkjax.diagnosis.repair.screening import SceneControl, Screening
+from gkjax.diagnosis.repair.search import RIVAL, EditSearch
+from gkjax.diagnosis.repair.summary import (
+    ClosestEdit,
+    FieldChange,
+    RepairedFile,
+    RepairEdit,
+    RepairStatus,
+    SearchEffort,
+    findings_of,
+    walk_record,
+)
+from gkjax.diagnosis.repair.summary import RepairSummary as RepairSummary
 from gkjax.rollout.evaluator import Evaluator
 
 CHUNK = 32  # most candidates fall within a second, and a small chunk ends with its last survivor
@@ -30,122 +43,34 @@ REPAIRED_FILE = "repaired.yaml"
 _ATTEMPTS = 3  # at confirming; each is one more chance of a false repair
 _CLOSEST_SHOWN = 3
 
-RepairStatus = Literal["not_needed", "repaired", "not_found"]
-
 
 @dataclass(frozen=True)
-class WalkRecord(tables.FallCount):
-    """How a contract did on some probes.
+class _Request:
+    """The arguments of `run_repair`, with the time of the monotonic clock at which the search stops."""
 
-    Attributes:
-        walks: The number on which the robot stayed upright and followed its command.
-        speed_share: The mean share of the forward command that it reached.
-        speeds: The forward command and the speed reached on each probe, which is None after a fall.
-    """
-
-    walks: int
-    speed_share: float | None
-    speeds: list[tuple[float, float | None]]
-
-
-@dataclass(frozen=True)
-class RepairEdit:
-    """One edit of a repair: what it is about, what to do, and for a size the range that walks as well."""
-
-    term: str
-    text: str
-    range: SizeRange | None
-
-
-@dataclass(frozen=True)
-class FieldChange:
-    """A field before and after the repair. A per-joint field lists only the joints that change."""
-
-    field: str
-    before: Any
-    after: Any
-
-
-@dataclass(frozen=True)
-class RepairedFile:
-    """The file that holds the repair. The fields after `name` are those of `Rewritten`."""
-
-    name: str
-    in_kind: bool
-    unwritable: list[str]
-    superseded: list[str]
-
-
-@dataclass(frozen=True)
-class ClosestEdit:
-    """A candidate that is no repair, with the number of its trials in which it stayed upright, and walked."""
-
-    text: str
-    upright: int
-    trials: int
-    walks: int
-
-
-@dataclass(frozen=True)
-class SearchEffort:
-    """How many contracts were tried, the most edits in one, and whether the time ran out first."""
-
-    contracts: int
-    most_edits: int
-    out_of_time: bool
+    rewrite: Rewriter
+    seed: int
     budget_s: float
+    max_edits: int
+    deadline: float
 
-
-@dataclass(frozen=True, kw_only=True)
-class RepairSummary:
-    """What `repair` found.
-
-    Attributes:
-        status: The answer in a word.
-        before: How the given contract did.
-        after: How the edited one did.
-        confirmation: The two against each other.
-        file: The edited config.
-        diff: Its difference from the given one.
-        edits: The edits.
-        changes: The fields that they change.
-        alternatives: Edits of other fields that walk as well.
-        closest: The best candidates, if none walks.
-        clues: What is unusual about the given contract.
-        scene_controls: The tests of the scene.
-        dead_zone: Whether the robot stands still at some small commands.
-        search: How far the search went.
-        trials: The number of trials.
-        sim_seconds: The time that they simulated.
-    """
-
-    status: RepairStatus
-    before: WalkRecord
-    after: WalkRecord | None = None
-    confirmation: Confirmation | None = None
-    file: RepairedFile | None = None
-    diff: str | None = None
-    edits: list[RepairEdit] = field(default_factory=list)
-    changes: list[FieldChange] = field(default_factory=list)
-    alternatives: list[str] = field(default_factory=list)
-    closest: list[ClosestEdit] = field(default_factory=list)
-    clues: list[str]
-    scene_controls: list[SceneControl]
-    dead_zone: bool
-    search: SearchEffort
-    trials: int
-    sim_seconds: float
+    def answer(self, status: RepairStatus, runner: CandidateEvaluator, given: Screening) -> "_Answer":
+        """Return an answer for which nothing was searched."""
+        before = walk_record(runner, given.original, given.counted)
+        return _Answer(RepairSummary(status=status, before=before, search=SearchEffort(0, 0, False, self.budget_s)))
 
 
 @dataclass(frozen=True)
 class _Answer:
-    """Where the search ended: the status, the probes on which the original is reported, and any confirmed edit."""
+    """A summary, with the findings of its clues and the text of any edited config."""
 
-    status: RepairStatus
-    probes: Sequence[Probe]
-    ranked: Sequence[EditedContract] = ()
-    confirmation: Confirmation | None = None
-    closest: Sequence[EditedContract] = ()
+    summary: RepairSummary
+    clues: Sequence[Finding] = ()
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def but(self, **changes: object) -> "_Answer":
+        """Return a copy with some fields of the summary changed."""
+        return dataclasses.replace(self, summary=dataclasses.replace(self.summary, **changes))  # type: ignore[arg-type]
 
 
 def run_repair(
@@ -160,97 +85,130 @@ def run_repair(
         budget_s: The wall time after which the search stops.
         max_edits: The most mistakes to look for at once.
     """
-    deadline = time.monotonic() + budget_s
+    request = _Request(rewrite, seed, budget_s, max_edits, time.monotonic() + budget_s)
     runner = CandidateEvaluator(evaluator)
-    space = EditSpace(evaluator.env.setup, rewrite.named)
-    original = EditedContract()
-    probes, counted = screen(runner, original, seed)
-    controls = [] if original.walks(probes) else scene_controls(runner, probes)
-    search = EditSearch(runner, space, original, probes, max_edits)
-    if any(control.settles for control in controls):
-        answer = _Answer("not_found", counted)
+    given = screening.screen(runner, seed)
+    bare = screening.on_bare_floor(evaluator)
+    if bare:
+        given = screening.among_obstacles(runner, given)
+    if bare and given.original.failures(given.counted):
+        answer = bare.audited(lambda: _without_obstacles(request, runner, given, runner.elsewhere(bare)))
     else:
-        answer = _search_and_confirm(search, counted, seed, deadline)
+        answer = _examine(request, runner, given)
+    summary = answer.but(trials=runner.trials, sim_seconds=runner.simulated_s).summary
+    found = [*findings_of(summary), *answer.clues]
+    return Study("repair", _verdict(summary), summary, findings=found, trials=runner.log.rows(), files=answer.files)
 
-    clues = [prior.finding for prior in space.priors(space.original) if prior.finding]
-    summary = RepairSummary(
-        status=answer.status,
-        before=_walk_record(runner, original, answer.probes),
-        closest=[_closest_edit(candidate, probes) for candidate in answer.closest],
-        clues=[clue.message for clue in clues],
-        scene_controls=controls,
-        dead_zone=any(score.stood_still for probe, score in original.scores.items() if probe not in answer.probes),
-        search=SearchEffort(
-            contracts=len(search.tried) - 1,
-            most_edits=max(len(candidate.edits) for candidate in search.tried),
-            out_of_time=not search.exhausted and time.monotonic() > deadline,
-            budget_s=budget_s,
-        ),
-        trials=0,
-        sim_seconds=0.0,
+
+def _without_obstacles(
+    request: _Request, runner: CandidateEvaluator, given: Screening, bare: CandidateEvaluator
+) -> _Answer:
+    """Blame the obstacles if the robot walks without them. Otherwise look for the mistake on the bare floor."""
+    on_floor = screening.screen(bare, request.seed)
+    control = screening.obstacle_control(runner, given, bare, on_floor)
+    if control.walks:
+        return request.answer("scene", runner, given).but(scene_controls=[control])
+    answer = _examine(request, bare, on_floor)
+    return answer if on_floor.walks else answer.but(scene_controls=[control, *answer.summary.scene_controls])
+
+
+def _examine(request: _Request, runner: CandidateEvaluator, given: Screening) -> _Answer:
+    """Test the scene, then search for an edit, and try a config that needs none under the user's own drive."""
+    controls = [] if given.walks else screening.scene_controls(runner, given)
+    if any(control.settles for control in controls):
+        return request.answer("scene", runner, given).but(scene_controls=controls)
+    unedited = request.answer("not_found", runner, given)
+    if unedited.summary.before.bad_actions == len(given.counted):
+        return unedited
+    answer = _search(request, runner, given, controls)
+    if answer.summary.status != "not_needed":
+        return answer
+    loop, controls = screening.own_loop(runner, given.searched)
+    if loop and loop.fails:
+        answer = answer.but(status="scene" if any(control.walks for control in controls) else "not_found")
+    return answer.but(own_loop=loop, scene_controls=controls)
+
+
+def _search(
+    request: _Request, runner: CandidateEvaluator, given: Screening, controls: Sequence[SceneControl]
+) -> _Answer:
+    space = EditSpace(runner.evaluator.env.setup, request.rewrite.named)
+    scene_score = min((control.score for control in controls if control.walks), default=math.inf)
+    search = EditSearch(runner, space, given, request.max_edits, scene_score)
+    answer = _best_edit(request, search, given, scene_score)
+    needs_none = answer.summary.status == "not_needed"  # then a mere convention is not worth telling
+    priors = [prior for prior in space.priors(space.original) if prior.nats >= STRONG or not needs_none]
+    clues = [prior.finding for prior in priors if prior.finding]
+    effort = SearchEffort(
+        contracts=len(search.tried) - 1,
+        most_edits=max(len(candidate.edits) for candidate in search.tried),
+        out_of_time=search.ending == "out_of_time",
+        budget_s=request.budget_s,
     )
-    files = {}
-    if answer.confirmation:
-        rewritten = rewrite(space.original, override(space.original, answer.ranked[0].overrides(space.original)))
-        summary = _with_repair(summary, search, answer.ranked, answer.confirmation, rewritten, rewrite.name)
-        files[REPAIRED_FILE] = rewritten.after.encode()
-    summary = dataclasses.replace(summary, trials=len(runner.log.outcomes), sim_seconds=evaluator.simulated_s)
-    found = [*clues, *_findings(summary)]
-    return Study("repair", _verdict(summary), summary, findings=found, trials=runner.log.rows(), files=files)
+    left_out = [score for probe, score in given.original.scores.items() if probe not in given.counted]
+    return dataclasses.replace(answer, clues=clues).but(
+        clues=[clue.message for clue in clues],
+        scene_controls=list(controls),
+        dead_zone=any(score.stood_still for score in left_out),
+        search=effort,
+    )
 
 
-def _search_and_confirm(search: EditSearch, counted: list[Probe], seed: int, deadline: float) -> _Answer:
+def _best_edit(request: _Request, search: EditSearch, given: Screening, scene_score: float) -> _Answer:
+    """Search and confirm, until an edit holds or none is left."""
+    runner = search.runner
     for attempt in range(_ATTEMPTS):
-        search.go_on(deadline)
-        ranked = finalists(search, seed)
+        search.go_on(request.seed, request.deadline)
+        ranked = confirmation.finalists(search, request.seed)
         if not ranked:
             break
-        confirmation = confirm(search, ranked[0], seed, attempt)
-        if confirmation.holds:
-            return _Answer("repaired", confirmation.probes, ranked, confirmation)
-        if confirmation.original_walks:
-            return _Answer("not_needed", list(dict.fromkeys([*counted, *confirmation.probes])))
+        proof = confirmation.confirm(search, ranked[0], request.seed, attempt)
+        doubts = list(dict.fromkeys(confirmation.doubts(search, ranked, proof.probes)))
+        if scene_score < search.score(ranked[0]) + RIVAL:
+            doubts.append(findings.SCENE_DOES_AS_WELL())
+        every_probe = list(dict.fromkeys([*given.counted, *proof.probes]))
+        walks = proof.original_walks and given.original.rarely_fails(every_probe)
+        if proof.holds and not (doubts and (walks or given.walks)):
+            return _edited(request, search, ranked, proof, doubts)
+        if walks or given.walks:
+            return request.answer("not_needed", runner, given._replace(counted=every_probe if walks else given.counted))
         search.reject(ranked[0])
-    if search.original.walks(search.probes):
-        return _Answer("not_needed", counted)
-    return _Answer("not_found", counted, closest=search.closest()[:_CLOSEST_SHOWN])
+    if given.walks:
+        return request.answer("not_needed", runner, given)
+    if scene_score < math.inf:
+        return request.answer("scene", runner, given)
+    answer = request.answer("not_found", runner, given)
+    closest = [_closest_edit(candidate, search.probes) for candidate in search.closest()[:_CLOSEST_SHOWN]]
+    is_hopeless = not (closest or answer.summary.before.walks)
+    return answer.but(closest=closest, lacks_normaliser=is_hopeless and search.space.may_lack_normaliser)
 
 
-def _with_repair(
-    summary: RepairSummary,
+def _edited(
+    request: _Request,
     search: EditSearch,
     ranked: Sequence[EditedContract],
-    confirmation: Confirmation,
-    rewritten: Rewritten,
-    given_name: str,
-) -> RepairSummary:
+    proof: Confirmation,
+    doubts: Sequence[Finding],
+) -> _Answer:
+    """Return the answer for a confirmed edit, with the edited config."""
     winner = ranked[0]
-    limit = winner.loss(search.probes) + ALIKE * len(search.probes)
-    as_good = [other for other in ranked[1:] if other.loss(search.probes) < limit]
-    ranges = sensitivity(search, winner)
-    return dataclasses.replace(
-        summary,
+    original = search.space.original
+    rewritten = request.rewrite(original, override(original, winner.overrides(original)))
+    ranges = confirmation.sensitivity(search, winner)
+    summary = RepairSummary(
+        status="helps" if doubts else "repaired",
+        before=walk_record(search.runner, search.original, proof.probes),
+        after=walk_record(search.runner, winner, proof.probes),
         edits=[RepairEdit(edit.term, edit.text, size_range) for edit, size_range in zip(winner.edits, ranges)],
         changes=_field_changes(search.space, winner),
-        after=_walk_record(search.runner, winner, confirmation.probes),
-        confirmation=confirmation,
-        alternatives=[other.text for other in as_good if other.changes.keys() != winner.changes.keys()],
+        confirmation=proof,
+        alternatives=[rival.text for rival in confirmation.rivals(ranked)],
+        doubts=[doubt.message for doubt in doubts],
         file=RepairedFile(REPAIRED_FILE, rewritten.in_kind, rewritten.unwritable, rewritten.superseded),
-        diff=_diff(rewritten, given_name),
+        diff=_diff(rewritten, request.rewrite.name),
+        search=SearchEffort(0, 0, False, request.budget_s),
     )
-
-
-def _walk_record(runner: CandidateEvaluator, candidate: EditedContract, probes: Sequence[Probe]) -> WalkRecord:
-    outcomes = runner.outcomes(candidate, probes)
-    speeds = []
-    for probe, outcome in zip(probes, outcomes):
-        speeds.append((probe.command[0], float(outcome.segments[0].velocity[0]) if outcome.upright else None))
-    return WalkRecord(
-        **vars(tables.FallCount.of(outcomes)),
-        walks=sum(candidate.scores[probe].walks for probe in probes),
-        speed_share=tables.mean([speed / wanted for wanted, speed in speeds if wanted > 0 and speed]),
-        speeds=speeds,
-    )
+    return _Answer(summary, files={REPAIRED_FILE: rewritten.after.encode()})
 
 
 def _closest_edit(candidate: EditedContract, probes: Sequence[Probe]) -> ClosestEdit:
@@ -286,35 +244,3 @@ def _verdict(summary: RepairSummary) -> Verdict:
     if summary.status == "not_found" and summary.before.diverged == summary.before.trials:
         return Verdict.UNDETERMINED
     return Verdict.TASK_FAILURE_OBSERVED
-
-
-def _findings(summary: RepairSummary) -> Iterator[Finding]:
-    for control in summary.scene_controls:
-        yield findings.SCENE_SUSPECT(**vars(control))
-    if summary.file:
-        yield from _repair_findings(summary, summary.file)
-    elif summary.status == "not_found":
-        for closest in summary.closest[:1]:
-            yield findings.CLOSEST_EDIT(**vars(closest))
-        yield findings.NO_REPAIR_FOUND(
-            scene_faults=[control.name for control in summary.scene_controls if control.walks],
-            spent_s=summary.search.budget_s if summary.search.out_of_time else None,
-        )
-    else:
-        if summary.dead_zone:
-            yield findings.STANDS_AT_SMALL_COMMANDS()
-        if summary.before.walks < summary.before.trials:
-            yield findings.RARE_FAILURE(failed=summary.before.trials - summary.before.walks)
-
-
-def _repair_findings(summary: RepairSummary, file: RepairedFile) -> Iterator[Finding]:
-    for edit in summary.edits:
-        if edit.range and edit.range.factors != [1, 1]:
-            yield findings.VALUES_ALIKE(edit=edit.text, **vars(edit.range))
-    for text in summary.alternatives:
-        yield findings.OTHER_REPAIR(edit=text)
-    if not file.in_kind:
-        yield findings.FORMAT_CHANGED(name=file.name, unwritable=file.unwritable)
-    if file.superseded:
-        yield findings.OVERRIDE_REPAIRED(name=file.name, fields=", ".join(file.superseded))
-    yield findings.REPAIR_NOT_PROOF()

@@ -1,5 +1,6 @@
 """What the scene says about a robot's joints: their usual orders, their chains and their mirror images."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,13 +22,14 @@ class Anatomy:
 
     orders: dict[str, Order]  # by a description of each; the first is the actuators'
     chains: dict[str, frozenset[str]]  # the legs, the ankles, the waist and the arms
+    joint_kinds: dict[str, frozenset[str]]  # the same joint of every leg, such as the knees
     mirror_pairs: tuple[tuple[str, str, float], ...]  # left, right, and the sign that mirrors an angle
     opposites: dict[str, str]  # on four legs, the same joint at the other end
     rest: dict[str, float]  # the angles in which the model is drawn
     ranges: dict[str, tuple[float, float]]  # of the joints that have one
     efforts: dict[str, float]  # the torque limits of the joints that have one
     keyframes: dict[str, dict[str, float]]
-    imu_places: tuple[str, ...]  # where an IMU would read otherwise than on the floating base
+    imu_places: tuple[str, ...]  # where an IMU would read otherwise than on the floating base, the likeliest first
 
 
 def _walk(robot: Robot, rank: Callable[[int], int | str], breadth_first: bool) -> Order:
@@ -93,6 +95,17 @@ def _chains(robot: Robot) -> dict[str, frozenset[str]]:
     return {name: joints for name, joints in chains.items() if 0 < len(joints) < len(robot.joint_names)}
 
 
+def _joint_kinds(robot: Robot) -> dict[str, frozenset[str]]:
+    """Name each kind by the words that its joints' names share, or else by listing them."""
+    kinds = {}
+    for joints in zip(*_legs(robot)):
+        words = [re.findall(r"[^\W_]+", bare(joint)) for joint in joints]
+        shared = [word for word in words[0] if all(word in own for own in words) and word.lower() != "joint"]
+        name = f"the {' '.join(shared)} joints"
+        kinds[name if shared and name not in kinds else ", ".join(joints)] = frozenset(joints)
+    return kinds
+
+
 def _opposites(robot: Robot, pairs: tuple[tuple[str, str, float], ...]) -> dict[str, str]:
     legs = _legs(robot)
     lefts = {left for left, _, _ in pairs}
@@ -103,14 +116,15 @@ def _opposites(robot: Robot, pairs: tuple[tuple[str, str, float], ...]) -> dict[
 
 
 def _imu_places(robot: Robot) -> tuple[str, ...]:
-    """Return the trunk, and the sites of the scene's gyros that are turned against their body."""
+    """Return the body that carries the legs, the trunk, and wherever the scene has a gyro."""
     model = robot.scene.model
     gyros = model.sensor_objid[model.sensor_type == int(mujoco.mjtSensor.mjSENS_GYRO)]
-    turned = [
-        site for site in gyros if model.site_bodyid[site] in robot.bodies and abs(model.site_quat[site, 0]) < 0.999
-    ]
-    trunk = [model.body(robot.trunk).name] * bool(model.body_weldid[robot.trunk] != robot.base)
-    return tuple(filter(None, [*trunk, *(model.site(site).name for site in turned)]))
+    sites = [site for site in gyros if model.site_bodyid[site] in robot.bodies]
+    hips = max(set.intersection(*(set(ancestors(model, foot)) for foot in robot.feet)))
+    bodies = [hips, robot.trunk, *model.site_bodyid[sites]]
+    moving = [model.body(body).name for body in bodies if model.body_weldid[body] != robot.base]
+    turned = [model.site(site).name for site in sites if abs(model.site_quat[site, 0]) < 0.999]
+    return tuple(dict.fromkeys(filter(None, [*moving, *turned])))
 
 
 def anatomy_of(robot: Robot) -> Anatomy:
@@ -126,6 +140,7 @@ def anatomy_of(robot: Robot) -> Anatomy:
     return Anatomy(
         orders=_orders(robot),
         chains=_chains(robot),
+        joint_kinds=_joint_kinds(robot),
         mirror_pairs=pairs,
         opposites=_opposites(robot, pairs),
         rest=by_name(model.qpos0),

@@ -1,5 +1,6 @@
 """Candidate contracts: making them from edits, pricing them before they run, and running them on probes."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,11 +10,23 @@ from gkjax.core.errors import GkjaxError
 from gkjax.diagnosis.repair.anatomy import anatomy_of
 from gkjax.diagnosis.repair.edits import Edit, applied, differences, possible_edits
 from gkjax.diagnosis.repair.priors import PriorCost, WeightPriors, config_priors
-from gkjax.diagnosis.repair.probes import CANNOT_RUN, Probe, ProbeScore, score_of
+from gkjax.diagnosis.repair.probes import CANNOT_RUN, Probe, ProbeScore, failures, is_rare, score_of
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import TrialLog
+
+_PLAINLY_FAILED = 6.0  # the loss beyond which one probe is no harder than another
+_FULL_WEIGHT = 4.0  # nats of loss
+
+
+def tempered(loss: float) -> float:
+    """Weigh the total loss of a contract that walks.
+
+    A policy's habits show on every probe, and stiff gains may track better than the true ones do. So beyond what most
+    healthy policies lose, a loss says less and less against a contract.
+    """
+    return loss if loss < _FULL_WEIGHT else _FULL_WEIGHT * (1 + math.log(loss / _FULL_WEIGHT) / 2)
 
 
 @dataclass(eq=False)
@@ -46,6 +59,11 @@ class EditedContract:
         """The edits in words."""
         return "; ".join(edit.text for edit in self.edits)
 
+    @property
+    def added_oddity(self) -> float:
+        """How much more unusual the edits make the contract, in nats. It is negative if they remove something odd."""
+        return self.cost - sum(edit.cost for edit in self.edits)
+
     def overrides(self, original: Contract) -> dict[str, Any]:
         """Return the changes for `override`, under which an offset that no file states would follow a new pose."""
         kept = {"action.offset": original.action.offset} if "default_pose" in self.changes else {}
@@ -55,9 +73,24 @@ class EditedContract:
         """Return the total loss over those of the probes that it has run."""
         return sum(self.scores[probe].loss for probe in probes if probe in self.scores)
 
+    def failures(self, probes: Collection[Probe]) -> list[Probe]:
+        """Return those of the probes on which it did not walk. It must have run them."""
+        return failures({probe: self.scores[probe] for probe in probes})
+
+    def rarely_fails(self, probes: Collection[Probe]) -> bool:
+        """Say whether it fails no more of the probes than a working contract may. It must have run them."""
+        return is_rare(len(self.failures(probes)), len(probes))
+
     def walks(self, probes: Collection[Probe]) -> bool:
-        """Say whether it has run every one of the probes, and walked on each."""
-        return all(probe in self.scores and self.scores[probe].walks for probe in probes)
+        """Say whether it has run every one of the probes, stayed upright on each, and rarely failed."""
+        return all(probe in self.scores and self.scores[probe].upright for probe in probes) and self.rarely_fails(
+            probes
+        )
+
+    def worst_first(self, probes: Collection[Probe]) -> list[Probe]:
+        """Return the probes, with those first on which it did worst. Plain failures keep their order."""
+        losses = {probe: min(score.loss, _PLAINLY_FAILED) for probe, score in self.scores.items()}
+        return sorted(probes, key=lambda probe: -losses.get(probe, 0))
 
 
 class EditSpace:
@@ -73,6 +106,7 @@ class EditSpace:
         self.anatomy = anatomy_of(setup.robot)
         self._named = named
         self._weight_priors = WeightPriors(setup.policy)
+        self.may_lack_normaliser = self._weight_priors.may_lack_normaliser(self.original)
         self._original_nats = self._nats(self.original)
 
     def priors(self, contract: Contract) -> list[PriorCost]:
@@ -81,6 +115,13 @@ class EditSpace:
 
     def _nats(self, contract: Contract) -> float:
         return sum(prior.nats for prior in self.priors(contract))
+
+    def is_unusual(self, candidate: EditedContract, nats: float) -> bool:
+        """Say whether any one field of a candidate's contract is at least so unusual."""
+        by_field: dict[str, float] = {}
+        for prior in self.priors(self.contract(candidate)):
+            by_field[prior.field] = by_field.get(prior.field, 0.0) + prior.nats
+        return max(by_field.values()) >= nats
 
     def contract(self, candidate: EditedContract) -> Contract:
         """Return a candidate's whole contract."""
@@ -110,6 +151,22 @@ class CandidateEvaluator:
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
         self.log = TrialLog(evaluator)
+        self._others: list[CandidateEvaluator] = []
+
+    def elsewhere(self, evaluator: Evaluator) -> "CandidateEvaluator":
+        """Return a runner for another scene, whose trials are counted with these. They cannot be replayed."""
+        self._others.append(CandidateEvaluator(evaluator))
+        return self._others[-1]
+
+    @property
+    def trials(self) -> int:
+        """How many trials have run."""
+        return len(self.log.outcomes) + sum(other.trials for other in self._others)
+
+    @property
+    def simulated_s(self) -> float:
+        """The time that they simulated."""
+        return self.evaluator.simulated_s + sum(other.simulated_s for other in self._others)
 
     def run(
         self, wanted: Mapping[EditedContract, Sequence[Probe]], stage: str, label: str, exact: bool = False
@@ -131,11 +188,11 @@ class CandidateEvaluator:
         outcomes = dict(zip(possible, self.log.run(list(possible.values()), stage, exact=exact, label=label)))
         for candidate, probe in trials:
             outcome = outcomes.get((candidate, probe))
-            candidate.scores[probe] = score_of(outcome) if outcome else CANNOT_RUN
+            candidate.scores[probe] = score_of(outcome, self.evaluator.env.contract) if outcome else CANNOT_RUN
 
     def outcomes(self, candidate: EditedContract, probes: Sequence[Probe]) -> list[Outcome]:
-        """Return the reference engine's outcomes of probes that the candidate has run."""
-        return self.log.run([self._trial(candidate, probe) for probe in probes], "", exact=True)
+        """Return the outcomes of probes that the candidate has run."""
+        return self.log.run([self._trial(candidate, probe) for probe in probes], "")
 
     def _trial(self, candidate: EditedContract, probe: Probe) -> Trial:
         return probe.trial(candidate.overrides(self.evaluator.env.contract), candidate.params)

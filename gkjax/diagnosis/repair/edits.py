@@ -3,6 +3,7 @@
 To add one, write a generator of `Edit` and list it in `possible_edits`.
 """
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from gkjax.contract import DEFAULT_DRIVE, Contract
 from gkjax.contract.edit import TERM_ORDER
 from gkjax.contract.model import PER_JOINT
-from gkjax.contract.terms import Term
+from gkjax.contract.terms import COMMAND_AXES, JOINT_KINDS, Term
 from gkjax.diagnosis.repair import priors
 from gkjax.diagnosis.repair.anatomy import Anatomy, Order
 
@@ -18,6 +19,7 @@ from gkjax.diagnosis.repair.anatomy import Anatomy, Order
 COMMON = 3.0
 UNCOMMON = 4.5
 RARE = 6.0
+_FIRST = 2.0  # of an edit that is tried before any of the gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Edit:
         cost: How rare the mistake is, in nats.
         values: The whole new value of each field, by dotted path.
         is_size: Whether the values are magnitudes, so that their neighbours may work too.
+        may_compensate: Whether such an edit makes up for many other faults, so that walking is no evidence for it.
+        compiles: Whether it needs a program of its own, which takes as long as hundreds of trials do.
     """
 
     term: str
@@ -37,6 +41,8 @@ class Edit:
     cost: float
     values: Mapping[str, Any]
     is_size: bool = False
+    may_compensate: bool = False
+    compiles: bool = False
 
 
 def possible_edits(contract: Contract, anatomy: Anatomy, named: Collection[str]) -> Iterator[Edit]:
@@ -55,6 +61,7 @@ def possible_edits(contract: Contract, anatomy: Anatomy, named: Collection[str])
     yield from _histories(contract)
     yield from _imu_frames(contract, anatomy)
     yield from _actions(contract)
+    yield from _joint_signs(contract, anatomy)
     yield from _torque_scale(contract, anatomy.efforts)
     yield from _gains(contract, anatomy)
     yield from _timing(contract)
@@ -204,6 +211,8 @@ def _poses(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
 # Edits of the observation: each term's scale and sign, the terms' order, the history, the clock and the IMU.
 
 _AXES = ("x", "y", "z")
+_SENSED = ("base_lin_vel", "base_ang_vel", "joint_vel_rel")
+_ANGLES = {"joint_pos_rel": "the default pose", "joint_pos": "zero"}
 _HISTORY = {
     "history.layout": {"term_major": "term by term", "frame_major": "frame by frame"},
     "history.order": {"oldest_first": "oldest first", "newest_first": "newest first"},
@@ -218,18 +227,19 @@ def _scales(name: str, term: Term) -> Iterator[Edit]:
     for scale in priors.COMMAND_SCALES if term.kind == "velocity_commands" else usual:
         shown = f"{scale[0]:g}" if len(set(scale)) == 1 else "[" + ", ".join(f"{x:g}" for x in scale) + "]"
         yield Edit(name, f"scale {name} by {shown}", COMMON, {field: scale}, is_size=True)
-    for factor in (0.5, 2.0):
-        yield Edit(
-            name,
-            f"multiply the scale of {name} by {factor:g}",
-            UNCOMMON,
-            {field: times(term.scale, factor)},
-            is_size=True,
-        )
+    for factor in (0.5, 2.0) if term.kind in priors.TERM_SCALES else _FACTORS:
+        text = f"multiply the scale of {name} by {factor:.3g}"
+        values = {field: times(term.scale, factor)}
+        yield Edit(name, text, UNCOMMON + _FACTORS[factor], values, is_size=True, may_compensate=True)
     yield Edit(name, f"negate {name}", COMMON, {field: times(term.scale, -1)})
     if min(term.scale) < 0:
         yield Edit(name, f"remove the minus signs from {name}", COMMON - 0.1, {field: tuple(map(abs, term.scale))})
     if term.width == len(_AXES):
+        for axis in _AXES if term.kind == "velocity_commands" else ():
+            for factor in (0.25, 0.5, 2.0, 4.0):
+                scale = times(term.scale, [factor if own == axis else 1 for own in _AXES])
+                text = f"multiply {axis} of {name} by {factor:g}"
+                yield Edit(name, text, RARE, {field: scale}, is_size=True, may_compensate=True)
         for flipped in ("x", "y", "z", "xy", "yz", "xz"):
             signs = [-1 if axis in flipped else 1 for axis in _AXES]
             yield Edit(name, f"negate {' and '.join(flipped)} of {name}", UNCOMMON, {field: times(term.scale, signs)})
@@ -238,6 +248,25 @@ def _scales(name: str, term: Term) -> Iterator[Edit]:
 def _stages(name: str, term: Term) -> Iterator[Edit]:
     for key, value, noun in (("clip", None, "clip"), ("filter", 1.0, "filter"), ("delay_steps", 0, "delay")):
         yield Edit(name, f"remove the {noun} from {name}", COMMON, {f"terms.{name}.{key}": value})
+    if term.kind in _SENSED:
+        field = f"terms.{name}"
+        yield Edit(name, f"filter {name} with a gain of 0.5", UNCOMMON, {f"{field}.filter": 0.5}, may_compensate=True)
+        yield Edit(name, f"clip {name} to [-5, 5]", RARE + 1, {f"{field}.clip": (-5.0, 5.0)}, may_compensate=True)
+
+
+def _columns(name: str, term: Term) -> Iterator[Edit]:
+    """What a constant holds, which parts of the command a term holds, and whether joint angles count from the pose."""
+    field = f"terms.{name}"
+    if term.value and any(term.value):
+        for factor in (0.0, -1.0, 0.5, 2.0):
+            text = f"multiply {name} by {factor:g}"
+            yield Edit(name, text, UNCOMMON, {f"{field}.value": times(term.value, factor)}, is_size=factor > 0)
+    if term.axes:
+        for axes in itertools.permutations(COMMAND_AXES, len(term.axes)):
+            yield Edit(name, f"fill {name} with {', '.join(axes)}", UNCOMMON, {f"{field}.axes": axes})
+    if term.kind in _ANGLES:
+        for kind, words in _ANGLES.items():
+            yield Edit(name, f"count {name} from {words}", UNCOMMON, {f"{field}.kind": kind}, compiles=True)
 
 
 def _clock(name: str, term: Term) -> Iterator[Edit]:
@@ -248,7 +277,12 @@ def _clock(name: str, term: Term) -> Iterator[Edit]:
             yield Edit(name, "reverse the clock's phases", COMMON, {f"terms.{name}.phases": term.phases[::-1]})
             text = "list the clock " + ("column by column" if term.interleaved else "phase by phase")
             yield Edit(name, text, COMMON, {f"terms.{name}.interleaved": not term.interleaved})
-        for period in dict.fromkeys([*priors.CLOCK_PERIODS, *times([term.period] * 3, (0.5, 2, term.period**-2))]):
+            spread = tuple(index / len(term.phases) for index in range(len(term.phases)))
+            yield Edit(name, "spread the clock's phases evenly", UNCOMMON, {f"terms.{name}.phases": spread})
+        text = "advance the clock before reading it" if term.read_first else "read the clock before advancing it"
+        yield Edit(name, text, RARE + 1, {f"terms.{name}.read_first": not term.read_first})
+        factors = (0.5, 2, 2 / 3, 1.5, term.period**-2)  # the last takes a frequency for a period
+        for period in dict.fromkeys([*priors.CLOCK_PERIODS, *(round(term.period * factor, 4) for factor in factors)]):
             yield Edit(
                 name,
                 f"run the clock at a period of {period:g} s",
@@ -257,7 +291,8 @@ def _clock(name: str, term: Term) -> Iterator[Edit]:
                 is_size=True,
             )
         field = f"terms.{name}.zero_below"
-        yield Edit(name, "keep the clock running at every command", UNCOMMON, {field: None})
+        running = {field: None, f"terms.{name}.stand_phase": None}
+        yield Edit(name, "keep the clock running at every command", UNCOMMON, running)
         yield Edit(name, "zero the clock for commands under 0.1", UNCOMMON, {field: 0.1})
 
 
@@ -266,6 +301,7 @@ def _terms(contract: Contract) -> Iterator[Edit]:
         yield from _scales(name, term)
         yield from _stages(name, term)
         yield from _clock(name, term)
+        yield from _columns(name, term)
     if any(term.clip for term in contract.terms.values()):
         text = "clip the terms before scaling them" if contract.scale_first else "scale the terms before clipping them"
         yield Edit("terms", text, RARE, {"scale_first": not contract.scale_first})
@@ -300,21 +336,22 @@ def _histories(contract: Contract) -> Iterator[Edit]:
         for value, words in choices.items():
             if value != "frame_major" or len(lengths) == 1:
                 yield Edit("history", f"lay the history out {words}", COMMON, {field: value})
+    yield Edit("history", "take the history from consecutive steps", UNCOMMON, {"history.frames": None})
     yield Edit("history", "fill the history with the first frame at a reset", RARE, {"history.fill": "repeat_first"})
     yield Edit("history", "fill the history with zeros at a reset", RARE, {"history.fill": "zeros"})
 
 
 def _imu_frames(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
-    """Any IMU but the base's compiles a program of its own."""
-    yield Edit("imu", "read the IMU on the floating base", COMMON, {"imu": None})
+    """Tools differ in which body they take for the base, and stiff gains would hide that, so these come first."""
+    yield Edit("imu", "read the IMU on the floating base", _FIRST, {"imu": None})
     for place in anatomy.imu_places:
-        yield Edit("imu", f"read the IMU on {place}", UNCOMMON, {"imu": place})
+        yield Edit("imu", f"read the IMU on {place} (imu={place})", _FIRST, {"imu": place})
 
 
 # Edits between the policy and the motors: the action, the gains, the policy's rate and the drive.
 
 # The factors by which a size may be wrong, each with its further cost.
-_FACTORS = {0.5: 0.0, 2.0: 0.0, 0.25: 0.5, 4.0: 0.5, 0.1: 0.7, 10.0: 0.7, 0.2: 0.8, 5.0: 0.8}
+_FACTORS = {0.5: 0.0, 2.0: 0.0, 0.25: 0.5, 4.0: 0.5, 0.1: 0.7, 10.0: 0.7, 0.2: 0.8, 5.0: 0.8, 1 / 3: 0.9, 3.0: 0.9}
 _CHAIN_FACTORS = {0.5: 0.0, 2.0: 0.0, 0.2: 0.4, 5.0: 0.4, 0.1: 0.8, 10.0: 0.8}
 _GAIN_NAMES = {("kp",): "kp", ("kd",): "kd", ("kp", "kd"): "kp and kd"}
 
@@ -329,7 +366,7 @@ def _actions(contract: Contract) -> Iterator[Edit]:
             "action", f"scale the action by {value:g}", cost, {field: (value,) * len(action.scale)}, is_size=True
         )
     for factor, extra in _FACTORS.items():
-        text = f"multiply the action scale by {factor:g}"
+        text = f"multiply the action scale by {factor:.3g}"
         yield Edit("action", text, COMMON + 0.1 + extra, {field: times(action.scale, factor)}, is_size=True)
     yield Edit("action", "negate the action scale", COMMON, {field: times(action.scale, -1)})
     if min(action.scale) < 0:
@@ -344,8 +381,25 @@ def _actions(contract: Contract) -> Iterator[Edit]:
     yield Edit("action", "clip the action to [-1, 1]", UNCOMMON, {"action.raw_clip": (-1.0, 1.0)})
     yield Edit("action", "remove the action's delay", COMMON, {"action.delay_steps": 0})
     yield Edit("action", "remove the action's filter", COMMON, {"action.filter": 1.0})
+    delayed = {"action.delay_steps": 1}
+    yield Edit("action", "delay the action by one step", UNCOMMON, delayed, may_compensate=True, compiles=True)
+    yield Edit("action", "filter the action with a gain of 0.5", UNCOMMON, {"action.filter": 0.5}, may_compensate=True)
     base = "the offset" if action.relative else "the current position"
     yield Edit("action", f"add the action to {base}", COMMON, {"action.relative": not action.relative})
+
+
+def _joint_signs(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
+    """The model that the policy was trained on turns some joints the other way, in its actions and its observation."""
+    rights = {right for _, right, _ in anatomy.mirror_pairs}
+    for name, joints in anatomy.joint_kinds.items():
+        for where, flipped in ((name, joints), (f"{name} on the right", joints & rights)):
+            signs = {joint: -1 if joint in flipped else 1 for joint in contract.joints}
+            values = {"action.scale": times(contract.action.scale, signs.values())}
+            for term_name, term in contract.terms.items():
+                if term.kind in JOINT_KINDS:
+                    columns = term.joints or contract.joints
+                    values[f"terms.{term_name}.scale"] = times(term.scale, [signs[joint] for joint in columns])
+            yield Edit("joints", f"reverse the direction of {where}", UNCOMMON, values)
 
 
 def _torque_scale(contract: Contract, efforts: dict[str, float]) -> Iterator[Edit]:
@@ -358,15 +412,19 @@ def _torque_scale(contract: Contract, efforts: dict[str, float]) -> Iterator[Edi
 
 
 def _gains(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
-    groups = [("", frozenset(contract.joints), COMMON + 0.7, _FACTORS)]
-    groups += [(f" on {name}", joints, UNCOMMON + 0.3, _CHAIN_FACTORS) for name, joints in anatomy.chains.items()]
+    groups = [("", frozenset(contract.joints), UNCOMMON + 0.3, _FACTORS)]
+    groups += [(f" on {name}", joints, UNCOMMON + 0.8, _CHAIN_FACTORS) for name, joints in anatomy.chains.items()]
+    groups += [(f" on {name}", joints, RARE, _CHAIN_FACTORS) for name, joints in anatomy.joint_kinds.items()]
     for where, joints, cost, factors in groups:
         for fields, noun in _GAIN_NAMES.items():
+            if cost == RARE and len(fields) > 1:
+                continue
             for factor, extra in factors.items():
                 each = [factor if joint in joints else 1 for joint in contract.joints]
                 values = {field: times(value_of(contract, field), each) for field in fields}
-                text = f"multiply {noun}{where} by {factor:g}"
-                yield Edit("gains", text, cost + extra + 0.3 * (len(fields) - 1), values, is_size=True)
+                text = f"multiply {noun}{where} by {factor:.3g}"
+                whole_cost = cost + extra + 0.3 * (len(fields) - 1)
+                yield Edit("gains", text, whole_cost, values, is_size=True, may_compensate=bool(where))
     yield Edit("gains", "swap kp and kd", COMMON, {"kp": contract.kd, "kd": contract.kp})
     if 0 in contract.kd:
         damped = tuple(kd or guess for kd, guess in zip(contract.kd, times(contract.kp, 0.025)))
@@ -374,12 +432,13 @@ def _gains(contract: Contract, anatomy: Anatomy) -> Iterator[Edit]:
 
 
 def _timing(contract: Contract) -> Iterator[Edit]:
-    """Each of these compiles a program of its own."""
     for step in priors.POLICY_STEPS:
         ratio = step / contract.sim_dt if contract.sim_dt else 1
         if abs(ratio - round(ratio)) < 1e-6:
-            yield Edit("policy_dt", f"run the policy every {step:g} s", COMMON, {"policy_dt": step})
+            yield Edit("policy_dt", f"run the policy every {step:g} s", COMMON, {"policy_dt": step}, compiles=True)
     if (contract.drive or DEFAULT_DRIVE) != DEFAULT_DRIVE:
-        yield Edit("drive", "let MuJoCo integrate the PD loop implicitly", COMMON, {"drive": DEFAULT_DRIVE})
+        text = "let MuJoCo integrate the PD loop implicitly"
+        yield Edit("drive", text, UNCOMMON, {"drive": DEFAULT_DRIVE}, may_compensate=True, compiles=True)
     else:
-        yield Edit("drive", "integrate the PD loop as PhysX does", RARE + 2, {"drive": "standin_implicit"})
+        text = "integrate the PD loop as PhysX does"
+        yield Edit("drive", text, RARE + 2, {"drive": "standin_implicit"}, may_compensate=True, compiles=True)

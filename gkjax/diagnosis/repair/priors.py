@@ -62,7 +62,7 @@ _SPREADS: dict[str, tuple[float, float]] = {
 
 _USUAL_DAMPING_S = 0.03  # kd over kp
 _DAMPING_DEVIATION = 0.6  # of the logarithm of that
-_STRONG = 3.5  # the cost of something that a working config hardly ever has
+STRONG = 3.5  # the cost of something that a working config hardly ever has
 _MOST_FOR_A_TERM = 10.0  # a policy may have been trained unusually, so its normaliser weighs no more than this
 _WORTH_TELLING = 4.5
 
@@ -83,6 +83,7 @@ def config_priors(contract: Contract, anatomy: Anatomy) -> list[PriorCost]:
         *_damping(contract),
         *_scales(contract),
         *_layout(contract),
+        *_lags(contract),
     ]
 
 
@@ -104,7 +105,7 @@ def _symmetry(contract: Contract, anatomy: Anatomy) -> Iterator[PriorCost]:
             mirrored = values[left] * sign if is_angle else values[left]
             unequal += abs(values[right] - mirrored) > 1e-3
         if unequal:
-            yield PriorCost(field, weight * _STRONG, findings.SIDES_DIFFER(field=field, pairs=unequal))
+            yield PriorCost(field, weight * STRONG, findings.SIDES_DIFFER(field=field, pairs=unequal))
 
 
 def _joints(contract: Contract, anatomy: Anatomy) -> Iterator[PriorCost]:
@@ -113,10 +114,10 @@ def _joints(contract: Contract, anatomy: Anatomy) -> Iterator[PriorCost]:
     for joint, angle in zip(contract.joints, contract.default_pose):
         low, high = anatomy.ranges.get(joint, (angle, angle))
         if not low - 0.05 <= angle <= high + 0.05:
-            yield PriorCost("default_pose", _STRONG, findings.POSE_OUT_OF_RANGE(joint=joint))
+            yield PriorCost("default_pose", STRONG, findings.POSE_OUT_OF_RANGE(joint=joint))
             break
     if any(abs(angle - offset) > 2e-3 for angle, offset in zip(contract.default_pose, contract.action.offset)):
-        yield PriorCost("action.offset", _STRONG, findings.OFFSET_IS_NOT_POSE())
+        yield PriorCost("action.offset", STRONG, findings.OFFSET_IS_NOT_POSE())
 
 
 def _damping(contract: Contract) -> Iterator[PriorCost]:
@@ -125,10 +126,10 @@ def _damping(contract: Contract) -> Iterator[PriorCost]:
         return
     ratio = statistics.median(ratios)
     nats = math.log(ratio / _USUAL_DAMPING_S) ** 2 / _DAMPING_DEVIATION**2 / 2
-    if nats < _STRONG:
+    if nats < STRONG:
         yield PriorCost("kd", nats)
     else:
-        yield PriorCost("kd", _STRONG, findings.DAMPING_UNUSUAL(ratio=ratio, usual=_USUAL_DAMPING_S))
+        yield PriorCost("kd", STRONG, findings.DAMPING_UNUSUAL(ratio=ratio, usual=_USUAL_DAMPING_S))
 
 
 def _scale_cost(scale: tuple[float, ...], usual: Mapping[Any, float], if_uneven: float) -> float:
@@ -167,6 +168,16 @@ def _layout(contract: Contract) -> Iterator[PriorCost]:
     yield PriorCost("policy_dt", nats, finding)
     yield PriorCost("history.order", 1.0 * (contract.history.order == "newest_first"))
     yield PriorCost("action.relative", UNCONVENTIONAL * contract.action.relative)
+
+
+def _lags(contract: Contract) -> Iterator[PriorCost]:
+    """Few policies are trained with a fixed delay or a filter."""
+    stages: dict[str, Any] = {f"terms.{name}": term for name, term in contract.terms.items()}
+    for name, stage in (stages | {"action": contract.action}).items():
+        if stage.delay_steps:
+            yield PriorCost(f"{name}.delay_steps", UNCONVENTIONAL + 0.5)
+        if stage.filter < 1:
+            yield PriorCost(f"{name}.filter", UNCONVENTIONAL + 0.5)
 
 
 def _columns(contract: Contract) -> dict[str, np.ndarray]:
@@ -215,6 +226,12 @@ class WeightPriors:
             columns = _columns(contract)
             self._known[key] = [*self._normaliser(contract, columns), *self._first_layer(columns)]
         return self._known[key]
+
+    def may_lack_normaliser(self, contract: Contract) -> bool:
+        """Say whether raw joint velocities reach a plain first layer. Training scales them, or else normalises them."""
+        scales = [term.scale for term in contract.terms.values() if term.kind == "joint_vel_rel"]
+        is_raw = bool(scales) and all(set(scale) == {1.0} for scale in scales)
+        return is_raw and self._std is None and self._norms is not None
 
     def _normaliser(self, contract: Contract, columns: dict[str, np.ndarray]) -> Iterator[PriorCost]:
         """A normaliser's deviations are the raw signals' times the scales, and its mean of gravity points down."""

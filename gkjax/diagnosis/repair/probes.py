@@ -1,70 +1,98 @@
-"""The commands that a contract is tried on, and how like a healthy policy the robot walks under each."""
+"""The commands that a contract is tried on, and how like a healthy policy the robot walks under each.
 
-from collections.abc import Mapping, Sequence
+The judge says what went wrong on a probe. Healthy policies have some of its failures too, such as a weak sidestep, so
+those are let pass here: they are no reason to edit a config.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.envs.legged.judge import AXES, FAILURES, JITTER_RAD, TRACKED, judge_axes, judge_trial
 from gkjax.envs.trial import Outcome, Trial, steady, stream, trial_seed
 
 FALL = 12.0  # the loss of a fall at the very end; an earlier one loses more
+_ASTRAY = 2.5  # the further loss of a probe on which the robot stays upright and does not walk
+_IGNORED = 1.5  # and of a turn or a sidestep to which it does not respond
 _SHORT_S = 4.0
-_FRESH_S = 8.0
+_FRESH_S = 6.0
+_AHEAD_S = 10.0
 _SETTLE_S = 1.5
-_FRESH_PROBES = 12
-_NEAR_PROBES = 8
+_FRESH_PROBES = 16
 _SEEDS_IN_A_BATCH = 1000
-_UNSTATED = ((0.0, 0.8), (-0.2, 0.2), (-0.4, 0.4))  # commands that nearly any walking policy was trained on
+_UNSTATED = ((0.0, 0.8), (-0.25, 0.25), (-0.4, 0.4))  # commands that nearly any walking policy was trained on
 _USEFUL = ((-0.4, 1.0), (-0.3, 0.3), (-0.5, 0.5))  # no probe goes beyond these
 _STILL = 0.02  # rad/s of mean joint speed
+_RARE = 0.13  # the share of probes that a working contract may fail: one of the short set
 
 
 class _Share(NamedTuple):
-    """The share of a command that healthy policies achieve: usually, give or take, and at worst."""
+    """The share of a command that healthy policies achieve: usually, and give or take."""
 
     usual: float
     deviation: float
-    low: float
-    high: float
 
 
-_FORWARD = _Share(0.92, 0.13, 0.55, 1.4)
-_BY_AXIS = (_Share(0.82, 0.22, -0.15, 1.6), _Share(0.82, 0.25, -0.15, 1.8), _Share(0.78, 0.3, -0.15, 1.9))
-# On an axis that is not commanded, in m/s, m/s and rad/s.
-_USUAL_DRIFT = (0.05, 0.05, 0.08)
-_WORST_DRIFT = (0.2, 0.2, 0.35)
+_FORWARD = _Share(0.92, 0.13)
+_BY_AXIS = (_Share(0.82, 0.22), _Share(0.82, 0.25), _Share(0.78, 0.3))
+_SHARES_SEEN = (-0.2, 1.9)  # of a turn, a sidestep or a walk backwards, in healthy policies
+_USUAL_DRIFT = (0.05, 0.05, 0.08)  # on an axis that is not commanded, in m/s, m/s and rad/s
+_DRIFT_SEEN = 0.25  # m/s under a command to stand
 
 
 class Probe(NamedTuple):
-    """One constant command, with the seed of its start."""
+    """One constant command, with the seed of its start.
+
+    A `straight` one starts along the scene's x, and only its second half is judged, so that a robot which has got stuck
+    shows.
+    """
 
     command: tuple[float, float, float]
     seed: int
     seconds: float = _SHORT_S
+    straight: bool = False
 
     def trial(self, changes: Mapping[str, Any], params: Mapping[str, float]) -> Trial:
         """Return the probe as a trial, with these changes to the contract and to the model."""
         return Trial(
             seed=self.seed,
+            noiseless=self.straight,
             seconds=self.seconds,
             schedule=steady(self.command),
-            settle=_SETTLE_S / self.seconds,
+            settle=0.5 if self.straight else _SETTLE_S / self.seconds,
             changes=dict(changes),
             params=dict(params),
         )
+
+
+class Symptom(NamedTuple):
+    """One of the judge's failures. On an axis, it comes with the command and with what was achieved."""
+
+    kind: str
+    axis: str | None = None
+    command: float | None = None
+    achieved: float | None = None
 
 
 class ProbeScore(NamedTuple):
     """How the robot did on one probe."""
 
     loss: float  # nats: how unlike a healthy policy this was
-    walks: bool  # it stayed upright, and within what healthy policies do
+    symptoms: tuple[Symptom, ...] = ()  # those that no healthy policy shows
+    ignored: Symptom | None = None  # a turn or a sidestep with no response, which a healthy policy may have on one side
     stood_still: bool = False  # although it was told to move
     upright: bool = True
 
+    @property
+    def walks(self) -> bool:
+        """Whether the robot stayed upright, and within what healthy policies do."""
+        return self.upright and not self.symptoms
 
-CANNOT_RUN = ProbeScore(3 * FALL, False, upright=False)  # the score of a contract that this robot cannot run under
+
+CANNOT_RUN = ProbeScore(3 * FALL, upright=False)  # the score of a contract that this robot cannot run under
 
 
 def _command_ranges(contract: Contract) -> np.ndarray:
@@ -81,34 +109,41 @@ def _rounded(*values: float) -> tuple[float, float, float]:
     return vx, vy, wz
 
 
-def short_probes(contract: Contract, seed: int, second: bool = False) -> list[Probe]:
-    """Return a walk, the fastest walk, a turn, a sidestep, backwards and standing.
-
-    Turns and sidesteps are made while walking, which takes them out of any dead zone. The `second` set has other seeds,
-    and turns and steps to the other side.
-    """
+def _whole_envelope(contract: Contract, walk: float) -> list[tuple[float, float, float]]:
+    """Turns and sidesteps are made while walking, which takes them out of any dead zone."""
     (back, top), side, turn = _command_ranges(contract)
-    walk = min(0.6 if second else 0.5, top)
-    way = int(not second)
-    commands = [(walk, 0, 0), (top, 0, 0), (walk, 0, turn[way]), (walk, side[way], 0), (back, 0, 0), (0, 0, 0)]
-    unique = dict.fromkeys(_rounded(*command) for command in commands)
-    return [Probe(command, trial_seed(seed, 10 * second + index)) for index, command in enumerate(unique)]
+    walk = min(walk, top)
+    commands = [(walk, 0, 0), (top, 0, 0), (walk, 0, turn[1]), (walk, side[1], 0), (back, 0, 0)]
+    commands += [(walk, 0, turn[0]), (walk, side[0], 0), (0, 0, 0)]
+    return list(dict.fromkeys(_rounded(*command) for command in commands))
+
+
+def short_probes(contract: Contract, seed: int, second: bool = False) -> list[Probe]:
+    """Return a walk, the fastest walk, turns and sidesteps to each side, backwards and standing.
+
+    The `second` set has other seeds, and walks a little faster.
+    """
+    commands = _whole_envelope(contract, 0.6 if second else 0.5)
+    return [Probe(command, trial_seed(seed, 10 * second + index)) for index, command in enumerate(commands)]
+
+
+def ahead_probe(contract: Contract) -> Probe:
+    """Return a long walk in the direction that the scene starts the robot in, which is where its obstacles are."""
+    return Probe(_whole_envelope(contract, 0.5)[0], 0, _AHEAD_S, straight=True)
 
 
 def fresh_probes(contract: Contract, seed: int, batch: int, near: Sequence[Probe] = ()) -> list[Probe]:
-    """Return longer walks, sidesteps and turns that no other `batch` has, and some more close to those of `near`."""
-    (_, top), side, turn = _command_ranges(contract)
+    """Return longer probes over the whole envelope that no other `batch` has. Half lie close to any of `near`."""
+    (_, top), _, _ = _command_ranges(contract)
     probes = []
-    for index in range(_FRESH_PROBES + _NEAR_PROBES * bool(near)):
+    for index in range(_FRESH_PROBES):
         own_seed = trial_seed(seed, _SEEDS_IN_A_BATCH * (1 + batch) + index)
         rng = stream(own_seed, "repair")
-        kind = index % 4
-        way = index // 4 % 2
-        vx = top if kind == 0 else rng.uniform(min(0.45, top), top)
-        size = rng.uniform(0.7, 1)
-        command = np.array([vx, size * side[way] * (kind == 1), size * turn[way] * (kind == 2)])
-        if index >= _FRESH_PROBES:
-            command = rng.uniform(0.92, 1) * np.array(near[index % len(near)].command)
+        if not near or index < _FRESH_PROBES // 2:
+            commands = _whole_envelope(contract, rng.uniform(min(0.45, top), min(0.8, top)))
+            command = np.array(commands[index % len(commands)]) * (1, *rng.uniform(0.8, 1, 2))
+        else:
+            command = np.array(near[index % len(near)].command) * rng.uniform(0.92, 1)
         probes.append(Probe(_rounded(*command), own_seed, _FRESH_S))
     return probes
 
@@ -118,28 +153,73 @@ def _surprise(deviations: float) -> float:
     return float(1.6 * np.log1p(deviations**2 / 4))
 
 
-def score_of(outcome: Outcome) -> ProbeScore:
-    """Score the outcome of a probe."""
-    trial = outcome.trial
-    if not outcome.upright:
-        return ProbeScore(FALL + 2 * float(np.log(trial.seconds / max(outcome.seconds, 0.1))), False, upright=False)
-    command = trial.schedule[0][1:]
-    segment = outcome.segments[0]
+def _tracking_loss(command: Sequence[float], velocity: np.ndarray) -> float:
     loss = 0.0
-    walks = True
-    for axis, (wanted, achieved) in enumerate(zip(command, segment.velocity)):
+    for axis, (wanted, achieved) in enumerate(zip(command, velocity)):
         if wanted:
             share = _FORWARD if axis == 0 and wanted > 0 else _BY_AXIS[axis]
             loss += _surprise((achieved / wanted - share.usual) / share.deviation)
-            walks &= share.low <= achieved / wanted <= share.high
         else:
             loss += _surprise(achieved / _USUAL_DRIFT[axis])
-            walks &= abs(achieved) <= _WORST_DRIFT[axis]
-    return ProbeScore(min(loss, FALL - 1), bool(walks), stood_still=any(command) and segment.joint_speed < _STILL)
+    return loss
 
 
-def outside_dead_zone(scores: Mapping[Probe, ProbeScore], probes: Sequence[Probe]) -> list[Probe]:
+def _healthy_policies_have(kind: str, axis: int, wanted: float, achieved: float) -> bool:
+    if kind == "drift":
+        return abs(achieved) < _DRIFT_SEEN
+    is_forward = axis == 0 and wanted > 0
+    return bool(wanted) and not is_forward and _SHARES_SEEN[0] < achieved / wanted < _SHARES_SEEN[1]
+
+
+def score_of(outcome: Outcome, contract: Contract) -> ProbeScore:
+    """Score the outcome of a probe. `contract` says at which commands the policy was taught to stand."""
+    trial = outcome.trial
+    segment = outcome.segments[0]
+    threshold = contract.commands.stand_threshold
+    jitter = (Symptom("jitter", achieved=segment.jitter),) if segment.jitter > JITTER_RAD[1] else ()
+    if not outcome.upright:
+        loss = FALL + 2 * math.log(trial.seconds / max(outcome.seconds, 0.1))
+        return ProbeScore(loss, tuple(map(Symptom, judge_trial(outcome, threshold).failures)), upright=False)
+
+    command = trial.schedule[0][1:]
+    symptoms = list(jitter)
+    ignored = None
+    for axis, kind in enumerate(judge_axes(command, segment.velocity, threshold)):
+        wanted = command[axis]
+        achieved = float(segment.velocity[axis])
+        if kind in FAILURES and not _healthy_policies_have(kind, axis, wanted, achieved):
+            symptoms.append(Symptom(kind, AXES[axis], wanted, achieved))
+        elif kind in FAILURES and axis > 0 and wanted and achieved / wanted < TRACKED:
+            ignored = Symptom("dead zone", AXES[axis], wanted, achieved)
+    loss = _tracking_loss(command, segment.velocity) + _ASTRAY * bool(symptoms) + _IGNORED * bool(ignored)
+    stood_still = any(command) and segment.joint_speed < _STILL
+    return ProbeScore(min(loss, FALL - 1), tuple(symptoms), ignored, stood_still)
+
+
+def ignored_axes(scores: Mapping[Probe, ProbeScore]) -> list[Symptom]:
+    """Return a symptom for each of vy and wz to which the robot responds on none of these probes."""
+    found = []
+    for axis in (1, 2):
+        own = [score.ignored for probe, score in scores.items() if probe.command[axis]]
+        if len(own) > 1 and all(symptom and symptom.axis == AXES[axis] for symptom in own):
+            found += [symptom for symptom in own[:1] if symptom]
+    return found
+
+
+def failures(scores: Mapping[Probe, ProbeScore]) -> list[Probe]:
+    """Return the probes on which the robot did not walk, and those that command an axis which it always ignores."""
+    dead = {symptom.axis for symptom in ignored_axes(scores)}
+    return [probe for probe, own in scores.items() if not own.walks or (own.ignored and own.ignored.axis in dead)]
+
+
+def is_rare(failed: int, probes: int) -> bool:
+    """Say whether a working contract may fail so many of so many probes."""
+    return failed <= max(1, _RARE * probes)
+
+
+def outside_dead_zone(scores: Mapping[Probe, ProbeScore], probes: Iterable[Probe]) -> list[Probe]:
     """Leave out the probes in a dead zone: the robot stands still at them, although it follows the fastest walk."""
+    probes = list(probes)
     fastest = scores[max(probes, key=lambda probe: probe.command[0])]
     follows = fastest.walks and fastest.loss < 2
     return [probe for probe in probes if not (follows and scores[probe].stood_still)]

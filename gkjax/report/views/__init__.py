@@ -18,7 +18,7 @@ from typing import Any
 from gkjax.core.result import Finding, Result, Study, Verdict, summary_data
 from gkjax.report.blocks import Block
 
-_SHARED_VIEWS = {"compare": "gate", "attack": "gate", "fetch": "stores", "zoo": "stores"}
+_SHARED_VIEWS = {"compare": "gate", "attack": "gate", "fetch": "stores", "zoo": "stores", "typical": "run"}
 
 
 def view_of(command: str) -> ModuleType:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkjax.core.findings.repair import conduct, scene_change
+from gkjax.core.findings.repair import conduct, own_loop_failure, scene_test
 from gkjax.core.result import Study
-from gkjax.diagnosis.repair import RepairSummary, WalkRecord
+from gkjax.diagnosis.repair.summary import RepairSummary, WalkRecord
 from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, percent
 
 # How many items of a list fit in one cell. The diff has them all.
@@ -25,12 +25,20 @@ def headline(study: Study[RepairSummary]) -> str:
         now = f"walks in {after.walks} of {after.trials} fresh trials"
         if after.speed_share:
             now += f", at {after.speed_share:.0%} of the commanded speed"
-        return f"Repaired: {edits}. As given, the robot {conduct(before)}. With the repair it {now}."
-    for control in summary.scene_controls:
-        if control.walks:
-            change = scene_change(control.name, control.found, control.tried)
-            return f"No repair found. Look at the scene: {change} this contract walks unchanged."
-    return f"No repair found among {summary.search.contracts} contracts. The robot {conduct(before)}."
+        walks = f"As given, the robot {conduct(before)}. With the edit it {now}."
+        if summary.status == "repaired":
+            return f"Repaired: {edits}. {walks}"
+        return f"An edit helps, but may only compensate: {edits}. {walks} The doubt: {'; '.join(summary.doubts)}."
+    loop = summary.own_loop
+    fault = summary.scene_fault
+    if fault:
+        symptom = f" As it is, {own_loop_failure(loop)}." if loop else ""
+        return f"Look at the scene: {scene_test(fault, loop)}.{symptom}"
+    if loop and loop.fails:
+        return f"No repair found: {own_loop_failure(loop)}."
+    among = f" among {summary.search.contracts} contracts" if summary.search.contracts else ""
+    stopped = f", before the {summary.search.budget_s:g} s ran out" if summary.search.out_of_time else ""
+    return f"No repair found{among}{stopped}. The robot {conduct(before)}."
 
 
 def blocks(study: Study[RepairSummary]) -> list[Block]:
@@ -38,7 +46,7 @@ def blocks(study: Study[RepairSummary]) -> list[Block]:
     summary = study.summary
     records = {"as given": summary.before}
     if summary.after:
-        records["repaired"] = summary.after
+        records["edited" if summary.doubts else "repaired"] = summary.after
     rows = [[name, each.trials, each.falls, each.walks, percent(each.speed_share)] for name, each in records.items()]
     columns = ("contract", "trials", "falls", "walks", "of the commanded speed")
     parts: list[Block] = [Table("Trials", columns, rows, _effort(summary))]
@@ -57,7 +65,7 @@ def _effort(summary: RepairSummary) -> str:
     note = f"Contracts tried: {summary.search.contracts}. Most edits in one: {summary.search.most_edits}."
     proof = summary.confirmation
     if proof:
-        note += f" On fresh seeds the repair did better in {proof.wins} trials and worse in {proof.losses}"
+        note += f" On fresh seeds the edit did better in {proof.wins} trials and worse in {proof.losses}"
         note += f" (sign test, p = {proof.p_value:.1g})."
     return note
 
