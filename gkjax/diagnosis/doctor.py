@@ -17,6 +17,7 @@ from gkjax.envs.legged.env import walking_command
 from gkjax.envs.legged.variation import variation_of
 from gkjax.envs.trial import Trial, steady
 from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.obstacles import obstacle_geoms
 from gkjax.studies import Parts, joined
 from gkjax.studies.check import CheckSummary, run_checks
 from gkjax.studies.envelope import EnvelopeSummary, run_envelope
@@ -33,6 +34,7 @@ _PUNCH_MPS = (0.85, 1.7)  # what a 0.1 s punch adds to the robot's speed; 300 to
 # Real use goes beyond a margin that is thinner than these.
 _USUAL_FRICTION = 0.5
 _USUAL_LATENCY_MS = 15
+_EXPLAINED = ("AXIS_NOT_FOLLOWED", "JITTER", "POLICY_NOT_FINITE")  # failures that have a next step of their own
 _HABITS = ("WRONG_SIGN", "DEAD_ZONE", "HYSTERESIS", "KICK_NOT_SURVIVED", "PUSHES_NOT_SURVIVED")
 
 # Puts a study's answer into a sentence. It comes from `report`, which this package may not import.
@@ -112,7 +114,8 @@ def run_doctor(
         margins = run_margins(evaluator, trial, axes=QUICK_AXES, pushes=False, ranges={}, seed=seed, seeds=0)
         typical = _typical(evaluator, walk.but(seconds=_TYPICAL_S), seed, seeds)
         parts += [margins, typical]
-        advice = _failure([run, envelope, margins, typical], headline_of)
+        has_obstacles = bool(obstacle_geoms(evaluator.env.robot))
+        advice = _failure([run, envelope, margins, typical, checks], headline_of, has_obstacles)
         advice += [*_varied_failures(typical), *_habits(envelope), *_thin_margins(margins)]
     else:
         advice = [_repair_advice(repair, headline_of)]
@@ -165,10 +168,16 @@ def _repair_advice(repair: Study[RepairSummary], headline_of: HeadlineOf) -> Adv
     return _advice(Finding(findings.NO_REPAIR_FOUND.code, headline), True, "; ".join(next_steps(summary)))
 
 
-def _failure(studies: Sequence[Study[Any]], headline_of: HeadlineOf) -> list[Advice]:
+def _failure(studies: Sequence[Study[Any]], headline_of: HeadlineOf, has_obstacles: bool) -> list[Advice]:
     """Report the first study that the robot fails, although its config needs no repair."""
-    failed = [study for study in studies if study.exit_code]
-    return [_advice(findings.FAILS(headline=headline_of(study).removesuffix(".")), True) for study in failed[:1]]
+    failed = next((study for study in studies if study.exit_code), None)
+    if failed is None:
+        return []
+    kinds = [catalogue()[finding.code] for finding in failed.findings]
+    steps = [kind.next_step for kind in kinds if kind.code in _EXPLAINED]
+    if has_obstacles:
+        steps.insert(0, findings.STEP_FLAT_SCENE)
+    return [_advice(findings.FAILS(headline=headline_of(failed).removesuffix(".")), True, *steps[:1])]
 
 
 def _habits(envelope: Study[EnvelopeSummary]) -> Iterator[Advice]:

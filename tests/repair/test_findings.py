@@ -6,13 +6,16 @@ import pytest
 
 from gkjax.contract import override
 from gkjax.contract.compare import differing
+from gkjax.core.result import Finding
 from gkjax.diagnosis import doctor
 from gkjax.diagnosis.repair import summary as study
 from gkjax.diagnosis.repair.anatomy import anatomy_of
 from gkjax.diagnosis.repair.edits import applied, possible_edits
 from gkjax.diagnosis.repair.priors import WeightPriors, config_priors
 from gkjax.diagnosis.repair.probes import Probe, ProbeScore, Symptom, failures
+from gkjax.envs.legged import variation
 from gkjax.envs.legged.setup import load_setup
+from tests.support import walk
 
 
 def clues(priors):
@@ -128,3 +131,25 @@ def test_doctor_notes_a_margin_that_real_use_exceeds(axis, value, thin):
     margin = SimpleNamespace(axis=axis, inner=SimpleNamespace(value=value))
     advice = doctor._thin_margins(SimpleNamespace(summary=SimpleNamespace(margins=[margin])))
     assert [(each.code, each.serious) for each in advice] == [("THIN_MARGIN", False)] * thin
+
+
+@pytest.mark.parametrize(
+    ("found_codes", "has_obstacles", "step"),
+    [([], False, "record a trace"), (["AXIS_NOT_FOLLOWED"], False, "train on that axis"), ([], True, "flat scene")],
+)
+def test_doctor_leads_with_a_study_that_fails_under_a_sound_config(found_codes, has_obstacles, step):
+    passed = SimpleNamespace(exit_code=0)
+    failed = SimpleNamespace(exit_code=5, findings=[Finding(code, "") for code in found_codes])
+    assert doctor._failure([passed], str, has_obstacles) == []
+    (advice,) = doctor._failure([passed, failed], lambda _: "It falls.", has_obstacles)
+    assert (advice.code, advice.serious, advice.problem) == ("FAILS", True, "It falls") and step in advice.next
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("friction", "alarm"), [((0.01, 0.02), True), ((0.01, 0.6), False)])
+def test_a_rare_fall_under_typical_variation_is_a_note(evaluator, monkeypatch, friction, alarm):
+    monkeypatch.setattr(variation, "TYPICAL", {"friction": friction})
+    typical = doctor._typical(evaluator, walk(3.0), seed=0, seeds=16)
+    assert typical.summary.totals.falls and bool(typical.exit_code) == alarm
+    notes = [(advice.code, advice.serious) for advice in doctor._varied_failures(typical)]
+    assert notes == ([] if alarm else [("FAILS_WHEN_VARIED", False)])

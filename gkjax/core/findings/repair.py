@@ -301,8 +301,9 @@ FAILS = FindingKind(
     Severity.FAILURE,
     "The robot fails a study, although its config needs no repair.",
     "{headline}",
-    "No edit of the config helps; record a trace in the training simulator, and run gkjax verify on it.",
+    "Record a trace of the failing commands in the training simulator, and run gkjax verify on it.",
 )
+STEP_FLAT_SCENE = "Run it again on a flat scene, since these trials may have met the obstacles in this one."
 NEEDS_FRICTION = FindingKind(
     "THIN_MARGIN",
     Severity.WARNING,
