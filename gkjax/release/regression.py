@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gkjax.core import stats
-from gkjax.core.findings.release import BASELINE_NOT_NORMALISED, NEITHER_SUCCEEDS, SAME_POLICY
+from gkjax.core.findings.release import BASELINE_NOT_NORMALISED, NEITHER_SUCCEEDS, SAME_POLICY, TASK_LOST
 from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE
+from gkjax.envs.legged.scenarios import DOES_TASK
 from gkjax.envs.trial import Outcome
 from gkjax.release.battery import Regression, in_scenario, regression_groups
 from gkjax.release.candidate import PolicyUnderTest
@@ -170,6 +171,14 @@ def judge_pairs(pairs: Sequence[Pair], section: Regression, scenarios: Sequence[
     return checks
 
 
+def _doubt_if_the_task_is_lost(run: GateRun, pairs: Sequence[Pair], alpha: float) -> None:
+    """Equal errors can hide a gross fault, as where the baseline turns too fast and the candidate not at all."""
+    changes = [pair.candidate.info[DOES_TASK] - pair.baseline.info[DOES_TASK] for pair in pairs]
+    lost = changes.count(-1)
+    if stats.sign_test(lost, changes.count(1)) < alpha:
+        run.withhold("regression", TASK_LOST(lost=lost, pairs=len(pairs)))
+
+
 def check_regression(run: GateRun, section: Regression, baseline: PolicyUnderTest) -> list[RegressionCheck]:
     """Run both policies on the same seeds, and compare them."""
     trials = [trial for name in run.env.scenarios for trial in run.trials("regression", name, section.n_pairs)]
@@ -191,4 +200,7 @@ def check_regression(run: GateRun, section: Regression, baseline: PolicyUnderTes
     for scenario in run.env.scenarios:
         if not any(own.success for own in (*before, *after) if own.trial.scenario == scenario):
             run.withhold("regression", NEITHER_SUCCEEDS(scenario=scenario))
-    return judge_pairs(list(map(Pair, before, after)), section, run.env.scenarios)
+    pairs = list(map(Pair, before, after))
+    if section.metric == "tracking" and run.env.success.type != "task":
+        _doubt_if_the_task_is_lost(run, pairs, section.alpha)
+    return judge_pairs(pairs, section, run.env.scenarios)

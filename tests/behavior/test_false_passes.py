@@ -157,6 +157,20 @@ def test_a_scenario_that_is_lost_is_not_made_up_for_by_another(pairs, lost):
     assert statuses["paired_success in a"] == "INCONCLUSIVE"
 
 
+def test_equal_tracking_errors_do_not_hide_a_turn_that_is_lost(tmp_path):
+    good = gkjax.load_policy(example.POLICY)
+
+    def turning(share):
+        def apply(params, carry, obs):
+            return good.apply(params, carry, obs.at[20:27:3].multiply(share))
+
+        return gkjax.Policy(apply, good.params, good.carry, good.obs_width, good.action_width)
+
+    battery = toys.battery(tmp_path, toys.BIPED, task={"command": [0.5, 0, 0.3], "seconds": 3})
+    result = gkjax.compare(battery, turning(0.3), turning(1.7), seeds=8, **KEYS)
+    assert result.verdict == "INCONCLUSIVE" and "only the baseline does its task" in result.headline
+
+
 def test_a_hair_less_tracking_is_no_regression(tmp_path):
     good = gkjax.load_policy(example.POLICY)
 

@@ -35,6 +35,9 @@ TASK_NOT_ASKED = FindingKind(
     "a success is only '{success}', and in {astray} of {successes} successes the robot does not do its task",
     "Give the battery success: {type: task}.",
 )
+TASK_LOST = TASK_NOT_ASKED.reworded(
+    "on {lost} of {pairs} seeds only the baseline does its task, which the battery's criterion does not test"
+)
 SAFETY_ON_FAILURES = FindingKind(
     "SAFETY_ON_FAILURES",
     Severity.WARNING,
