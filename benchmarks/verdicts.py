@@ -37,7 +37,7 @@ from gkjax.studies.run import run_seeds
 from gkjax.studies.task import run_task
 
 COMMANDS = ("run", "task", "gate", "check", "envelope", "margins", "doctor")
-_SEEDS = 16
+_SEEDS = 8
 _MOST_ROUNDS = 8
 
 

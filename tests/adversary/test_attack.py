@@ -121,6 +121,12 @@ def test_the_goal_is_untouched_and_a_training_cut_short_is_no_pass(trainings, tm
     np.testing.assert_allclose(np.abs(arrays["obs"][:, 1] - true), 0.05, atol=1e-6)
 
 
+def test_the_adversary_of_a_python_policy_is_not_kept(trainings, tmp_path):
+    section = {"epsilon": 0.05, "n_episodes": 2, "curve": False, "zoo_root": "zoo"}
+    result = gkjax.attack(battery(tmp_path, SLIDER, adversarial=section), lambda obs: obs["desired_goal"] / 4)
+    assert "ZOO_NOT_USED" in codes(result) and not (tmp_path / "zoo").exists()
+
+
 def test_a_failed_training_is_an_error_and_not_noise(tmp_path, monkeypatch):
     def diverge(*_, **__):
         raise FloatingPointError("PPO diverged at update 3")

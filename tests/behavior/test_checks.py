@@ -31,7 +31,7 @@ def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
     warned = dict.fromkeys(("command_range", "torque_limits", "start_pose", "ctrlrange"), "warn")
     found = {name: status for name, status in statuses(result).items() if status != "pass"}
     assert found == {"symmetry": "warn", **warned}  # it walks all the same
-    assert result.exit_code == 0 and "LIMIT_DIFFERENCE_ACTIVE" in codes(result)
+    assert result.exit_code == 0 and {"LIMIT_DIFFERENCE_ACTIVE", "CTRLRANGE"} <= codes(result)
     problems = result.summary["checks"][3]["details"]["problems"]
     assert ["dead zone" in problems[0], "outside the trained range" in problems[1]] == [True, True]
 

@@ -5,6 +5,7 @@ import dataclasses
 import json
 from xml.etree import ElementTree
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -13,9 +14,10 @@ from gkjax import InvalidInput, Unsupported, example
 from gkjax.cli.main import main
 from gkjax.core.files import sha256
 from gkjax.policy import Policy
+from gkjax.policy.sb3 import load_sb3
 from gkjax.report.write import plain
 from gkjax.sim.engines.native import NativeEngine
-from tests.release.toys import BIPED, PENDULUM, SLIDER, balance, battery, checks, seek
+from tests.release.toys import BIPED, PENDULUM, SLIDER, Slider, balance, battery, checks, seek
 from tests.support import SAMPLES, codes
 
 pytest_plugins = ["pytester"]
@@ -162,3 +164,20 @@ def test_a_bad_battery_is_refused_in_one_line(base, changes, refusal, message, t
 def test_an_error_in_a_python_policy_is_the_users(tmp_path):
     with pytest.raises(InvalidInput, match="ZeroDivisionError"):
         gkjax.gate(battery(tmp_path, SLIDER, performance={}), lambda obs: 1 / 0)
+
+
+def test_a_baseline_without_statistics_and_a_battery_that_names_another_algorithm(tmp_path):
+    class Fitting(Slider):
+        """The sample policy's spaces, on an environment that ends at once."""
+
+        spaces = load_sb3(SAMPLES / "sb3/ppo.zip")[1].spaces
+        observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (spaces.obs_width,))
+        action_space = gymnasium.spaces.Box(*(np.float32(bound) for bound in (spaces.low, spaces.high)))
+
+        def _seen(self):
+            return np.full(self.spaces.obs_width, self.goal, np.float32)
+
+    gymnasium.register("Fitting-v0", Fitting, max_episode_steps=1)
+    path = battery(tmp_path, SLIDER, env="Fitting-v0", algo="SAC", vecnormalize=str(SAMPLES / "sb3/ppo.pkl"))
+    result = gkjax.compare(path, SAMPLES / "sb3/ppo.zip", SAMPLES / "sb3/ppo.zip", seeds=2)
+    assert {"ALGO_DIFFERS", "BASELINE_NOT_NORMALISED"} <= codes(result)

@@ -20,12 +20,14 @@ UNITS = ("m/s", "m/s", "rad/s")
 # Shares of the command.
 TRACKED = 0.2  # less than that is ignoring it
 ENOUGH = 0.5
+ENOUGH_BESIDE = 1 / 3  # of vy or wz, while another axis is followed
 OVERSHOOT = 1.25
 TOO_FAST = (1.5, 1.5, 1.8)  # on each axis
 
 # Errors on each axis, in its unit.
 SMALL = (0.1, 0.1, 0.15)  # up to this, an error is no failure, whatever share of a small command it is
 GROSS = (0.2, 0.2, 0.3)
+CIRCLING = 0.2  # rad/s, unasked, while walking forward or back
 
 DRIFT_MPS = (0.05, 0.25)  # of a robot that should stand: a habit, and a failure
 JITTER_RAD = (0.06, 0.12)  # likewise
@@ -100,13 +102,15 @@ def _commanded_axis(axis: int, wanted: float, achieved: float, follows_another: 
         return "overshoot" if ratio > OVERSHOOT and error > SMALL[axis] else None
     if error <= SMALL[axis] and (follows_another or ratio >= TRACKED):
         return "shortfall"
+    if axis and follows_another and ratio >= ENOUGH_BESIDE:
+        return "shortfall"
     if ratio >= TRACKED:
         return "partial"
     return "wrong sign" if ratio <= -TRACKED else "dead zone"
 
 
-def _uncommanded_axis(axis: int, speed: float) -> str | None:
-    if speed > GROSS[axis]:
+def _uncommanded_axis(axis: int, speed: float, walking: bool = False) -> str | None:
+    if speed > (CIRCLING if walking and axis == 2 else GROSS[axis]):
         return "veering"
     return "uncommanded motion" if speed > SMALL[axis] else None
 
@@ -131,7 +135,7 @@ def judge_axes(
         if asked[axis]:
             kinds.append(_commanded_axis(axis, wanted, achieved, follows))
         else:
-            kinds.append(_uncommanded_axis(axis, abs(achieved - wanted) - slack * (axis < 2)))
+            kinds.append(_uncommanded_axis(axis, abs(achieved - wanted) - slack * (axis < 2), asked[0]))
     return kinds
 
 
