@@ -50,7 +50,7 @@ def envelope_of(evaluator, respond):
         return [made_up.outcome(trial, respond(np.array(trial.schedule[0][1:]))) for trial in trials]
 
     env = SimpleNamespace(contract=override(evaluator.env.contract, {"commands.stand_threshold": None}))
-    made = SimpleNamespace(env=env, run=run, simulated_s=0)
+    made = SimpleNamespace(env=env, run=run, simulated_s=0, is_rough=False)
     return run_envelope(made, resolution=4, probing=False, fragile=False, punch_n=(1, 1), seed=0, seeds=1)
 
 
