@@ -62,11 +62,22 @@ def envelope_of(evaluator, respond):
         (lambda command: command * (1, 1, -0.5 if 0 < command[2] <= 0.2 else 1), 0, {"POLICY_HABIT"}),
         (lambda command: command * (1, 1, bool(command[0])), 0, {"DEAD_ZONE"}),
         (lambda command: command * (1, 0.35, 1.6), 0, set()),
+        (lambda command: command * (0.35 if command[0] < 0 else 1, 1, 1), 0, set()),
         (lambda command: command * (1, 1, command[2] > 0), 5, {"AXIS_NOT_FOLLOWED"}),
         (lambda command: command * (1, 1, 2.5), 5, {"AXIS_NOT_FOLLOWED"}),
         (lambda command: command + np.array([0, 0.3, 0]) * (command[0] > 0), 5, {"COMMAND_NOT_FOLLOWED"}),
     ],
-    ids=["tiny zone", "dead zone", "small turn", "turns walking", "loose", "one way", "spins", "crabs"],
+    ids=[
+        "tiny zone",
+        "dead zone",
+        "small turn",
+        "turns walking",
+        "loose",
+        "slow backwards",
+        "one way",
+        "spins",
+        "crabs",
+    ],
 )
 def test_habits_are_findings_and_gross_faults_fail(evaluator, respond, code, found):
     study = envelope_of(evaluator, respond)

@@ -14,7 +14,6 @@ from gkjax.envs.trial import Outcome, Trial
 from gkjax.studies.envelope.edges import command_ranges, constant
 
 _LARGE = 0.5  # of the limit on that side
-_LEAST_SHARE = (ENOUGH, TRACKED, ENOUGH)  # healthy bipeds reach only a third of a sideways command
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,8 @@ def _is_followed(outcome: Outcome, axis: int, limit: float) -> bool:
         return False
     if kind == "shortfall" and abs(command[axis]) >= abs(limit) - 1e-9:  # the whole range is small
         return True
-    return bool(velocity[axis] / command[axis] >= _LEAST_SHARE[axis])
+    is_hard = axis == 1 or (axis == 0 and limit < 0)  # healthy bipeds reach only a third sideways or backwards
+    return bool(velocity[axis] / command[axis] >= (TRACKED if is_hard else ENOUGH))
 
 
 def unfollowed_sides(contract: Contract, outcomes: Sequence[Outcome]) -> list[UnfollowedSide]:
