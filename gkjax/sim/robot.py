@@ -240,7 +240,10 @@ def find_robot(
     lowest = {geom: lowest_point(model, data, geom) for geom in sorted({geom for geom, _ in pairs})}
     standing_height = float(data.xpos[base, 2] - min(lowest.values()))
     if standing_height <= 0:
-        raise InvalidInput(f"{scene.path}: nothing below the base collides with the floor; give the feet geoms")
+        raise InvalidInput(
+            f"{scene.path}: nothing below the base collides with the floor; give the feet geoms, "
+            "or if the base's origin is level with the soles, move it up to the hips"
+        )
     soles = _find_soles(model, lowest, standing_height)
     if not scene.states_height and key is None:
         data.qpos[_base_qpos(model, base) + 2] = ground.height(data.xpos[base]) + standing_height
