@@ -85,11 +85,15 @@ def test_an_export_without_its_normaliser_is_suspected_after_a_short_search(data
 
 
 @pytest.mark.parametrize(
-    ("policy", "told"),
-    [("biped_jitters", "shake"), ("biped_too_slow", "on vx it achieves"), ("biped_cannot_turn", "on wz it achieves")],
+    ("policy", "told", "budget_s"),
+    [
+        ("biped_jitters", "shake", 900),
+        ("biped_too_slow", "on vx it achieves", 900),
+        ("biped_cannot_turn", "on wz it achieves", 0.01),
+    ],  # no edit makes the last one turn
 )
-def test_doctor_names_a_policys_own_fault_and_repairs_nothing(data, policy, told):
-    result = gkjax.doctor(data / f"cases/{policy}.onnx", CONTRACT, SCENE, seeds=4, budget_s=900)
+def test_doctor_names_a_policys_own_fault_and_repairs_nothing(data, policy, told, budget_s):
+    result = gkjax.doctor(data / f"cases/{policy}.onnx", CONTRACT, SCENE, seeds=4, budget_s=budget_s)
     assert result.exit_code == 5 and told in result.headline
     assert result.summary["advice"][0]["code"] in ("EDIT_HELPS", "NO_REPAIR_FOUND")
     assert "policy_dt" not in [edit["term"] for edit in result.summary["repair"]["edits"]]
