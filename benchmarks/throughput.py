@@ -1,9 +1,9 @@
-"""Simulated seconds per CPU second on the G1: both engines, bare MuJoCo, and gaitkeeper, side by side.
+"""Simulated seconds per CPU second: each engine, bare MuJoCo and gaitkeeper, side by side.
 
-    gkjax fetch && python -m benchmarks.throughput
+    gkjax fetch && python -m benchmarks.throughput [POLICY...]
 
-Every rate leaves start-up and compilation out. The contenders take turns, because a shared machine's speed
-drifts, and each figure is the median over the turns.
+A rate includes the policy, the metrics and the audit, and leaves out start-up and compilation. The contenders take
+turns, because a shared machine's speed drifts, and each figure is the median over the turns.
 """
 
 import argparse
@@ -11,88 +11,120 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from mujoco.batch import Batch
 
-from benchmarks.measure import G1, gaitkeeper, print_machine, print_row
+from benchmarks.healthy import HEALTHY, Healthy
+from benchmarks.measure import measure, peer_program, print_machine, print_row
 from gkjax.core.threads import usable_cores
-from gkjax.envs.legged.setup import load_setup
+from gkjax.envs.legged.setup import PolicySetup, load_setup
 from gkjax.envs.trial import Trial, steady
+from gkjax.rollout.cache import TrialCache
 from gkjax.rollout.evaluator import EngineChoice, Evaluator
 from gkjax.rollout.recording import record
-from gkjax.rollout.runner import Agent
 from gkjax.sim.engines import EngineOptions
 from gkjax.studies.stability import LinearizedPlant
 
-Rate = tuple[float, float]  # simulated s per CPU s, and per wall s
+WALK = Trial(seconds=10, schedule=steady((0.5, 0, 0)))
 
 
-def timed(simulated_s: float, work: Callable[[], object]) -> Rate:
-    cpu, wall = time.process_time(), time.monotonic()
-    work()
-    return simulated_s / (time.process_time() - cpu), simulated_s / (time.monotonic() - wall)
+class Rate(NamedTuple):
+    """Simulated seconds for each second."""
+
+    cpu: float
+    wall: float
+
+
+def timed(work: Callable[[], float]) -> Rate:
+    """Time a function that returns how many seconds it simulated."""
+    cpu = time.process_time()
+    wall = time.monotonic()
+    simulated_s = work()
+    return Rate(simulated_s / (time.process_time() - cpu), simulated_s / (time.monotonic() - wall))
+
+
+def evaluator_on(setup: PolicySetup, engine: str, threads: int | None = None, chunk: int | None = None) -> Evaluator:
+    """Return an evaluator on this engine."""
+    return Evaluator.of_setup(setup, EngineChoice(engine, EngineOptions(threads or usable_cores(), chunk)))
 
 
 def engine_rate(evaluator: Evaluator, trial: Trial, count: int) -> Callable[[], Rate]:
-    uncached = Agent(evaluator.agent.policy, key=None)
-    evaluator.run([trial.but(seconds=0.02)], "", agent=uncached)
-    return partial(timed, count * trial.seconds, partial(evaluator.run, [trial] * count, "", agent=uncached))
+    """Compile for a trial, and return a function that times so many seeds of it with their audit."""
+
+    def work(trials: list[Trial]) -> float:
+        evaluator.cache = TrialCache()
+        outcomes = evaluator.audited(partial(evaluator.run, trials, "Running"))
+        assert {outcome.engine for outcome in outcomes} == {evaluator.engine.name}, "the engine fell back"
+        return sum(outcome.seconds for outcome in outcomes)
+
+    work([trial.but(seconds=0.02)])
+    return partial(timed, partial(work, [trial.but(seed=seed) for seed in range(count)]))
 
 
 def limit_rate(evaluator: Evaluator, trial: Trial, count: int, threads: int) -> Callable[[], Rate]:
-    """The same tuned model through the same motion, with recorded targets and nothing else to do."""
-    (outcome, path), on = record(evaluator, trial), LinearizedPlant.of(evaluator, trial)
-    batch = Batch(on.model, count, threads)
+    """Return a function that times bare MuJoCo through the trial's motion, with recorded targets and nothing else."""
+    trial = trial.but(seconds=1, noiseless=True)  # with no feedback the robot would soon leave the motion
+    outcome, path = record(evaluator, trial)
+    linearized = LinearizedPlant.of(evaluator, trial)
+    batch = Batch(linearized.model, count, threads)
 
-    def work() -> None:
+    def work() -> float:
         batch.reset()
         batch.qpos = path.qpos[0]
         for target in path.target:
             batch.ctrl = target
-            batch.step(nstep=on.actuated.plant.substeps)
-        if not np.allclose(batch.qpos[0, :2], outcome.displacement, atol=1e-3):
-            raise AssertionError("bare stepping left the recorded motion")
+            batch.step(nstep=linearized.actuated.plant.substeps)
+        moved = batch.qpos[0, :2] - path.qpos[0, :2]
+        assert np.allclose(moved, outcome.displacement, atol=1e-3), "bare stepping left the recorded motion"
+        return count * trial.seconds
 
-    return partial(timed, count * trial.seconds, work)
+    return partial(timed, work)
 
 
-def peer_rate() -> Rate:
-    """A long run less a short one, which takes its start-up out."""
-    short, long = (gaitkeeper("run", "--command", "0.5,0,0", "--seconds", seconds) for seconds in (2, 42))
-    return 40 / (long.cpu_s - short.cpu_s), 40 / (long.wall_s - short.wall_s)
+def peer_rate(healthy: Healthy) -> Rate:
+    """Time a long run of gaitkeeper less a short one, which takes its start-up out."""
+    line = [peer_program(), "run", "--deploy", healthy.contract, "--onnx", healthy.policy, "--mjcf", healthy.scene]
+    short, long = (measure([*line, "--command", "0.5,0,0", "--seconds", seconds]) for seconds in (2, 62))
+    return Rate(60 / (long.cpu_s - short.cpu_s), 60 / (long.wall_s - short.wall_s))
+
+
+def compare(name: str, args: argparse.Namespace) -> None:
+    """Print the rows of one policy."""
+    healthy = HEALTHY[name]
+    setup = load_setup(*healthy.files)
+    native = evaluator_on(setup, "native")
+    contenders = {
+        "native": engine_rate(native, WALK, args.native_trials),
+        "simd": engine_rate(evaluator_on(setup, "simd"), WALK, args.trials),
+        "bare mujoco.batch": limit_rate(native, WALK, 128, usable_cores()),
+    }
+    if args.mjx_trials:
+        contenders["mjx"] = engine_rate(evaluator_on(setup, "mjx"), WALK.but(seconds=1), args.mjx_trials)
+    if healthy.contract.name == "deploy.yaml":  # the only kind of these configs that gaitkeeper reads
+        contenders["gaitkeeper"] = partial(peer_rate, healthy)
+    turns = [{contender: rate() for contender, rate in contenders.items()} for _ in range(args.turns)]
+    for contender in contenders:
+        rates = map(statistics.median, zip(*(turn[contender] for turn in turns)))
+        print_row(
+            name, contender, *rates, statistics.median(turn[contender].cpu / turn["native"].cpu for turn in turns)
+        )
 
 
 def main() -> None:
+    """Compare the engines on the policies that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--trials", type=int, default=256)
-    parser.add_argument("--mjx-trials", type=int, default=64, help="0 leaves MJX out; use thousands on a GPU")
-    parser.add_argument("--seconds", type=float, default=1.0)
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("policies", nargs="*", default=["g1_rl_lab"], help=", ".join(HEALTHY))
+    parser.add_argument("--trials", type=int, default=1024, help="of 10 s, on the SIMD engine")
+    parser.add_argument("--native-trials", type=int, default=128, help="of 10 s")
+    parser.add_argument("--mjx-trials", type=int, default=64, help="of 1 s; 0 leaves MJX out")
+    parser.add_argument("--turns", type=int, default=3)
     args = parser.parse_args()
-
-    subject, options = load_setup(*G1.values()), EngineOptions(usable_cores())
-    trial, native = (
-        Trial(seconds=args.seconds, schedule=steady((0.5, 0, 0)), noiseless=True),
-        Evaluator.of_setup(subject, EngineChoice("native", options)),
-    )
-    contenders = {
-        "bare mujoco.batch (the limit)": limit_rate(native, trial, args.trials, options.threads),
-        "gkjax, native": engine_rate(native, trial, args.trials),
-        "gaitkeeper run": peer_rate,
-    }
-    if args.mjx_trials:
-        lowered = Evaluator.of_setup(subject, EngineChoice("mjx", options))
-        rate = engine_rate(lowered, trial, args.mjx_trials)
-        contenders[f"gkjax, {lowered.manifest()['engine']} on {lowered.manifest()['device']}"] = rate
-    turns = [[rate() for rate in contenders.values()] for _ in range(args.turns)]
-
     print_machine()
-    print_row("", "simulated s per CPU s", "per wall s", "of the limit", "of native", "times gaitkeeper")
-    for index, name in enumerate(contenders):
-        rates = [statistics.median(turn[index][kind] for turn in turns) for kind in (0, 1)]
-        limit, own, peer = (statistics.median(turn[index][0] / turn[other][0] for turn in turns) for other in range(3))
-        print_row(name, *rates, f"{limit:.0%}", f"{own:.0%}", peer)
+    print_row("policy", "engine", "simulated s per CPU s", "per wall s", "times native, per CPU s")
+    for name in args.policies:
+        compare(name, args)
 
 
 if __name__ == "__main__":
