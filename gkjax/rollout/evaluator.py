@@ -9,9 +9,11 @@ It chooses the engine, never runs a trial twice, and holds every approximate eng
 5. The trials of one call all come from one engine, so that they can be compared in pairs.
 """
 
+import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Generic, Literal
 
@@ -159,10 +161,23 @@ class Evaluator(Generic[EnvT]):
         if self._reference in runners:
             return self._cached(self._reference, trials, request, counted=True)
         outcomes: dict[int, Outcome] = {}
-        for runner in dict.fromkeys(runners):
-            own = [index for index, other in enumerate(runners) if other is runner]
-            outcomes.update(zip(own, self._cached(runner, [trials[index] for index in own], request, counted=True)))
+        with self._auditing_ahead(trials, request):
+            for runner in dict.fromkeys(runners):
+                own = [index for index, other in enumerate(runners) if other is runner]
+                outcomes.update(zip(own, self._cached(runner, [trials[index] for index in own], request, counted=True)))
         return self._confirmed([outcomes[index] for index in range(len(trials))], request)
+
+    @contextlib.contextmanager
+    def _auditing_ahead(self, trials: Sequence[Trial], request: Request) -> Iterator[None]:
+        """Run a study's only trial on the reference meanwhile, if a core is free, since the audit will ask for it."""
+        is_audited = len(trials) == 1 and request.label and not self._claims
+        if not is_audited or request.observer or request.agent.key != "" or self.choice.options.threads == 1:
+            yield
+            return
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(self._cached, self._reference, trials, Request(request.agent))
+            yield
+            ahead.result()
 
     def _cached(
         self, runner: BatchRunner, trials: Sequence[Trial], request: Request, counted: bool = False

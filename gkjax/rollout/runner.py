@@ -178,7 +178,7 @@ class BatchRunner:
         key = (self.env.controller_key(shape), engine.lanes, engine.devices.all, self.options.block)
         if key not in agent.loops:
             task = agent.task(self.env.task(shape))
-            agent.loops[key] = RolloutLoop(task, agent.policy, engine.devices, self.options.block)
+            agent.loops.setdefault(key, RolloutLoop(task, agent.policy, engine.devices, self.options.block))
         return CompiledBatch(shape, engine, agent.loops[key], engine.devices.put(agent.policy.params, whole=True))
 
     def _simulate(
