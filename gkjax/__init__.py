@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
     from gkjax.api.diagnosis import residual as residual
     from gkjax.api.diagnosis import verify as verify
     from gkjax.api.merge import merge as merge
+    from gkjax.api.record import record as record
     from gkjax.api.release import attack as attack
     from gkjax.api.release import compare as compare
     from gkjax.api.release import gate as gate
@@ -40,6 +41,7 @@ _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
     "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
+    "api.record": ("record",),
     "api.merge": ("merge",),
     "api.replay": ("replay",),
     "api.repair": ("repair", "doctor"),

@@ -120,8 +120,15 @@ def _flag(call: Invocation, command: Command, word: str, rest: Iterator[str]) ->
         call.flags += [flag, value]
 
 
+def split_script(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return gkjax's own words, and those after `--`, which are the command line of the user's script."""
+    own = list(itertools.takewhile(lambda word: word != "--", words))
+    return own, list(words[len(own) + 1 :])
+
+
 def out_of(words: Sequence[str]) -> Path | None:
     """Return the output folder of a command line that may be wrong in other ways, unless it only asks to print."""
+    words, _ = split_script(words)
     if any(word.partition("=")[0] in ("--cfg", "-c", "--hydra-help") for word in words):
         return None
     folders = [word.partition("=")[2] for word in words if word.startswith(("out=", "--out="))]
@@ -131,7 +138,12 @@ def out_of(words: Sequence[str]) -> Path | None:
 
 def parse(command: Command, words: Sequence[str]) -> Invocation:
     """Sort the words that follow the command's name, and refuse any that the command does not take."""
+    words, script = split_script(words)
     call = Invocation(multirun=any(word in MULTIRUN for word in words))
+    if script and "script" not in command.keys:
+        raise InvalidInput("--: only record takes a command line after it; remove it")
+    if script:
+        call.overrides.append(f"script=[{','.join(map(literal, script))}]")
     rest = iter([word for word in words if word not in MULTIRUN])
     bare = next((key for key in _BARE_PATH_KEYS if key in command.paths), None)
     for word in rest:

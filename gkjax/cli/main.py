@@ -40,13 +40,13 @@ def _dispatch(words: list[str]) -> int:
         print(overview())
         return 0
     # Hydra is slow to import, and the overview does not need it.
-    from gkjax.cli.arguments import MULTIRUN, out_of, parse
+    from gkjax.cli.arguments import MULTIRUN, out_of, parse, split_script
     from gkjax.cli.launch import launch
 
     name = words.pop(1 if words[0] in MULTIRUN and len(words) > 1 else 0)
     if name not in commands():
         raise InvalidInput(f"{name}: unknown command; {suggest(name, commands())}")
-    if any(word in _HELP for word in words):
+    if any(word in _HELP for word in split_script(words)[0]):
         print(usage(name))
         return 0
     try:
