@@ -1,7 +1,7 @@
 """The tap of `gkjax record`, which Python loads before the user's script because this folder is on PYTHONPATH.
 
-It watches MuJoCo's steps and the calls of the policy, stands in for the viewer and for sleeping, and ends the process
-after some simulated seconds. It runs in the script's own interpreter, so it needs only NumPy and Python 3.8.
+It watches MuJoCo's steps and the calls of the policy, stands in for the viewer, the keyboard and sleeping, and ends the
+process after some simulated seconds. It runs in the script's own interpreter, so it needs only NumPy and Python 3.8.
 """
 
 from __future__ import annotations
@@ -194,7 +194,7 @@ def _window(mujoco: Any, model: Any) -> Any:
 
 
 def _viewers(mujoco: Any) -> Any:
-    """Put stand-ins in the place of `mujoco.viewer` and of the package `mujoco_viewer`, and return the first."""
+    """Put a stand-in in the place of `mujoco.viewer`, and return it."""
 
     def launch(model: Any = None, data: Any = None, *, loader: Any = None, **_: Any) -> None:
         if loader:
@@ -295,6 +295,8 @@ def _install(settings: dict[str, Any]) -> None:
     tap = Tap(**settings)
     sys.meta_path.insert(0, _AfterImport(tap))
     _wrap(time, "sleep", lambda sleep, seconds: None if tap.may_skip_sleep else sleep(seconds))
+    keyboard = mock.MagicMock()  # it needs a display, as the viewer does, and no key is pressed
+    sys.modules.update({"pynput": keyboard, "pynput.keyboard": keyboard.keyboard})
     atexit.register(tap.write, "exit")
     _run_the_hidden_sitecustomize()
 
