@@ -146,6 +146,8 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
         call.overrides.append(f"script=[{','.join(map(literal, script))}]")
     rest = iter([word for word in words if word not in MULTIRUN])
     bare = next((key for key in _BARE_PATH_KEYS if key in command.paths), None)
+    if command.function.__name__ == "doctor":
+        bare = "policy"  # it may be a folder
     for word in rest:
         if word.startswith("-"):
             _flag(call, command, word, rest)

@@ -54,3 +54,10 @@ JOINTS_UNNAMED = FindingKind(
     wording="the config holds no joint names; add scene=PATH, or robot= for SDK slots",
     next_step="Give the robot's scene with scene=PATH, or its table of SDK slots with robot=NAME.",
 )
+FILES_PICKED = FindingKind(
+    "FILES_PICKED",
+    Severity.NOTE,
+    "gkjax chose some of the three files itself.",
+    "the policy is {policy}, the config {contract}, and the scene {scene}",
+    "If one is not the file that you meant, give it as policy=, contract= or scene=.",
+)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gkjax.contract import Contract, Source, build_contract, dump_contract, pipeline
+from gkjax.contract.terms import COMMAND_AXES
 from gkjax.core import rotations
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.findings import recording as findings
@@ -57,6 +58,7 @@ class RecordSummary:
         script_velocity: Its mean vx, vy and wz over the second half of the recording.
         contract_velocity: The same under the contract in gkjax, if that ran and stayed upright.
         gaps: What could not be inferred or proven.
+        guessed_scales: The axes of the command whose scale the recording does not show.
     """
 
     policy: str
@@ -66,6 +68,7 @@ class RecordSummary:
     script_velocity: list[float]
     contract_velocity: list[float] | None
     gaps: list[str]
+    guessed_scales: list[str]
 
 
 class _Reading:
@@ -78,6 +81,7 @@ class _Reading:
         self.columns, self.imu = identify(run, self.table, list(self.frames.lengths))
         self.control: Control = fit_control(run, self._clip_in_observation())
         self.joints = [law.joint for law in self.control.laws]
+        self.guessed: list[str] = []
         model = run.scene.model
         base = model.body_jntadr[base_body(model)]
         self._base_qpos = slice(model.jnt_qposadr[base], model.jnt_qposadr[base] + 7)
@@ -111,7 +115,7 @@ class _Reading:
         if len(action["joints"]) < len(names):
             action["scale"] = tidy([law.scale for law in laws])
         by_servos = run.scene.servos().keys() >= set(self.joints)
-        data = {
+        data: dict[str, Any] = {
             "joints": names,
             "policy_dt": run.policy_dt,
             "sim_dt": tidy(run.timestep * self.control.hold * 1e3) / 1e3,
@@ -124,7 +128,10 @@ class _Reading:
             "terms": terms_of(run, group_columns(run, self.columns), self.frames, self.joints),
             "history": self.frames.history,
         }
-        return build_contract({key: value for key, value in data.items() if value is not None}, "record", Source.LIVE)
+        stated = {key: value for key, value in data.items() if value is not None}
+        guessed = [name for name in data["terms"] if "command" in name and self.guessed]
+        sources = {f"terms.{name}.scale": Source.INFERRED for name in guessed}
+        return build_contract(stated, "record", Source.LIVE, sources)
 
     def command(self, given: Sequence[float] | None) -> np.ndarray:
         """Return the command at each call, from its columns where they are known."""
@@ -254,6 +261,8 @@ def record_contract(
             evaluator = evaluator_for(join(run.policy, contract, CONTRACT_FILE, run.scene))
             columns, unknown = find_command(evaluator, reading.of_kind(STEADY), command)
             reading.columns = [columns.get(column.place, column) for column in reading.columns]
+            axes = [column.signal.number for column in columns.values()]
+            reading.guessed = [COMMAND_AXES[axis] for axis in axes if not (command and command[axis])]
             contract = reading.contract()
             evaluator = evaluator_for(join(run.policy, contract, CONTRACT_FILE, run.scene))
             velocity, differences = _walk(evaluator, reading, reading.command(command))
@@ -276,5 +285,6 @@ def record_contract(
         script_velocity=reading.velocity().tolist(),
         contract_velocity=None if velocity is None else velocity.tolist(),
         gaps=[finding.message for finding in found if findings.is_gap(finding)],
+        guessed_scales=reading.guessed,
     )
     return Study("record", Verdict.UNDETERMINED if summary.gaps else Verdict.PASS, summary, findings=found, files=files)

@@ -74,7 +74,8 @@ def _execute(command: Sequence[str], archive: Path, seconds: float, timeout_s: f
     """Run the command with the tap. Return how it failed, or nothing if it did not."""
     paths = [str(_TAP_FOLDER), *filter(None, [os.environ.get("PYTHONPATH")])]
     settings = json.dumps({"path": str(archive), "seconds": seconds})
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "GKJAX_TAP": settings}
+    one_thread = {"OMP_NUM_THREADS": "1"}  # a policy is small, and idle threads that spin only slow it
+    environment = one_thread | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(paths), "GKJAX_TAP": settings}
     try:
         ended = subprocess.run(
             command,

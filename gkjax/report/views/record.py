@@ -12,9 +12,11 @@ def headline(study: Study[RecordSummary]) -> str:
     if summary.gaps:
         others = f" ({len(summary.gaps) - 1} more gaps are listed)" if len(summary.gaps) > 1 else ""
         return f"The script was recorded, but its contract is not complete: {summary.gaps[0]}{others}."
+    guessed = " and ".join(summary.guessed_scales)
+    caveat = f" That proves nothing of the command's scale on {guessed}, which is a guess." if guessed else ""
     return (
         f"contract.yaml gives the script's observations and torques over {summary.seconds:.3g} s, "
-        "and the robot moves under it as it does under the script."
+        f"and the robot moves under it as it does under the script.{caveat}"
     )
 
 
