@@ -20,9 +20,10 @@ CLOCK = "gait_phase"
 IMU_KINDS = ("base_ang_vel", "projected_gravity", "base_lin_vel", "base_roll_pitch")
 
 _EXACT = 2e-4  # the largest error of a copy, as a share of the column's spread
+_ALIKE = 0.15  # the usual error, as the same share, of a column that is nearly a copy
 _FLOAT32 = 2e-7  # of the column's largest value
 _EXACT_CLOCK = 5e-3
-_SETTLING_CALLS = 5  # the first calls may come before MuJoCo has computed its sensors
+_SETTLING_CALLS = 5  # the first calls may come before the script has its sensors or its clock
 _MOST_CHANGES = 0.2  # a command changes at fewer than this share of the calls
 _DOWN = np.array([0.0, 0.0, -1.0])
 _FRAME_OBJECTS = (mujoco.mjtObj.mjOBJ_SITE, mujoco.mjtObj.mjOBJ_XBODY, mujoco.mjtObj.mjOBJ_BODY)
@@ -150,7 +151,7 @@ def _as_copy(place: int, values: np.ndarray, signals: dict[Signal, np.ndarray]) 
     exact = errors.max(axis=1) <= _EXACT * wanted.std() + _FLOAT32 * max(np.abs(values).max(), 1)
     if not exact.any():
         best = int(errors.std(axis=1).argmin())
-        is_like = errors[best].std() < 0.3 * wanted.std()
+        is_like = errors[best].std() < _ALIKE * wanted.std()
         return Column(place, Signal(UNKNOWN, 0), nearest=list(signals)[best].kind if is_like else "")
     best = int(exact.argmax())
     return Column(place, list(signals)[best], scales[best], values[inside].mean() - scales[best] * means[best])
@@ -158,9 +159,10 @@ def _as_copy(place: int, values: np.ndarray, signals: dict[Signal, np.ndarray]) 
 
 def _as_clock(place: int, values: np.ndarray) -> Column | None:
     """Return a column as a sine wave of the policy's steps, if it is one."""
+    values = values[_SETTLING_CALLS:]
     middle = values[1:-1]
     turn = np.arccos(np.clip(middle @ (values[2:] + values[:-2]) / (2 * middle @ middle), -1, 1))
-    angle = turn * np.arange(len(values))
+    angle = turn * (_SETTLING_CALLS + np.arange(len(values)))
     waves = np.column_stack([np.sin(angle), np.cos(angle)])
     along, across = np.linalg.lstsq(waves, values, rcond=None)[0]
     amplitude = float(np.hypot(along, across))

@@ -179,6 +179,7 @@ def _tap_mujoco(tap: Tap, mujoco: Any) -> None:
     if hasattr(mujoco, "MjSpec"):
         _wrap(mujoco.MjSpec, "compile", from_spec)
     mujoco.viewer = _viewers(mujoco)
+    mujoco.Renderer = lambda model, *_, **__: _window(mujoco, model)  # it needs OpenGL, even if it never draws
 
 
 def _window(mujoco: Any, model: Any) -> Any:
