@@ -54,13 +54,13 @@ def test_a_stored_trial_gives_the_stored_trajectory(tmp_path):
 @pytest.mark.slow
 def test_a_stored_battery_replays_and_gives_the_stored_episode_and_rows(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES / "episodes.v1", tmp_path / "stored")
-    for file in (example.POLICY, example.CONTRACT, example.SCENE, tmp_path / "stored/battery.yaml"):
+    for file in (example.POLICY, example.CONTRACT, example.SCENE, tmp_path / "stored/walk.yaml"):
         shutil.copy(file, tmp_path)
     monkeypatch.chdir(tmp_path)
     assert gkjax.replay("stored", 1, video="none", out="shown").summary["reproduced"]
     assert_same_archive("shown/episode.npz", SAMPLES / "episode.v1.npz")
 
-    gkjax.gate("battery.yaml", engine="native", out="again")
+    gkjax.gate("walk.yaml", engine="native", out="again")
     stored, again = (
         csv.DictReader((tmp_path / name / "trials.csv").read_text().splitlines()) for name in ("stored", "again")
     )
