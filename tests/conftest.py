@@ -10,8 +10,8 @@ from tests.support import BIPED, open_evaluator
 
 # scripts/gpu_check.py runs the tests that are meant for a GPU.
 jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
-if metadata.version("jaxlib").startswith("0.10."):  # its older code generator compiles a third faster
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+if metadata.version("jaxlib").startswith("0.10."):  # its older code generator compiles in half the time
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

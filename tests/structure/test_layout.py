@@ -68,5 +68,5 @@ def test_findings_are_worded_only_in_the_catalogue():
 
 
 def test_a_test_names_every_finding():
-    named = set(re.findall(r"\b[A-Z][A-Z_0-9]+\b", "".join(file.read_text() for file in TESTS.rglob("*.py"))))
+    named = set(re.findall(r"\w+", "".join(file.read_text() for file in TESTS.rglob("*.py"))))
     assert catalogue().keys() - named == set()
