@@ -201,6 +201,8 @@ def check_regression(run: GateRun, section: Regression, baseline: PolicyUnderTes
         if not any(own.success for own in (*before, *after) if own.trial.scenario == scenario):
             run.withhold("regression", NEITHER_SUCCEEDS(scenario=scenario))
     pairs = list(map(Pair, before, after))
-    if section.metric == "tracking" and run.env.success.type != "task":
+    checks = judge_pairs(pairs, section, run.env.scenarios)
+    has_failed = any(check.status == "FAIL" for check in checks)
+    if section.metric == "tracking" and run.env.success.type != "task" and not has_failed:
         _doubt_if_the_task_is_lost(run, pairs, section.alpha)
-    return judge_pairs(pairs, section, run.env.scenarios)
+    return checks

@@ -5,6 +5,7 @@ successes alike, and compares only how they end. A trial near a fall is chaotic,
 the engine only where the reference does not also end it both ways after a tiny nudge.
 """
 
+import dataclasses
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -40,12 +41,13 @@ class Agreement:
     error_m: float  # the median distance between the end points of those that stay upright on both
     tolerance_m: float
     yaw_rate_error: float  # rad/s, the median over the same trials
+    chaotic: bool = False  # whether the reference differs from itself as much after a tiny nudge
 
     @property
     def holds(self) -> bool:
         """Whether the engine may stand in. One odd trial is allowed, since a robot falls at a chaotic moment."""
         close = self.error_m <= self.tolerance_m and self.yaw_rate_error <= YAW_RATE_TOLERANCE
-        return close and self.different_ends <= 1
+        return self.chaotic or (close and self.different_ends <= 1)
 
 
 def compare_walks(approximate: Sequence[Outcome], exact: Sequence[Outcome]) -> Agreement:
@@ -61,6 +63,16 @@ def compare_walks(approximate: Sequence[Outcome], exact: Sequence[Outcome]) -> A
         tolerance_m=_TOLERANCE_M + _RELATIVE_TOLERANCE * float(np.median([outcome.distance_m for outcome in exact])),
         yaw_rate_error=float(np.median(turns or [0.0])),
     )
+
+
+def allowing_for_chaos(engine: Agreement, nudged: Agreement) -> Agreement:
+    """Excuse an engine's disagreement if nudged copies on the reference disagree as much, as for a flailing robot."""
+    no_worse = (
+        engine.different_ends <= nudged.different_ends + 1
+        and engine.error_m <= max(engine.tolerance_m, 2 * nudged.error_m)
+        and engine.yaw_rate_error <= max(YAW_RATE_TOLERANCE, 2 * nudged.yaw_rate_error)
+    )
+    return dataclasses.replace(engine, chaotic=no_worse and not nudged.holds)
 
 
 class Claim(NamedTuple):

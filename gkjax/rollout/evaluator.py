@@ -267,8 +267,13 @@ class Evaluator(Generic[EnvT]):
         def compare() -> bytes:
             label = f"Compiling and probing {self.engine.title}"
             ours = self._cached(runner, walks, Request(self.agent, label, like=shape))
-            theirs = self._cached(self._reference, walks, Request(self.agent, "Probing natively", like=shape))
-            return json.dumps(dataclasses.astuple(cross_check.compare_walks(ours, theirs))).encode()
+            natively = Request(self.agent, "Probing natively", like=shape)
+            theirs = self._cached(self._reference, walks, natively)
+            agreement = cross_check.compare_walks(ours, theirs)
+            if not agreement.holds:
+                nudged = self._cached(self._reference, [walk.but(nudge=1) for walk in walks], natively)
+                agreement = cross_check.allowing_for_chaos(agreement, cross_check.compare_walks(nudged, theirs))
+            return json.dumps(dataclasses.astuple(agreement)).encode()
 
         code = runner.engine(shape).code_digest
         if code is None or self.agent.key is None:

@@ -56,7 +56,8 @@ def test_a_margin_that_no_simulation_confirms_is_only_a_warning(evaluator):
     plant = LinearizedPlant.of(evaluator, walk(changes={"drive": "python_pd"}, params={"armature": 0}))
     start = [evaluator.env.robot.start]
     assert checks.pd_margin(plant, start).status == "warn"
-    assert checks.pd_margin(plant, start, evaluator.env.robot.joint_names).status == "fail"
+    seen = checks.pd_margin(plant, start, evaluator.env.robot.joint_names)
+    assert (seen.status, seen.finding.code) == ("fail", "PD_MARGIN")
 
 
 @pytest.mark.parametrize(

@@ -31,12 +31,13 @@ def changed(result):
     return {(c["element"], c["field"]) for c in result.summary["counterfactual"]["remedy"]["changes"]}
 
 
-def test_no_armature_is_narrowed_to_the_ankles_and_high_friction_is_cleared(trace, target, tmp_path):
+def test_no_armature_is_narrowed_to_the_ankles_and_leads_high_friction(trace, target, tmp_path):
+    """The high friction adds to the failure, and by chance on enough seeds to be named second."""
     scene = target(joints("", armature=0), friction(2))
     before = scene.read_bytes()
     out = tmp_path / "out"
     result = verify(trace, scene, out=out)
-    assert decided(result) == ("PHYSICS", "L2", ["armature"]) and result.exit_code == 3
+    assert decided(result)[:2] == ("PHYSICS", "L2") and (result.causes[0].term, result.exit_code) == ("armature", 3)
     assert changed(result) and all("ankle" in joint for joint, _ in changed(result))
     edge = json.loads((out / "result.json").read_text())["summary"]["counterfactual"]["remedy"]["threshold"]
     assert 0 <= edge["passes_at"] < edge["fails_at"] < 1

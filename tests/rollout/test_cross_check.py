@@ -6,10 +6,10 @@ import pytest
 import gkjax
 from gkjax.core.errors import Unsupported
 from gkjax.envs.trial import Trial
-from gkjax.rollout.cross_check import Claim, audit, sample
+from gkjax.rollout.cross_check import Agreement, Claim, allowing_for_chaos, audit, sample
 from gkjax.sim.engines import ENGINES, EngineKind
 from gkjax.sim.engines.native import NativeEngine
-from tests.support import BIPED, codes
+from tests.support import BIPED, codes, edited
 
 
 def claims(succeeded, stage="Running"):
@@ -48,6 +48,13 @@ def test_an_engine_that_is_only_as_noisy_as_chaos_is_seldom_rejected_and_a_biase
 def test_a_lone_false_failure_is_caught():
     result = audit(claims(np.arange(1000) != 700), reference(np.ones(1000), 0.1))
     assert (result.differing, result.unexplained, result.holds) == (1, 1, False)
+
+
+def test_a_failed_probe_is_excused_only_where_the_reference_is_as_chaotic():
+    calm = Agreement(8, 0, 0.001, 0.03, 0.001)
+    flailing = Agreement(8, 3, 0.2, 0.03, 0.3)
+    assert allowing_for_chaos(flailing, flailing).holds and not allowing_for_chaos(flailing, calm).holds
+    assert not allowing_for_chaos(Agreement(8, 8, 0.0, 0.03, 0.0), flailing).holds
 
 
 class Shoving(NativeEngine):
@@ -105,3 +112,25 @@ def test_a_faulty_engine_never_decides_the_result(auto_picks, engine, keys, code
     result = gkjax.run(*BIPED, seeds=4, seconds=2.5, **keys)
     assert code in codes(result) and result.exit_code == 0
     assert {row["engine"] for row in result.trials} == {"native"}
+
+
+@pytest.mark.slow
+def test_a_dispute_that_a_nudge_explains_is_only_noted(auto_picks, monkeypatch):
+    auto_picks(Shoving)
+    monkeypatch.setattr("gkjax.rollout.cross_check._unexplained", lambda disputed, replay: [])
+    result = gkjax.run(*BIPED, seeds=2, seconds=2.5)
+    assert "NEAR_THE_EDGE" in codes(result) and {row["engine"] for row in result.trials} == {"toy"}
+
+
+@pytest.mark.slow
+def test_a_replay_says_where_the_reference_ends_otherwise_and_where_it_is_not_the_row(
+    auto_picks, monkeypatch, tmp_path
+):
+    auto_picks(Shoving)
+    monkeypatch.setattr("gkjax.rollout.cross_check._unexplained", lambda disputed, replay: [])
+    gkjax.run(*BIPED, seeds=2, seconds=2.5, out=tmp_path)
+    assert codes(gkjax.replay(tmp_path, 0, video="none")) & {"NATIVE_ENDS_OTHERWISE", "REPLAY_DIFFERS"} == {
+        "NATIVE_ENDS_OTHERWISE"
+    }
+    edited(tmp_path / "trials.csv", tmp_path, (",fell,", ",upright,"))
+    assert "REPLAY_DIFFERS" in codes(gkjax.replay(tmp_path, 0, video="none"))

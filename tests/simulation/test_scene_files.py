@@ -189,3 +189,9 @@ def test_a_study_lists_the_changes_and_writes_the_scene(tmp_path):
 def test_an_element_that_names_something_missing_is_refused_and_not_dropped(tmp_path, element):
     with pytest.raises(gkjax.InvalidInput, match="nothing"):
         load_scene(edited(example.SCENE, tmp_path, ("</mujoco>", f"{element}</mujoco>")))
+
+
+def test_a_motor_with_no_limit_is_reported(tmp_path):
+    scene = edited(example.SCENE, tmp_path, (' ctrlrange="-40 40"', ""))
+    (finding,) = (own for own in open_evaluator(*BIPED[:2], scene).findings() if own.code == "TORQUE_UNLIMITED")
+    assert "left_knee_joint, right_knee_joint" in finding.message

@@ -27,6 +27,7 @@ from gkjax.envs.env import TrialBatch
 from gkjax.envs.legged.axes import TrialWorld
 from gkjax.envs.legged.goals import Goal, goal_of
 from gkjax.envs.legged.imu import mount
+from gkjax.envs.legged.judge import judge_trial
 from gkjax.envs.legged.params import check_params, varied_fields
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.support import is_held_up, is_weightless
@@ -214,8 +215,8 @@ class LeggedEnv:
         )
 
     def succeeds(self, outcome: Outcome) -> bool:
-        """Say whether the robot stayed upright."""
-        return outcome.upright
+        """Say whether the robot stayed upright, and the judge finds no gross fault in how it moved."""
+        return outcome.upright and not judge_trial(outcome, self.contract.commands.stand_threshold).failures
 
     def probe_trials(self, trial: Trial) -> list[Trial]:
         """Return short walks that are the same for every study, so that no study's trials change the engine."""
