@@ -4,17 +4,20 @@ BIN := $(VENV)/bin
 JAX_TESTS := tests/policy tests/simd/test_engine.py tests/simulation/test_pipeline.py tests/simulation/test_private_apis.py
 JAX_TESTS += tests/scale/test_devices.py tests/scale/test_traced.py tests/adversary/test_budget.py
 
-.PHONY: demo test quick test-jax lint
+.PHONY: demo test test-long quick test-jax lint
 
 demo: $(VENV)/installed
 	$(BIN)/gkjax demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses=4 --dist loadgroup
+	$(BIN)/pytest -n auto --maxprocesses=4 --dist loadgroup -m 'not long'
 
-# The tests that neither simulate nor start a process.
+test-long: $(VENV)/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses=4 --dist loadgroup -m long
+
+# The tests that take under a second each.
 quick: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses=4 -m 'not slow'
+	$(BIN)/pytest -n auto --maxprocesses=4 -m 'not slow and not long'
 
 # The tests that depend most on JAX's version, which follows Python's: make test-jax PYTHON=python3.12 VENV=...
 test-jax: $(VENV)/installed-dev

@@ -55,8 +55,9 @@ def read_spec(file: Path, changes: list[Finding]) -> mujoco.MjSpec:
 
 def _parse(file: Path, texts: dict[Path, bytes]) -> mujoco.MjSpec:
     """Parse `file`, with these texts in the place of files. MuJoCo takes only a name that ends in .xml."""
-    named = {str(path.with_suffix(".xml") if path == file else path): text for path, text in texts.items()}
-    return mujoco.MjSpec.from_file(str(file.with_suffix(".xml")), include=named or None)
+    main = f"{file}.xml" if texts else str(file)  # it tells texts apart by their bare names, and this one is unused
+    named = {main if path == file else str(path): text for path, text in texts.items()}
+    return mujoco.MjSpec.from_file(main, include=named or None)
 
 
 def _with_includes(file: Path, content: bytes) -> dict[Path, bytes]:

@@ -26,7 +26,7 @@ from tests.policy.models import model, node
 from tests.release.toys import SLIDER, battery, seek
 from tests.support import SAMPLES, codes
 
-pytestmark = pytest.mark.xdist_group("adversary")
+pytestmark = [pytest.mark.xdist_group("adversary"), pytest.mark.slow]
 SAMPLE = SAMPLES / "adversary.v1.npz"
 
 

@@ -27,6 +27,7 @@ from tests.support import codes
 SIZE = st.floats(0, 1e9, allow_subnormal=False)
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(width=32), min_size=5, max_size=5), SIZE, SIZE, st.floats(0, 1, width=32))
 def test_no_request_leaves_the_budget(asked, gyro, push, scale):
     budget = Budget({"gyro": gyro, "push": push}, {"gyro": 3, "push": 2})
@@ -58,6 +59,7 @@ def test_an_ant_that_stands_still_pays_the_adversary():
     assert (earned(0, reward=9), earned(0.5, reward=1), earned(0, 9, diverged=True)) == (1, -2, 0)
 
 
+@pytest.mark.slow
 def test_a_legged_budget_of_nothing_changes_only_rounding_and_a_fault_enters_the_history(tmp_path, monkeypatch):
     """Its curve is played at 0 and at the whole budget, in one compiled program, which is not the clean run's."""
     monkeypatch.setattr("gkjax.release.robustness.bracket_budget", lambda _, breaks: (breaks("random", 0.0), None, []))
@@ -95,6 +97,7 @@ def test_each_legged_term_is_in_its_own_unit(tmp_path):
     np.testing.assert_allclose(force.sum(axis=0), heading.apply([30, 40, 0]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_function_has_no_gradient_and_an_action_can_be_attacked(tmp_path):
     section = {"epsilon": 0.05, "attack": "action", "train": False}
     result = gkjax.attack(battery(tmp_path, SLIDER, adversarial=section), seek)

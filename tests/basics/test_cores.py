@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FACTORISE = """
 from gkjax.core import threads as cores
 {setup}

@@ -10,6 +10,7 @@ QUATS = TURNS.as_quat(scalar_first=True)
 VECTORS = np.random.default_rng(0).normal(size=(50, 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
 def test_rotations_agree_with_scipy(array):
     quats, vectors = array(QUATS), array(VECTORS)

@@ -14,6 +14,7 @@ def statuses(result):
     return {check["name"]: check["status"] for check in result.summary["checks"]}
 
 
+@pytest.mark.slow
 def test_the_biped_passes_every_check():
     result = gkjax.check(*BIPED)
     names = ("symmetry", "pd_margin", "linear_modes", "command_range", "torque_limits", "provenance")
@@ -21,6 +22,7 @@ def test_the_biped_passes_every_check():
     assert result.exit_code == 0
 
 
+@pytest.mark.slow
 def test_faults_in_the_scene_and_the_schedule_are_each_named(tmp_path):
     knee = '<motor name="left_knee" joint="left_knee_joint" ctrlrange="-40 40"/>'
     servo = '<position joint="left_knee_joint" ctrlrange="0.6 0.8" forcerange="-40 40"/>'
@@ -42,6 +44,7 @@ def test_unlike_sides_fail_where_the_walk_does():
     assert (result.exit_code, statuses(result)["symmetry"]) == (5, "fail") and "WALK_FAILED" in codes(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t1_booster_gym", "go2_robot_lab", "lite3", "g1_holosoma", "g1_playground"])
 def test_a_healthy_robot_has_no_unstable_mode(data, name):
     """The T1 stands just where its heels touch, and the others tip over in slow complex pairs."""

@@ -13,6 +13,8 @@ from gkjax.studies.envelope.edges import LONG_S, confirm, rough_edges, spread
 from tests.behavior import imagined as made_up
 from tests.support import BIPED, codes
 
+pytestmark = pytest.mark.slow
+
 
 def imagined(contract, edge, late):
     """An evaluator whose robot ignores speeds up to `edge`, and in short runs only shuffles up to `late`."""

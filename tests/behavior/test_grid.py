@@ -6,6 +6,8 @@ from gkjax.core.programs import Program
 from gkjax.studies.grid import run_grid
 from tests.support import BIPED, codes, open_evaluator, walk
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_cell_gets_the_same_seeds_and_its_own_interval(tmp_path):
     result = gkjax.grid(

@@ -31,6 +31,7 @@ def find(evaluator, seed):
     return TrialLog(evaluator).solve([find_margin(criterion, ladder, undisturbed)], "")[0]
 
 
+@pytest.mark.slow
 def test_brackets_hold_the_true_margin_as_often_as_they_claim():
     evaluator = imagined(lambda kg: 1 / (1 + np.exp((12 - kg) / 1.5)))
     true = 12 - 1.5 * np.log(19)
@@ -59,6 +60,7 @@ def test_the_gait_period_of_a_sine_and_of_no_gait():
     assert gait_period(np.zeros((150, 2)), 0.02) is None
 
 
+@pytest.mark.slow
 def test_the_bipeds_margins_hold_on_fresh_seeds(evaluator, tmp_path):
     result = gkjax.margins(*BIPED, axes=["friction", "action_latency_ms"], seeds=16, seconds=2, out=tmp_path)
     assert result.exit_code == 0
@@ -84,6 +86,7 @@ def test_the_bipeds_margins_hold_on_fresh_seeds(evaluator, tmp_path):
     assert both["upper_bound"] == pytest.approx(stats.upper_bound(both["falls"], 16))
 
 
+@pytest.mark.slow
 def test_a_robot_that_falls_undisturbed_has_no_margins(tmp_path):
     result = gkjax.margins(*BIPED, set={"kp": 2}, out=tmp_path)
     assert (result.exit_code, result.summary["margins"]) == (5, [])

@@ -11,6 +11,8 @@ from gkjax.studies.check import symmetry
 from gkjax.studies.stability import LinearizedPlant
 from tests.support import MJX, codes, open_evaluator, walk
 
+pytestmark = [pytest.mark.slow, pytest.mark.long]
+
 
 @pytest.fixture(scope="module")
 def g1_lab(g1):

@@ -10,6 +10,8 @@ import gkjax
 from gkjax import InvalidInput, Unsupported, example
 from tests.support import BIPED, SAMPLES, codes, edited
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):

@@ -4,6 +4,8 @@ import gkjax
 from gkjax import InvalidInput, Unsupported
 from tests.support import BIPED, codes
 
+pytestmark = pytest.mark.slow
+
 
 def test_trial_0_is_noiseless_and_base_seeds_share_no_other():
     first, second = (gkjax.run(*BIPED, seeds=4, seconds=1, seed=seed).trials for seed in (0, 1))

@@ -5,6 +5,8 @@ from gkjax import InvalidInput
 from gkjax.envs.legged.task_files import load_task
 from tests.support import BIPED, SAMPLES, codes
 
+pytestmark = pytest.mark.slow
+
 ROWS = ((0, 0, 0, 0), (2, 0.5, 0, 0), (4.5, 0, 0.001, -0.4))
 
 

@@ -15,6 +15,8 @@ from gkjax.cli import commands
 from gkjax.cli.main import main
 from tests.support import BIPED, edited
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["run", "setup=biped", "seeds=2", "seconds=0.2"]
 
 

@@ -21,6 +21,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page.name for page in sorted(ROOT.glob("docs/*.md")) if examples(page.name, "sh")])
 def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -28,6 +29,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
     assert [main(shlex.split(line)[1:]) for line in lines] == [5 if " repair " in line else 0 for line in lines]
 
 
+@pytest.mark.slow
 def test_python_runs(capsys):
     exec("".join(examples("python.md", "python")), {})
     assert capsys.readouterr().out.startswith("PASS 0")

@@ -20,6 +20,8 @@ from gkjax.report.folder import OutputFolder
 from tests.release import toys
 from tests.support import BIPED, SAMPLES, codes, edited
 
+pytestmark = pytest.mark.slow
+
 INSPECT = ["inspect", "setup=biped", "out=o"]
 QUICK = {"performance": {"p0": 0.01, "p1": 0.99}, "task": {"command": [0.5, 0, 0], "seconds": 0.2}}
 
@@ -53,7 +55,6 @@ def test_an_edited_file_stays_and_an_untouched_one_is_replaced():
         assert Path("o/contract.yaml").read_text() == mine and "0.25" in Path("o/contract.new.yaml").read_text()
 
 
-@pytest.mark.slow
 def test_infer_spares_a_contract_of_the_users(data):
     Path("o").mkdir()
     Path("o/contract.yaml").write_text("mine")
@@ -70,7 +71,6 @@ def test_a_report_of_the_users_stops_a_gate_before_it_runs(name, monkeypatch, ca
     assert Path("o", name).read_text() == "mine" and "did not write this file" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_a_further_report_replaces_only_its_own_earlier_copy():
     path = green_gate(report_md="notes.txt", report="copy.json", report_html="copy.html")
     assert main(["gate", path]) == 0
@@ -79,7 +79,6 @@ def test_a_further_report_replaces_only_its_own_earlier_copy():
         assert main(["gate", path]) == 2 and Path("notes.txt").read_text() == text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("word", ["policy=cut.onnx", "seeds=0", "sede=1", "performance.p0=[1"])
 def test_a_refused_gate_leaves_no_green_report(word):
     path = green_gate(report_junit="ci/junit.xml")
@@ -91,7 +90,6 @@ def test_a_refused_gate_leaves_no_green_report(word):
     assert main(["gate", path, "out=o"]) == 0 and not Path("o/.previous").exists()
 
 
-@pytest.mark.slow
 def test_a_write_that_fails_half_way_publishes_nothing(monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
@@ -105,7 +103,6 @@ def test_a_write_that_fails_half_way_publishes_nothing(monkeypatch):
     assert "RESUMED" in codes(gkjax.gate(path, out="o"))
 
 
-@pytest.mark.slow
 def test_a_second_command_leaves_nothing_of_the_first_but_its_own_inputs():
     green_gate()
     assert main(INSPECT) == 0 and visible() == ["contract.yaml", "report.html", "result.json"]
@@ -122,7 +119,6 @@ def test_a_shorter_sweep_leaves_no_result_of_the_longer_one():
     assert sorted(str(path.parent) for path in Path("o").rglob("result.json")) == ["o", "o/0", "o/1"]
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot lock a folder")
 def test_two_commands_cannot_write_to_one_folder_at_once():
     assert main(INSPECT) == 0

@@ -80,6 +80,7 @@ def keys_of(names):
     return [(name, key) for name in names for key in commands()[name].keys]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*WALKS, *BATTERIES])
 def test_nonsense_is_refused_by_name_before_anything_runs(name, plan, tmp_path):
     (tmp_path / "file").touch()
@@ -151,6 +152,7 @@ def changes_of(name, key, files):
     return None if value is None else (before, before | {key: value})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OWN)
 def test_every_key_changes_what_runs(name, plan, files):
     usual = plan(name)

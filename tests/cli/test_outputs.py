@@ -2,6 +2,8 @@ import csv
 import io
 import re
 
+import pytest
+
 import gkjax
 from gkjax import Finding, Result, Verdict, example
 from gkjax.cli.job import LogLines
@@ -10,6 +12,7 @@ from gkjax.report.write import write_result
 from tests.support import BIPED, edited
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(tmp_path, capsys):
     name = "=cmd|<b>[red]$x$_joint"
     rename = ("left_knee_joint", name)

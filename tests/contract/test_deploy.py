@@ -135,6 +135,7 @@ JUNK = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_a_mutated_file_gives_a_contract_or_a_refusal(tmp_path_factory, data):
     for _ in range(8):

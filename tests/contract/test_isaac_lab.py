@@ -87,6 +87,7 @@ def test_an_order_that_the_actions_preserve_becomes_the_contracts(tmp_path):
     assert contract.terms["joint_vel_rel"].joints == ORDER
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "error", "cause"),
     [

@@ -92,6 +92,7 @@ def mutations(source, folder, rng):
         yield folder / "file.yaml"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [*OWN, SAMPLES / "task.v1.yaml", *THIRD_PARTY], ids=lambda path: str(path)[-20:])
 def test_a_mutated_file(source, request, tmp_path, seed=0):
     source, rng = request.getfixturevalue("data") / source if isinstance(source, str) else source, random.Random(seed)

@@ -188,6 +188,7 @@ GO2 = "../go2_unitree_mujoco/scene.xml"
 HOLOSOMA_G1 = "holosoma/fastsac_g1_29dof.onnx"
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "config", "scene", "metres"),

@@ -60,6 +60,7 @@ def test_the_command_takes_a_bare_folder_and_says_what_it_picked(repository, mon
     assert "FILES_PICKED" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "names"),
     [

@@ -35,6 +35,7 @@ def test_a_clean_log_passes(verify, clean):
         assert (own.verdict, own.evidence, "SELF_CONSISTENT" in codes(own)) == ("PASS", "L1", True)
 
 
+@pytest.mark.slow
 def test_a_wrong_history_hides_no_wrong_scale(verify):
     wiring = dataclasses.replace(wired(joint_vel_rel={"gain": 2.0}), frame_major=True, newest_first=True, fill="zeros")
     result = verify(simulate(wiring))
@@ -58,6 +59,7 @@ def test_a_cause_gives_the_joint_the_size_and_the_line(verify, tmp_path):
     assert "Expected against recorded" in report and "left_knee_joint 0.075" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frame_major", [False, True])
 def test_terms_in_another_order(verify, frame_major):
     terms = list(CONTRACT.terms)
@@ -67,6 +69,7 @@ def test_terms_in_another_order(verify, frame_major):
     assert named(result) == layout + [(term, "order") for term in terms[2:4]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stages", "expected"),
     [
@@ -80,6 +83,7 @@ def test_rarer_faults(verify, stages, expected):
     assert named(verify(simulate(wired(**stages)))) == expected
 
 
+@pytest.mark.slow
 def test_a_contracts_own_delay_filter_and_clip_are_no_faults(verify):
     stated = {"terms.joint_vel_rel.filter": 0.7, "terms.joint_vel_rel.clip": [-2, 2], "action.delay_steps": 1}
     stages = {"joint_vel_rel": {"smoothing": 0.7, "clip": 2}, "target": {"delay": 1, "empty_line": True}}
@@ -98,6 +102,7 @@ def test_a_log_that_starts_within_an_episode(verify, clean):
     assert verify({key: array[:190] for key, array in late.items()}).verdict == "UNDETERMINED"  # the clock is unknown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [(0, 0, 0), (0.5, 0, 0), (0.4, 0.1, 0.3)])
 def test_one_command_is_undetermined(verify, command):
     result = verify(simulate(commands=[command]), policy=example.POLICY)
@@ -153,6 +158,7 @@ def test_lower_effort_limits_are_reported_and_pass(verify):
     assert result.summary["effort_clip_levels"]["left_knee_joint"] == pytest.approx(10)
 
 
+@pytest.mark.slow
 def test_rounding_is_forgiven_only_in_an_export(verify, tmp_path):
     log = simulate(Wiring(kp=KP + np.linspace(0.02, 0.045, 12)))
     assert named(verify(log)) == [("kp", "scale")]

@@ -60,6 +60,7 @@ def test_gains_come_from_the_user_where_no_efforts_were_recorded(clean, tmp_path
     same_as_the_biped(tmp_path / "contract.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

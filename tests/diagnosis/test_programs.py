@@ -12,8 +12,9 @@ from scripts import blind
 from tests.diagnosis.harness import save, simulate, wired
 from tests.support import codes
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_verify_imports_neither_jax_nor_mujoco(tmp_path):
     log = save(tmp_path / "log.npz", simulate(wired(projected_gravity={"gain": -1})))
     program = (
@@ -27,7 +28,6 @@ def test_verify_imports_neither_jax_nor_mujoco(tmp_path):
     assert json.loads((tmp_path / "result.json").read_text())["causes"][0]["pattern"] == "sign"
 
 
-@pytest.mark.slow
 def test_our_own_trace_agrees_and_stays_at_l1(tmp_path):
     gkjax.run(
         example.POLICY, example.CONTRACT, example.SCENE, seeds=1, seconds=3, engine="native", trace=True, out=tmp_path

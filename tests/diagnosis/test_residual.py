@@ -58,6 +58,7 @@ def test_fits_need_no_source_and_no_contact_model(tmp_path, target):
     assert {key: fitted(result)[key] for key in truth} == pytest.approx(truth, rel=0.2)
 
 
+@pytest.mark.slow
 def test_outlying_rows_neither_raise_the_floor_nor_hide_a_change(tmp_path, target):
     trace = golden.record(tmp_path / "trace", example.SCENE, kicks=(70, 130, 200))
     assert residual(trace, example.SCENE).verdict == "PASS"

@@ -142,6 +142,7 @@ def test_keys_that_need_each_other(trace):
     assert "seeds, threads had no effect" in message(verify(trace, None), "KEY_UNUSED")
 
 
+@pytest.mark.long
 def test_the_heavy_torso(data):
     traces = data / "traces"
     scene = traces / "targets/a_torso_plus15kg.xml"

@@ -14,6 +14,7 @@ def actor(folder, width, opset=17):
     return save(model(nodes, {"w1": random(width, 2)}, {"obs": [1, width]}, opset=opset), folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "opset"), [(mlp, 13), (lstm, 17)])
 def test_the_latent_goes_between_the_actors_groups(tmp_path, build, opset):
     encoder = save(build(), tmp_path, "encoder.onnx")

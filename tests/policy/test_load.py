@@ -13,6 +13,8 @@ from gkjax.policy import load_policy
 from gkjax.policy.limits import OPSETS
 from tests.policy.models import TOLERANCE, disagreement, lstm, mlp, model, node, random, rollout, run_onnxruntime, save
 
+pytestmark = pytest.mark.slow
+
 CUBE = {"obs": [1, 2, 3]}
 WEIGHTS = {"w": random(2, 12, 3), "r": random(2, 12, 4), "b": random(2, 24)}
 FORMS = {
@@ -81,7 +83,6 @@ FORMS = {
 }
 
 
-@pytest.mark.slow
 def test_real_exports_agree_with_onnxruntime(data):
     exports = [path for path in sorted(data.rglob("*.onnx")) if path.parent.name != "cases"]
     without_clips = [path for path in exports if b"time_step" not in path.read_bytes()]  # the input that plays a clip
@@ -119,7 +120,6 @@ def test_lstm_remembers_until_reset(tmp_path):
     assert np.abs(actions[0] - actions[1]).max() > 0.01
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("build", [mlp, lstm])
 def test_gradient_matches_finite_differences(tmp_path, build):
     path = save(build(), tmp_path)
@@ -138,7 +138,6 @@ def test_products_ask_for_full_precision(tmp_path):
     assert all("HIGHEST" in line for line in products)
 
 
-@pytest.mark.slow
 def test_reference_runs_without_jax(tmp_path):
     code = (
         "import sys; from gkjax.policy.load import policy_widths;"

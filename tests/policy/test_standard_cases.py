@@ -14,6 +14,8 @@ from gkjax.policy.limits import OPERATORS, OPSETS
 from gkjax.policy.onnx_file import DTYPES
 from gkjax.policy.ops import OPS
 
+pytestmark = pytest.mark.slow
+
 
 def arrays(values):
     return [numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
@@ -75,12 +77,10 @@ def check(case, actual, expected):
             np.testing.assert_array_equal(ours, theirs, err_msg=case.name)
 
 
-@pytest.mark.slow
 def test_every_operator_has_a_case(cases):
     assert [name for name in OPS if not cases[name]] == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(OPS))
 def test_operator_passes_its_cases(cases, name):
     graphs, inputs, expected = zip(*map(prepared, cases[name]))

@@ -24,6 +24,7 @@ def rewritten(name, folder, change):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(VALUES.keys() - {"obs", "looping"}))
 def test_actions_are_pytorchs(name):
     """Two go on to JAX. The others stop at ONNX, whose operators have tests of their own."""

@@ -14,6 +14,8 @@ from gkjax.contract import load_contract
 from gkjax.diagnosis.record.terms import find_frames
 from tests.support import codes
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).with_name("sim2sim.py")
 TRUTH = load_contract(example.CONTRACT)
 
@@ -34,7 +36,6 @@ def assert_is_the_bundled_contract(path):
     return recorded
 
 
-@pytest.mark.slow
 def test_a_script_with_a_viewer_and_torques(tmp_path):
     assert (
         main(["record", f"out={tmp_path}", "command=[0.4,0.1,-0.2]", "seconds=4", "--", *script("turning", "-m")]) == 0
@@ -45,7 +46,6 @@ def test_a_script_with_a_viewer_and_torques(tmp_path):
     assert not checked.causes
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("style", "drive", "notes"),
     [(("servos",), "scene", {"SENSORS_A_STEP_LATE"}), (("callback", "held"), "explicit_zoh", {"SCRIPT_CHANGES_MODEL"})],
@@ -57,7 +57,6 @@ def test_a_constant_command_is_found_in_closed_loop(tmp_path, style, drive, note
     assert result.summary["contract_velocity"][0] == pytest.approx(result.summary["script_velocity"][0], rel=0.03)
 
 
-@pytest.mark.slow
 def test_a_wrong_gyro_is_a_named_gap_and_verify_finds_it_in_the_trace(tmp_path):
     result = gkjax.record(script("gyro_twice", "turning"), command=(0.4, 0.1, -0.2), seconds=3, out=tmp_path)
     assert result.exit_code == 5 and "RECORDING_GAP" in codes(result) and "columns 6 to 8" in result.headline
@@ -65,13 +64,11 @@ def test_a_wrong_gyro_is_a_named_gap_and_verify_finds_it_in_the_trace(tmp_path):
     assert [(cause.term, cause.pattern) for cause in checked.causes] == [("base_ang_vel", "frame")]
 
 
-@pytest.mark.slow
 def test_filtered_targets_give_no_contract():
     result = gkjax.record(script("filter"), seconds=2)
     assert result.exit_code == 5 and "PD law" in result.headline and set(result.files) == {"scene.xml", "trace.npz"}
 
 
-@pytest.mark.slow
 def test_a_script_that_ends_early_or_limits_its_torque_is_still_read(tmp_path):
     text = SCRIPT.read_text().replace("viewer.is_running()", "data.time < 3")
     (tmp_path / "short.py").write_text(
@@ -83,7 +80,6 @@ def test_a_script_that_ends_early_or_limits_its_torque_is_still_read(tmp_path):
     assert codes(result) >= {"SCRIPT_ENDED_EARLY", "SCRIPT_AT_TORQUE_LIMIT"} and "contract.yaml" in result.files
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "code", "cause"),
     [
@@ -101,7 +97,6 @@ def test_a_script_that_cannot_be_recorded_gets_one_line(tmp_path, capsys, line, 
     assert cause in message
 
 
-@pytest.mark.slow
 def test_the_tap_imports_nothing_of_gkjax_and_no_library_before_the_script_does():
     tap = Path(gkjax.__file__).parent / "recorder/tap"
     environment = {"PYTHONPATH": str(tap), "GKJAX_TAP": '{"path": "unused", "seconds": 1}'}

@@ -20,6 +20,8 @@ from gkjax.sim.engines.native import NativeEngine
 from tests.release.toys import BIPED, PENDULUM, SLIDER, Slider, balance, battery, checks, seek
 from tests.support import SAMPLES, codes
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["pytester"]
 MARKUP = "<b>|x*"
 

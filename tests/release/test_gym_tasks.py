@@ -9,6 +9,8 @@ from gkjax.envs.gym.rules import RULES
 from tests.release.agreement import differences
 from tests.release.toys import PENDULUM, battery, checks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", RULES)
 def test_a_native_step_is_gymnasiums(name):

@@ -7,6 +7,8 @@ from gkjax import InvalidInput
 from tests.release.toys import checks
 from tests.support import codes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def zips(data):

@@ -29,6 +29,7 @@ def test_the_sequential_test_errs_within_its_risks(test):
     assert 0 < share(test.p0, True) <= test.alpha and 0 < share(test.p1, False) <= test.beta
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(-4, 4).filter(bool), min_size=2, max_size=7))
 def test_signed_ranks_are_exact_with_ties(values):
     theirs = wilcoxon(values, alternative="greater", method=PermutationMethod(n_resamples=np.inf))
@@ -56,11 +57,13 @@ def statuses(before, after, **section):
     return [check.status for check in judge_pairs(pairs, Regression(**section), [""])]
 
 
+@pytest.mark.slow
 def test_equal_policies_fail_within_alpha():
     runs = np.random.default_rng(0).normal(0.5, 1, (1000, 2, 20)).tolist()
     assert 0 < np.mean(["FAIL" in statuses(*run) for run in runs]) <= 0.05
 
 
+@pytest.mark.slow
 def test_a_drop_of_the_margin_passes_within_alpha():
     runs = np.where(np.random.default_rng(0).random((600, 40)) < 0.2, -1.0, 1.0).tolist()
     assert 0 < np.mean([statuses([1] * 40, run, margin=0.2)[0] == "PASS" for run in runs]) <= 0.05

@@ -7,7 +7,7 @@ import gkjax
 from gkjax.example import CONTRACT, SCENE
 from tests.support import codes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 # Each case runs once, and so few trials take less time natively than compiling an engine for its scene would.
 NATIVE = {"engine": "native"}

@@ -34,6 +34,7 @@ def test_the_sample_holds_the_first_failure_and_both_kinds():
     assert sum(claim.succeeded for claim in chosen) == 20 <= sum(not claim.succeeded for claim in chosen) <= 21
 
 
+@pytest.mark.slow
 def test_an_engine_that_is_only_as_noisy_as_chaos_is_seldom_rejected_and_a_biased_one_nearly_always():
     rejected = {0.0: 0, 1.0: 0}
     for seed in range(30):
@@ -123,9 +124,7 @@ def test_a_dispute_that_a_nudge_explains_is_only_noted(auto_picks, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_replay_says_where_the_reference_ends_otherwise_and_where_it_is_not_the_row(
-    auto_picks, monkeypatch, tmp_path
-):
+def test_a_replay_says_how_it_differs_from_the_reference_and_the_row(auto_picks, monkeypatch, tmp_path):
     auto_picks(Shoving)
     monkeypatch.setattr("gkjax.rollout.cross_check._unexplained", lambda disputed, replay: [])
     gkjax.run(*BIPED, seeds=2, seconds=2.5, out=tmp_path)

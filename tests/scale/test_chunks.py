@@ -21,6 +21,8 @@ from tests.policy.models import model, node
 from tests.release import toys
 from tests.support import BIPED, SAMPLES, bits, codes, edited, walk
 
+pytestmark = pytest.mark.slow
+
 RUN = {"seeds": 10, "seconds": 0.6, "chunk": 2, "threads": 1}
 PENDULUM = {"env": "InvertedPendulum-v5", "max_steps": 20, "success": {"type": "min_length", "value": 15}}
 

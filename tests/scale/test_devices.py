@@ -16,6 +16,8 @@ from tests.support import BIPED, MJX, codes
 ROUNDING = 5e-5  # seeds differ by a hundred times as much
 
 
+@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.xdist_group("mjx")
 def test_four_simulated_devices_give_the_trials_of_one(tmp_path):
     """The program that is shared among devices is compiled apart, and XLA may round its last bits differently."""

@@ -29,6 +29,7 @@ def stored(folder):
     return json.loads(Path(folder, "result.json").read_text())
 
 
+@pytest.mark.slow
 def test_joblib_finishes_the_other_jobs_and_gives_the_numbers_of_single_runs():
     shutil.copy(example.POLICY, "b é.onnx")
     launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
@@ -42,6 +43,7 @@ def test_joblib_finishes_the_other_jobs_and_gives_the_numbers_of_single_runs():
     assert "b é.onnx" in Path("o/report.html").read_text() and not list(Path("o").glob("*/chunks"))
 
 
+@pytest.mark.slow
 def test_the_slurm_config_runs_shards_on_submitits_local_executor(capsys):
     assert main([*SWEEP, "hydra/launcher=slurm", "--cfg", "hydra"]) == 0
     assert "SlurmLauncher" in (text := capsys.readouterr().out) and "max_num_timeout: 3" in text
@@ -50,6 +52,7 @@ def test_the_slurm_config_runs_shards_on_submitits_local_executor(capsys):
     assert gkjax.merge("o").summary == gkjax.run(*BIPED, seeds=4, seconds=0.6).summary
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_reports_what_finished_and_does_not_run_it_again(monkeypatch):
     from gkjax.studies.run import run_seeds
 
@@ -72,6 +75,7 @@ def test_a_crash_in_one_job_spares_the_others_and_exits_70(monkeypatch):
     assert stored("o/1")["exit_code"] == 2
 
 
+@pytest.mark.slow
 def test_entries_of_one_key_sweep_together():
     words = ["params.friction=0.9", "params.body_mass.torso=range(5,7)", "set.kp.*_knee_joint=55", "set.kd.*=1"]
     assert main([*SWEEP, *words, "hydra.sweep.dir=o"]) == 0
@@ -86,11 +90,13 @@ def test_a_later_value_replaces_a_swept_one():
     assert len(stored("o")["summary"]["jobs"]) == 1
 
 
+@pytest.mark.slow
 def test_a_command_with_no_measures_sweeps_too():
     assert main(["inspect", "-m", "setup=biped", "set.action.scale=0.2,0.3", "out=o"]) == 0
     assert [job["keys"] for job in stored("o")["summary"]["jobs"]] == [{"set.action.scale": v} for v in (0.2, 0.3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -38,6 +38,7 @@ def test_a_users_code_is_never_taken_from_the_cache(cache, origin):
     assert (times(2, origin), times(5, origin)) == (6, 15) and not cache.exists()
 
 
+@pytest.mark.slow
 def test_a_second_study_traces_no_controller_and_gives_the_same_bits(monkeypatch):
     (first,) = open_evaluator(*BIPED).run([walk(0.2)], "")
     monkeypatch.setattr(LeggedTask, "act", None)

@@ -177,6 +177,7 @@ PUBLIC = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_policy_walks_as_far_as_natively(data, native_steps, name):
     evaluator = open_evaluator(*(data / file for file in PUBLIC[name]))

@@ -10,6 +10,8 @@ import gkjax
 from gkjax import example
 from tests.support import BIPED
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("command", [(0.5, 0, 0), (-0.3, 0, 0), (0, 0.25, 0), (0, -0.25, 0), (0, 0, 0.6), (0, 0, -0.6)])
 def test_it_tracks_within_a_quarter(command):

@@ -68,6 +68,7 @@ def learn(engine, threads=2, updates=200, seed=0):
     return train(Regulator(), tables, ENGINES[engine].make(Regulator.plant, EngineOptions(threads, LANES)), 1, config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["native", "mjx"])
 def test_ppo_finds_the_known_optimum(engine):
     """Treating the time limit as the end would give a gain of 0.2, and not 0.37."""
@@ -82,6 +83,7 @@ def test_ppo_finds_the_known_optimum(engine):
     np.testing.assert_allclose(exported, actions, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_training_follows_the_seed_and_not_the_threads():
     first, again, other = (
         to_onnx(learn("native", threads, 2, seed).model) for threads, seed in ((2, 0), (1, 0), (2, 1))

@@ -8,6 +8,8 @@ from mujoco import mjx
 
 from gkjax.sim.engines.lowering import native_mesh_contacts
 
+pytestmark = pytest.mark.slow
+
 SCENE = """<mujoco>
 <asset><mesh name="foot" vertex="-.1 -.03 0  .1 -.04 0  .1 .04 0  -.1 .03 0  0 -.02 .05  0 .02 .05"/></asset>
 <worldbody><geom type="plane" size="0 0 1"/>

@@ -9,7 +9,7 @@ from gkjax.envs.trial import Push
 from tests.release import toys
 from tests.support import BIPED, MJX, Alone, bits, codes, walk
 
-pytestmark = pytest.mark.xdist_group("mjx")  # on one worker, so that each program compiles once
+pytestmark = [pytest.mark.xdist_group("mjx"), pytest.mark.slow]  # on one worker, so that each program compiles once
 
 VALUES = {
     "friction": 0.2,
@@ -117,6 +117,7 @@ def test_a_legged_gate_runs_on_mjx(tmp_path):
     assert "SCENE_LOWERED" in codes(result)
 
 
+@pytest.mark.long
 def test_the_envelope_is_found_on_mjx_and_confirmed_natively():
     result = gkjax.envelope(*BIPED, resolution=1, probes=False, **MJX)
     assert (result.exit_code, result.manifest["engine"]) == (0, "mjx")

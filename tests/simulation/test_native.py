@@ -21,6 +21,7 @@ def assert_same_end(evaluator, trial, qpos):
     np.testing.assert_allclose(outcome.displacement, qpos[:2], atol=CLOSE_M)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("drive", "changes", "params", "plain"),
     [
@@ -41,6 +42,7 @@ def test_the_drives_differ_by_more_than_that_tolerance():
     assert min(np.abs(ends[i] - ends[i - 1]).max() for i in range(3)) > 5 * CLOSE_M
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", ["implicitfast", "implicit", "RK4"])
 def test_python_pd_stays_explicit_under_any_integrator(tmp_path, integrator):
     scene = edited(example.SCENE, tmp_path, ("<option ", f'<option integrator="{integrator}" '))
@@ -77,6 +79,7 @@ def test_a_push_follows_the_heading(evaluator):
     np.testing.assert_allclose(path.qvel[1, :2], (np.cos(yaw), np.sin(yaw)), atol=0.2)
 
 
+@pytest.mark.slow
 def test_sensor_latency_of_a_whole_step_is_a_delay_in_the_contract(evaluator):
     sensed = ("base_ang_vel", "projected_gravity", "joint_pos_rel", "joint_vel_rel")
     delayed = walk(SECONDS, changes={f"terms.{term}.delay_steps": 1 for term in sensed})
@@ -95,6 +98,7 @@ def test_held_joints_and_schedules_are_per_trial(evaluator):
     np.testing.assert_allclose(achieved, np.array(schedule)[:, 1:], atol=0.1)
 
 
+@pytest.mark.slow
 def test_recurrent_state_is_carried_and_starts_at_zero_in_every_trial(evaluator):
     def count(params, carry, obs):
         return (carry[0] + 0.01,), carry[0]
@@ -107,6 +111,7 @@ def test_recurrent_state_is_carried_and_starts_at_zero_in_every_trial(evaluator)
         np.testing.assert_allclose(record(counting, walk(0.1))[1].action[:, 0], np.arange(5) / 100, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_result_depends_on_neither_threads_nor_company(evaluator):
     trials = [walk(0.6, seed=seed, params={"sensor_noise": 1, "payload_kg": seed % 3}) for seed in range(150)]
     crowd = evaluator.run([*trials, walk(0.3)], "")

@@ -48,6 +48,7 @@ def run(terms, actions=((0, 0),) * 3):
     return [part.tolist() for part in rollout(*pipeline.compile_contract(terms, ["a", "b"]), actions)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "step", "expected"),
     [

@@ -29,6 +29,7 @@ def test_the_bipeds_measures_match_its_drawing(evaluator):
     assert robot.scene.model.body(robot.trunk).name == "torso"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "replacements",
     [
@@ -49,6 +50,7 @@ def test_how_a_scene_is_written_does_not_change_the_walk(evaluator, tmp_path, re
     np.testing.assert_allclose(outcome.displacement, evaluator.run([walk(1)], "")[0].displacement, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_box_can_be_the_floor(tmp_path):
     evaluator = lab_with(tmp_path, (FLOOR, '<geom type="box" size="5 5 1" pos="0 0 -1" conaffinity="1"/>'))
     assert evaluator.run([walk()], "")[0].distance_m == pytest.approx(0.95, abs=0.1)
@@ -80,6 +82,7 @@ def test_the_contracts_limits_act_on_request():
     assert peaks[0] == 6 < peaks[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "replacement",
     [

@@ -14,6 +14,8 @@ from tests.contract.samples import CART, CONFIGS
 from tests.policy.models import model, node, random, save
 from tests.support import edited, open_evaluator, walk
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = """
 schema: gkjax/contract/v1
 joints: [right_wheel, right_hip, left_wheel, left_hip]

@@ -66,6 +66,7 @@ def without(key):
     return lambda path, rows: harness.save(path, {name: array for name, array in rows.items() if name != key})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "cause"),
     [

@@ -29,6 +29,7 @@ os._exit(9)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("golden", "level"), [(False, "L1"), (True, "L2")])
 def test_the_recommended_schedule_verifies(tmp_path, golden, level):
     rows = harness.simulate(rows=700, commands=[scheduled_command(row * harness.DT) for row in range(700)])

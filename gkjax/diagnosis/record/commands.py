@@ -30,7 +30,7 @@ _USUAL_SCALES = np.array([0.25, 0.5, 1.0, 2.0])
 _USUAL_TRACKING = 0.9  # the share of a command that a policy reaches
 
 
-class Response(NamedTuple):
+class ColumnResponse(NamedTuple):
     """How far the velocity (vx, vy, wz) moves when a column changes by `change`."""
 
     change: float
@@ -47,19 +47,19 @@ def _trials(evaluator: Evaluator) -> Iterator[Trial]:
             yield Trial(seconds=_SECONDS, schedule=steady((0, 0, 0)), noiseless=True, changes=changes)
 
 
-def _responses(evaluator: Evaluator) -> list[Response]:
+def _responses(evaluator: Evaluator) -> list[ColumnResponse]:
     """Return each constant's response at the largest change that the robot stays upright under, both ways."""
     outcomes = evaluator.run(list(_trials(evaluator)), "Changing each constant")
     velocities = [outcome.segments[0].velocity if outcome.upright else np.full(3, np.nan) for outcome in outcomes]
     responses = []
     for pairs in np.reshape(velocities, (-1, len(_CHANGES), 2, 3)):
-        tried = [Response(change, (raised - lowered) / 2) for change, (raised, lowered) in zip(_CHANGES, pairs)]
+        tried = [ColumnResponse(change, (raised - lowered) / 2) for change, (raised, lowered) in zip(_CHANGES, pairs)]
         upright = [response for response in tried if np.isfinite(response.velocity).all()]
-        responses.append(upright[-1] if upright else Response(1.0, np.zeros(3)))
+        responses.append(upright[-1] if upright else ColumnResponse(1.0, np.zeros(3)))
     return responses
 
 
-def _column_of_axis(responses: Sequence[Response], axis: int) -> int | None:
+def _column_of_axis(responses: Sequence[ColumnResponse], axis: int) -> int | None:
     """Return the column that moves this axis most of all, and mostly this axis."""
     moved = np.abs([response.velocity for response in responses])
     own = np.where(moved.argmax(axis=1) == axis, moved[:, axis], 0)
