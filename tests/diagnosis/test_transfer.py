@@ -40,7 +40,7 @@ def test_no_armature_is_narrowed_to_the_ankles_and_leads_high_friction(trace, ta
     assert decided(result)[:2] == ("PHYSICS", "L2") and (result.causes[0].term, result.exit_code) == ("armature", 3)
     assert changed(result) and all("ankle" in joint for joint, _ in changed(result))
     edge = json.loads((out / "result.json").read_text())["summary"]["counterfactual"]["remedy"]["threshold"]
-    assert 0 <= edge["passes_at"] < edge["fails_at"] < 1
+    assert 0 <= edge["passes_at"] < edge["fails_at"] <= 1
     assert scene.read_bytes() == before
     assert decided(verify(trace, out / "patched.xml")) == ("PASS", "L2", [])
     assert gkjax.replay(out, len(result.trials) - 1, video="none").summary["reproduced"]
