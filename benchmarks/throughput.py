@@ -102,7 +102,7 @@ def compare(name: str, args: argparse.Namespace) -> None:
     }
     if args.mjx_trials:
         contenders["mjx"] = engine_rate(evaluator_on(setup, "mjx"), WALK.but(seconds=1), args.mjx_trials)
-    if healthy.contract.name == "deploy.yaml":  # the only kind of these configs that gaitkeeper reads
+    if name == "g1_rl_lab":  # gaitkeeper takes every deploy.yaml for a G1's
         contenders["gaitkeeper"] = partial(peer_rate, healthy)
     turns = [{contender: rate() for contender, rate in contenders.items()} for _ in range(args.turns)]
     for contender in contenders:
