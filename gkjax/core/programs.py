@@ -146,10 +146,8 @@ def traced_before(function: Callable[..., Any], origin: Any, args: Any, platform
 
 
 def _quick_compiler_options() -> dict[str, Any]:
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
-    if metadata.version("jaxlib").startswith("0.10."):  # later versions have only the slower code generator
-        options["xla_cpu_use_fusion_emitters"] = False
-    return options
+    has_older_generator = metadata.version("jaxlib").startswith("0.10.")
+    return {"xla_cpu_use_fusion_emitters": False} if has_older_generator else {}
 
 
 class Program:
@@ -161,7 +159,7 @@ class Program:
         function: A function that JAX can trace.
         device: Where the program runs.
         origin: An object that holds everything which `function` depends on. With it, later runs need not trace.
-        quick: Compile for a CPU in half the time. A program of many small operations then runs no slower.
+        quick: Use XLA's older code generator for a CPU, where there is one. It compiles a third sooner.
         options: Further arguments for `jax.jit`.
     """
 
