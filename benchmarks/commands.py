@@ -3,14 +3,13 @@
 gkjax fetch && python -m benchmarks.commands PART...
 """
 
-import argparse
 import os
 import statistics
 import tempfile
 from typing import Any
 from unittest import mock
 
-from benchmarks.measure import G1, GKJAX, Cost, gaitkeeper, gkjax, measure, print_machine, print_row
+from benchmarks.measure import G1, GKJAX, Cost, gaitkeeper, gkjax, measure, print_row, run_parts
 from benchmarks.throughput import WALK, engine_rate, evaluator_on, limit_rate
 from gkjax.core import stats
 from gkjax.core.files import data_dir
@@ -98,16 +97,5 @@ def startup() -> None:
         print_row("demo with an empty cache, wall s", gkjax("demo")[0].wall_s)
 
 
-def main() -> None:
-    """Run the parts that the command line names."""
-    parts = {part.__name__: part for part in (envelope, margins, brackets, doctor, repair, growth, cores, startup)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    names = parser.parse_args().parts
-    print_machine()
-    for name in names:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [envelope, margins, brackets, doctor, repair, growth, cores, startup])

@@ -1,5 +1,6 @@
 """Measuring a command from outside, and printing the figures."""
 
+import argparse
 import json
 import os
 import platform
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import time
 import venv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,6 +75,17 @@ def gaitkeeper(command: str, *words: Any) -> Cost:
 def print_machine() -> None:
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "mujoco"))
     print(f"{platform.machine()}, {usable_cores()} cores, Python {platform.python_version()}, {versions}\n", flush=True)
+
+
+def run_parts(description: str, parts: Sequence[Callable[[], None]]) -> None:
+    """Run the parts of a benchmark that the command line names."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=by_name)
+    names = parser.parse_args().parts
+    print_machine()
+    for name in names:
+        by_name[name]()
 
 
 def print_row(*cells: Any) -> None:

@@ -3,7 +3,6 @@
 python -m benchmarks.simd PART...
 """
 
-import argparse
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.healthy import HEALTHY
-from benchmarks.measure import print_machine, print_row
+from benchmarks.measure import print_row, run_parts
 from gkjax.core import stats
 from gkjax.core.threads import usable_cores
 from gkjax.envs.legged.env import LeggedEnv
@@ -110,16 +109,5 @@ def profile() -> None:
         print_row(name, *(1e6 * seconds / steps for seconds in times))
 
 
-def main() -> None:
-    """Run the parts that the command line names."""
-    parts = {part.__name__: part for part in (walks, edge, profile)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    names = parser.parse_args().parts
-    print_machine()
-    for name in names:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [walks, edge, profile])

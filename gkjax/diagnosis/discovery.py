@@ -15,14 +15,13 @@ from gkjax.core.files import MAX_POLICY_BYTES, PathLike, existing_file, read_byt
 from gkjax.core.findings.scenes import some
 from gkjax.policy.load import policy_widths
 from gkjax.sim.scene import load_scene
-from gkjax.sim.scene_files import MAX_BYTES
+from gkjax.sim.scene_files import INCLUDE_TAG, MAX_BYTES
 
 MAX_FILES = 200_000
 
 _SUFFIXES = {"policy": (".onnx", ".pt", ".jit"), "contract": (".yaml", ".yml"), "scene": (".xml", ".urdf")}
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _CHECKPOINT = re.compile(r"model_\d+\.pt")  # rsl_rl's, of which a run has hundreds; they hold no network
-_INCLUDED = re.compile(rb"""<include\s+file\s*=\s*["']([^"']*)""")
 
 
 class FoundFiles(NamedTuple):
@@ -74,7 +73,7 @@ def _whole_scenes(files: Sequence[Path]) -> list[Path]:
     models = {file: text for file, text in texts.items() if re.search(rb"<mujoco\b", text) and b"<robot" not in text}
     included = set()
     for file, text in models.items():
-        included |= {(file.parent / os.fsdecode(name)).resolve() for name in _INCLUDED.findall(text)}
+        included |= {(file.parent / os.fsdecode(name)).resolve() for name in INCLUDE_TAG.findall(text)}
     whole = [file for file in models if file.resolve() not in included]
     return whole or [file for file, text in texts.items() if b"<robot" in text]
 

@@ -122,7 +122,7 @@ class Evaluator(Generic[EnvT]):
 
     @property
     def is_rough(self) -> bool:
-        """Whether a fine measurement, which the audit of falls would not check, should be taken on the reference."""
+        """Whether a fine measurement, such as the edge of a dead zone, must be confirmed on the reference."""
         return not self.engine.converges or self.choice.confirm == "all"
 
     @property
@@ -200,9 +200,8 @@ class Evaluator(Generic[EnvT]):
         """Return the outcomes, and the simulated time of those that came from the cache."""
         options = runner.options
         like = request.like and str((self.env.controller_key(request.like), sorted(request.like.fields)))
-        settings: list[Any] = [runner.kind.name, options.chunk, options.iterations, options.contacts, like]
-        if options.block:
-            settings[1] = f"blocks of {options.block}"
+        batching = f"blocks of {options.block}" if options.block else options.chunk  # what the last bits depend on
+        settings: list[Any] = [runner.kind.name, batching, options.iterations, options.contacts, like]
         if request.agent.key or request.observer:
             settings += [request.agent.key, request.observer and request.observer.key]
         keys = [trial_key(settings, trial) for trial in trials]

@@ -19,7 +19,7 @@ MAX_BYTES = 64 * MIB
 
 _COMMENT = re.compile(rb"<!--.*?-->", re.DOTALL)
 _ROOT_TAG = re.compile(rb"<([A-Za-z]\w*)")
-_INCLUDE = re.compile(rb"""<include\s+file\s*=\s*["']([^"']*)""")
+INCLUDE_TAG = re.compile(rb"""<include\s+file\s*=\s*["']([^"']*)""")
 _UNKNOWN_ATTRIBUTE = re.compile(r"unrecognized attribute: '(\w+)'\s+Element '(\w+)'")
 _LFS_POINTER = b"version https://git-lfs"
 _MESH_SUFFIXES = (".stl", ".STL", ".obj", ".OBJ")
@@ -67,7 +67,7 @@ def _with_includes(file: Path, content: bytes) -> dict[Path, bytes]:
     while waiting:
         path, text = waiting.pop()
         texts[path] = _COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), text)
-        for name in _INCLUDE.findall(texts[path]):
+        for name in INCLUDE_TAG.findall(texts[path]):
             places = [folder / name.decode(errors="replace") for folder in (file.parent, path.parent)]
             found = next((place for place in places if place.is_file()), None)
             if found and not any(found.samefile(known) for known in texts):
