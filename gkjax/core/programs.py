@@ -34,6 +34,7 @@ _WHOLE = PartitionSpec()
 _USABLE_MEMORY = 0.8  # of a device's memory; the rest is for the controller and the compiler
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"  # how its streams begin
 _GIB = 1024 * MIB
+_ONE_THREAD = {"xla_cpu_multi_thread_eigen": False, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def _is_whole(entry: bytes) -> bool:
@@ -185,7 +186,7 @@ class Program:
         function = self._function
         options = dict(self._options)
         if self._device.platform == "cpu":
-            options["compiler_options"] = {"xla_cpu_multi_thread_eigen": False}
+            options["compiler_options"] = dict(_ONE_THREAD)
             if self._quick:
                 options["compiler_options"] |= _quick_compiler_options()
             if self._origin is not None:

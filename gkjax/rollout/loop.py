@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -58,6 +59,20 @@ class _Decision(NamedTuple):
 storable(_Decision)
 
 
+class _Blocks(NamedTuple):
+    """The lanes that the controller is to take, in blocks of one size. Copies of the last lane fill its block."""
+
+    lanes: Array  # (blocks, size)
+    used: Array  # how many of the blocks
+
+    @classmethod
+    def of(cls, wanted: np.ndarray, size: int) -> "_Blocks":
+        chosen = np.flatnonzero(wanted)
+        lanes = np.full((math.ceil(len(wanted) / size), size), chosen.max(initial=0), np.int32)
+        lanes.flat[: len(chosen)] = chosen
+        return cls(lanes, np.int32(math.ceil(len(chosen) / size)))
+
+
 def _begin(task: Task, policy: Policy, row: Any, key: Array) -> Snapshot:
     state, physics = task.start(row, key)
     return Snapshot(LoopState(state, policy.carry, jnp.zeros((), jnp.int32), jnp.zeros((), bool)), physics)
@@ -79,9 +94,8 @@ def _control(
 class _Controller:
     """`_control` over all lanes, with the table and the loop's state each packed into one array."""
 
-    def __init__(self, task: Task, policy: Policy, block: int | None) -> None:
+    def __init__(self, task: Task, policy: Policy) -> None:
         self._task = task
-        self._block = block
         self._policy = dataclasses.replace(policy, name="", files=())  # so that a moved file is not traced again
 
     def fit(self, rows: Any, loop: LoopState) -> None:
@@ -96,26 +110,23 @@ class _Controller:
         return self.loops.pack(new), decision
 
     def control_in_blocks(
-        self, params: Any, limit: Array, rows: Array, loop: Array, output: StepOutput, stepped: Array, wanted: Array
+        self, params: Any, limit: Array, rows: Array, loop: Array, output: StepOutput, stepped: Array, blocks: _Blocks
     ) -> tuple[Array, _Decision]:
-        """Do as `control` does for the `wanted` lanes, a block at a time. The others' decisions are all zeros."""
-        size = self._block
-        assert size
-        order = jnp.nonzero(wanted, size=len(wanted) + size, fill_value=jnp.argmax(wanted))[0]  # copies fill it up
+        """Do as `control` does for the lanes in `blocks`. The others' decisions are all zeros."""
 
         @jax.jit  # so that it is traced once, for its shapes and for the loop
-        def control_lanes(lanes: Array) -> tuple[Array, _Decision]:
+        def control_lanes(loop: Array, lanes: Array) -> tuple[Array, _Decision]:
             given = jax.lax.optimization_barrier(take((rows, loop, output, stepped), lanes))
             return jax.lax.optimization_barrier(self.control(params, limit, *given))
 
-        def block(number: Array, results: Any) -> Any:
-            lanes = jax.lax.dynamic_slice_in_dim(order, number * size, size)
-            own = control_lanes(lanes)
+        def block(number: Array, results: tuple[Array, _Decision]) -> tuple[Array, _Decision]:
+            lanes = blocks.lanes[number]
+            own = control_lanes(results[0], lanes)  # XLA would copy the whole of `loop` if that were read instead
             return jax.tree.map(lambda whole, part: whole.at[lanes].set(part, mode="promise_in_bounds"), results, own)
 
-        _, shapes = jax.eval_shape(control_lanes, order[:size])
-        nothing = jax.tree.map(lambda part: jnp.zeros((len(wanted), *part.shape[1:]), part.dtype), shapes)
-        return jax.lax.fori_loop(0, (wanted.sum() + size - 1) // size, block, (loop, nothing))
+        _, shapes = jax.eval_shape(control_lanes, loop, blocks.lanes[0])
+        nothing = jax.tree.map(lambda part: jnp.zeros((len(stepped), *part.shape[1:]), part.dtype), shapes)
+        return jax.lax.fori_loop(0, blocks.used, block, (loop, nothing))
 
 
 class RolloutLoop:
@@ -129,12 +140,14 @@ class RolloutLoop:
     """
 
     def __init__(self, task: Task, policy: Policy, devices: Devices, block: int | None = None) -> None:
-        controller = _Controller(task, policy, block)
+        controller = _Controller(task, policy)
         self._controller = controller
-        self._in_blocks = block is not None
+        self._block = block
         self._begin = devices.program(jax.vmap(partial(_begin, task, policy)), arguments=2)
         if block:
-            self._control = Program(controller.control_in_blocks, devices.first, controller, quick=True)
+            self._control = Program(
+                controller.control_in_blocks, devices.first, controller, quick=True, donate_argnums=3
+            )
         else:
             self._control = devices.program(controller.control, arguments=6, whole=2, origin=controller)
 
@@ -172,9 +185,9 @@ class RolloutLoop:
             return controller.loops.unpack(np.asarray(loop))
 
         with contextlib.closing(engine.open(batch.overrides)) as simulations:
-            simulations.place(physics, batch.real if self._in_blocks else np.ones(engine.lanes, bool))
+            simulations.place(physics, batch.real if self._block else np.ones(engine.lanes, bool))
             while True:
-                which = (live, wanted) if self._in_blocks else (live,)
+                which = (live, _Blocks.of(wanted, self._block)) if self._block else (live,)
                 loop, decision = self._control(params, last_step, rows, loop, output, *which)
                 live = np.asarray(decision.live)
                 wanted = live

@@ -123,21 +123,24 @@ class Metrics(NamedTuple):
             switches=jnp.sum(sample.touching != self.touching, dtype=jnp.float32),
         )
 
-        def accumulate(total: jax.Array, new: jax.Array) -> jax.Array:
-            return total.at[segment].add(jnp.where(judged, new, 0))
+        is_current = jnp.arange(len(self.reached)) == segment  # a mask, because XLA runs a scatter as a loop
+
+        def add_to_segment(total: jax.Array, new: Array, counts: Array = True) -> jax.Array:
+            where = jnp.expand_dims(is_current & counts, range(1, total.ndim))
+            return jnp.where(where, total + new, total)
 
         lowest, highest = self.target_range
         return Metrics(
-            judged=jax.tree.map(accumulate, self.judged, step),
-            arrived=self.arrived.at[segment].max(sample.arrived),
+            judged=jax.tree.map(lambda total, new: add_to_segment(total, new, judged), self.judged, step),
+            arrived=self.arrived | (is_current[:, None] & sample.arrived),
             saturated=self.saturated + saturated,
             peak_torque=jnp.maximum(self.peak_torque, jnp.abs(sample.torque).max(axis=0)),
             target_range=jnp.stack([jnp.minimum(lowest, sample.target), jnp.maximum(highest, sample.target)]),
             touching=sample.touching,
-            reached=self.reached.at[segment].add(1),
-            pushed=self.pushed.at[segment].add(sample.pushed),
-            jitter=self.jitter.at[segment].add(jnp.where(self.reached.sum() < 2, 0, jitter)),
-            smoothed=self.smoothed.at[segment].add(jnp.stack(smoothed)),
+            reached=add_to_segment(self.reached, 1),
+            pushed=add_to_segment(self.pushed, sample.pushed),
+            jitter=add_to_segment(self.jitter, jitter, self.reached.sum() >= 2),
+            smoothed=add_to_segment(self.smoothed, jnp.stack(smoothed)),
             filters=filters,
             targets=jnp.stack([sample.target, self.targets[0]]),
         )

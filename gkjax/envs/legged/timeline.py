@@ -71,7 +71,8 @@ class Pushes(NamedTuple):
         forces = share[:, None] * rotations.turn(self.force, turn)
         due = jnp.floor(self.start) == step
         kick = jnp.sum(due[:, None] * rotations.turn(self.kick, turn), axis=0)
-        return jnp.zeros((bodies, 3), jnp.float32).at[self.body].add(forces), kick
+        is_pushed = self.body[:, None] == jnp.arange(bodies)
+        return jnp.where(is_pushed[..., None], forces[:, None], 0).sum(axis=0), kick
 
 
 def is_judged(segments: Segments, pushes: Pushes, step: jax.Array, dt: float) -> jax.Array:

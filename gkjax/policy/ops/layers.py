@@ -140,7 +140,8 @@ def _batch_normalization(
 
 @_layer("Elu")
 def _elu(x: Array, *, alpha: float = 1.0) -> Array:
-    return jax.nn.elu(x, alpha)
+    negative_part = jnp.where(x > 0, 0, x)  # so that the branch which is not taken cannot overflow
+    return jnp.where(x > 0, x, alpha * (jnp.exp(negative_part) - 1))  # XLA's `expm1` is scalar code on a CPU
 
 
 @_layer("Celu")
