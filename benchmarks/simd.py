@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
 from benchmarks.healthy import HEALTHY
 from benchmarks.measure import print_row, run_parts
 from gkjax.core import stats
@@ -52,17 +54,23 @@ def observing(owner: type, method: str, observe: Callable[[Any, float], None]) -
 
 
 def walks() -> None:
-    """Print how far each healthy policy walks in 10 s from the noiseless start, on both engines."""
-    print_row("policy", "native, m", "simd, m", "gap", "control steps left to C MuJoCo")
+    """Print how far each healthy policy walks in 10 s from the noiseless start, on both engines.
+
+    A walk can be chaotic, so each figure is the mean of 16 copies whose starts differ by a tiny nudge.
+    """
+    print_row("policy", "native, m", "simd, m", "gap", "range of the native copies", "control steps left to C MuJoCo")
+    trials = [WALK.but(noiseless=True, nudge=nudge) for nudge in range(16)]
     for name in HEALTHY:
         run = engines(name)
-        trials = [WALK.but(noiseless=True)]
         handed_over: list[int] = []
         with observing(SimdSimulations, "_step_natively", lambda mask, _, own=handed_over: own.append(mask.sum())):
-            (ours,) = run["simd"](trials)
-        (exact,) = run["native"](trials)
-        gap = f"{abs(ours.distance_m / exact.distance_m - 1):.2%}"
-        print_row(name, f"{exact.distance_m:.3f}", f"{ours.distance_m:.3f}", gap, f"{sum(handed_over)}/{ours.length}")
+            outcomes = run["simd"](trials)
+        ours = np.mean([outcome.distance_m for outcome in outcomes])
+        copies = [outcome.distance_m for outcome in run["native"](trials)]
+        exact = np.mean(copies)
+        gaps = (f"{abs(ours / exact - 1):.2%}", f"{np.ptp(copies) / exact:.2%}")
+        steps = sum(outcome.length for outcome in outcomes)
+        print_row(name, f"{exact:.3f}", f"{ours:.3f}", *gaps, f"{sum(handed_over)}/{steps}")
 
 
 def edge() -> None:
@@ -77,7 +85,7 @@ def edge() -> None:
 
         low = 0.0
         high = 2048.0
-        while high - low > 16:
+        while high - low > 2:
             middle = (low + high) / 2
             if sum(outcome.fell for outcome in run["simd"](pushed(middle, range(count, count + 64)))) < 32:
                 low = middle

@@ -240,8 +240,11 @@ class Evaluator(Generic[EnvT]):
         walks = self.env.probe_trials(trial)
         for iterations in budgets:
             runner = self._runner(self.engine, iterations)
+            if self.engine.chunk:  # all models then have chunks of one size, and so one round can run them side by side
+                runner = next((known for known in self._runners if known.kind == self.engine), runner)
             changes = runner.engine(shape).changes
-            self._runners.append(runner)
+            if runner not in self._runners:
+                self._runners.append(runner)
             if walks:
                 agreement = self._probe(runner, walks, shape)
                 self._probes.append({"changes": changes, "agrees": agreement.holds, **dataclasses.asdict(agreement)})

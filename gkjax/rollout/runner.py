@@ -91,11 +91,12 @@ class CompiledBatch:
     params: Any  # the policy's weights, on the engine's devices
 
 
-def split(groups: Sequence[Sequence[int]], lengths: Sequence[float], engine: Engine) -> list[list[int]]:
+def split(groups: Sequence[Sequence[int]], lengths: Sequence[float], engine: Engine, block: int = 1) -> list[list[int]]:
     """Cut groups of trials into chunks that fit the engine's lanes, and return the heaviest first.
 
     A chunk lasts as long as its longest trial, so like goes with like. Where idle lanes cost nothing, chunks are cut
     smaller so that every worker gets an even share. They are cut no smaller, since each has a fixed cost for a step.
+    Where a `block` of trials costs as much as one trial, they are cut only between blocks.
     """
     share = math.inf
     if engine.skips_finished and engine.plant.model.nv * engine.plant.substeps >= _WORTH_A_THREAD:
@@ -103,9 +104,11 @@ def split(groups: Sequence[Sequence[int]], lengths: Sequence[float], engine: Eng
         share = sum(lengths) / (rounds * engine.workers) - 1e-9
     chunks: list[list[int]] = []
     for group in groups:
-        load = math.inf
+        chunks.append([])
+        load = 0.0
         for index in sorted(group, key=lambda index: -lengths[index]):
-            if load >= share or len(chunks[-1]) == engine.lanes:
+            size = len(chunks[-1])
+            if size == engine.lanes or (size and size % block == 0 and load >= share):
                 chunks.append([])
                 load = 0.0
             chunks[-1].append(index)
@@ -232,6 +235,6 @@ class BatchRunner:
             simulated.append(steps * dt)
 
         progress.start(request.label, sum(lengths))
-        chunks = split(list(groups.values()), lengths, first_engine)
+        chunks = split(list(groups.values()), lengths, first_engine, self.kind.block or 1)
         self._pool.run([partial(run_chunk, chunk) for chunk in chunks], first_engine.workers)
         self.simulated_s += math.fsum(simulated)

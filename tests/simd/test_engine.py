@@ -181,7 +181,8 @@ PUBLIC = {
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_policy_walks_as_far_as_natively(data, native_steps, name):
     evaluator = open_evaluator(*(data / file for file in PUBLIC[name]))
-    trials = [walk(5.0)]
-    (ours,) = Alone(evaluator, "simd").run(trials)
-    assert math.isclose(ours.distance_m, evaluator.run(trials, "")[0].distance_m, rel_tol=0.01)
-    assert sum(native_steps) < 0.05 * ours.length
+    trials = [walk(5.0).but(nudge=nudge) for nudge in range(8)]  # rounding alone moves one walk of the Go1 by 1%
+    ours = Alone(evaluator, "simd").run(trials)
+    distances = [sum(outcome.distance_m for outcome in own) for own in (ours, evaluator.run(trials, ""))]
+    assert math.isclose(*distances, rel_tol=0.01)
+    assert sum(native_steps) < 0.05 * sum(outcome.length for outcome in ours)

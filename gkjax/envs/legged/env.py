@@ -225,6 +225,10 @@ class LeggedEnv:
 
     def identity(self) -> str:
         """Return a hash of all that its outcomes depend on, wherever its files lie."""
+        return self._identity
+
+    @functools.cached_property
+    def _identity(self) -> str:
         scene = self.robot.scene
         compiled = np.zeros(mujoco.mj_sizeModel(scene.model), np.uint8)  # the scene's digest keeps only six digits
         mujoco.mj_saveModel(scene.model, None, compiled)
