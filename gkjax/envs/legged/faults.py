@@ -39,18 +39,19 @@ class DelayLines(NamedTuple):
 
     key: jax.Array
     targets: jax.Array  # (control steps, joints)
-    qpos: jax.Array  # (physics steps, nq)
-    qvel: jax.Array  # (physics steps, nv)
+    qpos: jax.Array  # (control steps, nq) at the one physics step of each that the policy will be shown
+    qvel: jax.Array  # (control steps, nv) likewise
 
 
 def at_rest(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep: float, substeps: int) -> DelayLines:
     """Return the delay lines of a robot that has long been at rest in `pose`."""
     steps = math.ceil(MAX_LATENCY_S / timestep) + 1
+    states = math.ceil(steps / substeps)
     return DelayLines(
         key=key,
         targets=jnp.tile(pose, (math.ceil(2 * steps / substeps) + 1, 1)),  # for both of their delays
-        qpos=jnp.tile(qpos, (steps, 1)),
-        qvel=jnp.zeros((steps, nv), jnp.float32),
+        qpos=jnp.tile(qpos, (states, 1)),
+        qvel=jnp.zeros((states, nv), jnp.float32),
     )
 
 
@@ -58,18 +59,16 @@ def _in_steps(latency: jax.Array, timestep: float) -> jax.Array:
     return jnp.round(latency / timestep).astype(jnp.int32)
 
 
-def record(lines: DelayLines, qpos: jax.Array, qvel: jax.Array) -> DelayLines:
-    """Return the lines after the physics steps that gave `qpos` and `qvel`, which hold the oldest first."""
-    depth = len(lines.qpos)
-    return lines._replace(
-        qpos=jnp.concatenate([qpos[::-1], lines.qpos])[:depth],
-        qvel=jnp.concatenate([qvel[::-1], lines.qvel])[:depth],
-    )
+def record(faults: Faults, lines: DelayLines, qpos: jax.Array, qvel: jax.Array, timestep: float) -> DelayLines:
+    """Return the lines after a control step, whose physics steps gave `qpos` and `qvel` with the oldest first."""
+    substeps = len(qpos)
+    shown = substeps - 1 - _in_steps(faults.sensor_latency, timestep) % substeps
+    return lines._replace(qpos=push(lines.qpos, qpos[shown]), qvel=push(lines.qvel, qvel[shown]))
 
 
-def late_state(faults: Faults, lines: DelayLines, timestep: float) -> tuple[jax.Array, jax.Array]:
+def late_state(faults: Faults, lines: DelayLines, timestep: float, substeps: int) -> tuple[jax.Array, jax.Array]:
     """Return the qpos and qvel that reach the policy now, after the sensors' latency."""
-    age = _in_steps(faults.sensor_latency, timestep)
+    age = _in_steps(faults.sensor_latency, timestep) // substeps
     return lines.qpos[age], lines.qvel[age]
 
 

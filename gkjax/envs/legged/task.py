@@ -162,7 +162,7 @@ class LeggedTask:
         command = self.goal.command(row.targets, self.situation(row, state.step, state.qpos))
         lines = state.lines
         if row.faults and lines:
-            qpos, qvel = faults.late_state(row.faults, lines, self.actuated.timestep)
+            qpos, qvel = faults.late_state(row.faults, lines, self.actuated.timestep, self.plant.substeps)
             lines, signals = faults.distort(row.faults, lines, self.sensed(row, qpos, qvel, command))
         else:
             signals = self.sensed(row, state.qpos, state.qvel, command)
@@ -209,12 +209,15 @@ class LeggedTask:
             arrived=self.goal.arrived(row.targets, now),
         )
         judged = is_judged(row.segments, row.pushes, state.step, self.dt)
+        lines = state.lines
+        if row.faults and lines:
+            lines = faults.record(row.faults, lines, output.qpos, output.qvel, self.actuated.timestep)
         moved = state._replace(
             step=state.step + 1,
             qpos=qpos,
             qvel=qvel,
             fell=self.goal.failed(row.targets, now) | state.bad_action,
-            lines=state.lines and faults.record(state.lines, output.qpos, output.qvel),
+            lines=lines,
             metrics=state.metrics.add(sample, row.torque_bounds, now.segment, judged, self.dt),
             sensors=output.sensors[:sensed] if sensed else None,
         )
