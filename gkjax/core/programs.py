@@ -173,16 +173,31 @@ class Program:
         self._device = device
         self._options = options
         self._lock = threading.Lock()
-        self.compiled: Any = None
+        self._jitted: Any = None
+        self._compiled: dict[Any, Any] = {}  # by device
+
+    @property
+    def compiled(self) -> Any:
+        """The compiled program on its own device, once it has run there."""
+        return self._compiled.get(self._device)
 
     def __call__(self, *args: Any) -> Any:
         """Run the program, and compile it first if this is its first call."""
-        if self.compiled is None:
-            with self._lock, jax.default_device(self._device):
-                self.compiled = self.compiled or self._compile(args)
-        return self.compiled(*args)
+        return self.run_on(self._device, *args)
 
-    def _compile(self, args: Any) -> Any:
+    def run_on(self, device: Any, *args: Any) -> Any:
+        """Run the program on any device of its kind. Later devices wait for the first, and then find it on disk."""
+        if device not in self._compiled:
+            with jax.default_device(device):
+                with self._lock:
+                    if not self._compiled:
+                        self._jitted = self._jit(args)
+                        self._compiled[device] = self._jitted.lower(*args).compile()
+                if device not in self._compiled:
+                    self._compiled[device] = self._jitted.lower(*args).compile()
+        return self._compiled[device](*args)
+
+    def _jit(self, args: Any) -> Any:
         function = self._function
         options = dict(self._options)
         if self._device.platform == "cpu":
@@ -191,7 +206,7 @@ class Program:
                 options["compiler_options"] |= _quick_compiler_options()
             if self._origin is not None:
                 function = traced_before(function, self._origin, args, "cpu")
-        return jax.jit(function, **options).lower(*args).compile()
+        return jax.jit(function, **options)
 
 
 class Devices:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 
-_XLA_POOL = "PJRT_NPROC"  # the size of XLA's thread pool on a CPU, which JAX reads once as it starts
+XLA_POOL = "PJRT_NPROC"  # the size of XLA's thread pool on a CPU, which JAX reads once as it starts
 
 
 def usable_cores() -> int:
@@ -32,7 +32,7 @@ def reserve_spare_thread() -> None:
     It has no effect once JAX is imported, so a program calls it first.
     """
     if "jax" not in sys.modules:
-        os.environ.setdefault(_XLA_POOL, str(max(usable_cores(), _simulated_devices()) + 1))
+        os.environ.setdefault(XLA_POOL, str(max(usable_cores(), _simulated_devices()) + 1))
 
 
 def xla_workers(threads: int) -> int:
@@ -41,7 +41,7 @@ def xla_workers(threads: int) -> int:
     Each holds a thread of XLA's pool while its Cholesky factorisations wait for that same pool. With no thread left
     over, they would wait for ever.
     """
-    size = os.environ.get(_XLA_POOL) or os.environ.get("NPROC") or ""
+    size = os.environ.get(XLA_POOL) or os.environ.get("NPROC") or ""
     pool = int(size) if size.isdecimal() else usable_cores()
     return max(1, min(threads, pool - 1))
 

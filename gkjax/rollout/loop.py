@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,8 +18,10 @@ from gkjax.envs.env import Task, TrialBatch
 from gkjax.policy import Policy
 from gkjax.sim.engines import Engine
 from gkjax.sim.plant import Inputs, State, StepOutput
+from gkjax.sim.private_apis import cpu_with_one_thread
 
 NO_LIMIT = 2**31 - 1
+_IDLE_CORES: list[Devices] = []
 
 
 class LoopState(NamedTuple):
@@ -151,6 +153,21 @@ class RolloutLoop:
         else:
             self._control = devices.program(controller.control, arguments=6, whole=2, origin=controller)
 
+    @contextlib.contextmanager
+    def _devices_for(self, engine: Engine) -> Iterator[Devices]:
+        """Lend each chunk in blocks a thread of its own. In XLA's shared pool it would wait a quarter of its time."""
+        if not self._block:
+            yield engine.devices
+            return
+        try:
+            core = _IDLE_CORES.pop()
+        except IndexError:
+            core = Devices([cpu_with_one_thread()])
+        try:
+            yield core
+        finally:
+            _IDLE_CORES.append(core)
+
     def run(
         self,
         engine: Engine,
@@ -175,8 +192,6 @@ class RolloutLoop:
         start, physics = resume or jax.device_get(self._begin(table, batch.keys))
         start = start._replace(done=start.done | ~batch.real)
         controller.fit(table, start)
-        last_step = engine.devices.put(np.int32(limit), whole=True)
-        rows, loop = engine.devices.put((controller.rows.pack(table), controller.loops.pack(start)))
         output = engine.plant.blank_output(engine.lanes)
         live = np.zeros(engine.lanes, bool)
         wanted = ~start.done
@@ -184,11 +199,13 @@ class RolloutLoop:
         def unpacked() -> LoopState:
             return controller.loops.unpack(np.asarray(loop))
 
-        with contextlib.closing(engine.open(batch.overrides)) as simulations:
+        with self._devices_for(engine) as devices, contextlib.closing(engine.open(batch.overrides)) as simulations:
+            weights, last_step = devices.put((params, np.int32(limit)), whole=True)
+            rows, loop = devices.put((controller.rows.pack(table), controller.loops.pack(start)))
             simulations.place(physics, batch.real if self._block else np.ones(engine.lanes, bool))
             while True:
                 which = (live, _Blocks.of(wanted, self._block)) if self._block else (live,)
-                loop, decision = self._control(params, last_step, rows, loop, output, *which)
+                loop, decision = self._control.run_on(devices.first, weights, last_step, rows, loop, output, *which)
                 live = np.asarray(decision.live)
                 wanted = live
                 if not live.any():

@@ -1,10 +1,11 @@
 """Every use of another library's private API, so that an upgrade which moves one breaks only this module.
 
 Each function names what it relies on, and tests/simulation/test_private_apis.py fails with that name when it moves.
-MJX and Warp are imported inside the functions, because they take a second to import.
+JAX, MJX and Warp are imported inside the functions, because they take a second to import.
 """
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -12,13 +13,33 @@ from typing import Any
 import mujoco
 
 from gkjax.core import Array
+from gkjax.core.threads import XLA_POOL
 
 _COLLIDER_LOCK = threading.RLock()
+_POOL_LOCK = threading.Lock()
 
 
 def changes_constants(fields: Iterable[str]) -> bool:
     """Say whether `mj_setConst` must run after these model fields change. It reads `MjModel._setconst_inputs`."""
     return not set(fields).isdisjoint(mujoco.MjModel._setconst_inputs)
+
+
+def cpu_with_one_thread() -> Any:
+    """Return a new JAX device, which has one thread of its own. It calls `jaxlib.xla_client.make_cpu_client`."""
+    import jax
+    from jaxlib import xla_client
+
+    jax.devices("cpu")  # JAX's own pool must have its size before the setting changes
+    with _POOL_LOCK:
+        before = os.environ.get(XLA_POOL)
+        os.environ[XLA_POOL] = "1"
+        try:
+            return xla_client.make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+        finally:
+            if before is None:
+                del os.environ[XLA_POOL]
+            else:
+                os.environ[XLA_POOL] = before
 
 
 def mjx_data_field(data: Any, name: str) -> Array:

@@ -1,5 +1,7 @@
 """Each private API of another library that gkjax relies on is still where it was. A failure here names it."""
 
+import os
+
 import jax
 import mujoco
 import numpy as np
@@ -15,6 +17,15 @@ BALL = mujoco.MjModel.from_xml_string(
 
 def test_mjmodel_setconst_inputs():
     assert private_apis.changes_constants(["body_mass"]) and not private_apis.changes_constants(["geom_friction"])
+
+
+def test_xla_client_make_cpu_client(monkeypatch):
+    jax.devices()
+    monkeypatch.setenv("PJRT_NPROC", "5")
+    core = private_apis.cpu_with_one_thread()
+    doubled = 2 * jax.device_put(np.float32([1, 2]), core)
+    assert doubled.tolist() == [2, 4] and doubled.devices() == {core} and core not in jax.devices()
+    assert os.environ["PJRT_NPROC"] == "5"
 
 
 def test_mjx_data_impl():
