@@ -44,7 +44,7 @@ def _at_rest(model: mujoco.MjModel) -> mujoco.MjData:
 def _support(robot: Robot, data: mujoco.MjData) -> int:
     """Return the geom that the robot starts on, and a plane if one is as high as any other."""
     model = robot.scene.model
-    above = robot.start_position + np.array([0, 0, _SAME_HEIGHT_M])
+    above = robot.start_position + np.array([0, 0, robot.centre_m + _SAME_HEIGHT_M])
 
     def rank(geom: int) -> tuple[bool, bool]:
         height = height_below(model, data, [geom], above)

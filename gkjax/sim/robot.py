@@ -8,12 +8,14 @@ import mujoco
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.core import Array
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.sim.ground import Ground, can_collide, find_ground, lowest_point
 from gkjax.sim.scene import Scene
 
 _FOOT_BAND = 0.2  # of the standing height: how far above the lowest foot another foot may start
 _SOLE_BAND = 0.02  # of the standing height: how far above a foot's lowest geom its sole extends
+_LOW_ORIGIN = 0.5  # of the height of the centre of mass; a base's origin below that says little about a fall
 _LEVEL = 0.05  # a quaternion's x and y at a tilt of 0.1 rad
 
 
@@ -30,10 +32,18 @@ class Robot:
     floor: np.ndarray  # the static geoms that the soles can touch
     soles: np.ndarray  # the geoms that carry the robot
     ground: Ground
-    standing_height: float  # m, of the base in the start's pose with the lowest foot on the ground
+    standing_height: float  # m, of the centre in the start's pose with the lowest foot on the ground
     start: np.ndarray  # qpos: the scene's base position, level, with the joints at the default pose; or the keyframe's
     wheels: np.ndarray  # (joints,) whether the joint's target is a velocity
     keyframe: int | None = None
+    centre_m: float = 0.0  # the centre is the base's origin or, where that is down at the feet, this far above it
+
+    def centre_height(self, position: Array, quat: Array) -> Array:
+        """Return the height in m of the robot's centre over the ground, given the base's position and orientation."""
+        height = position[..., 2] - self.ground.height(position)
+        if not self.centre_m:
+            return height
+        return height + self.centre_m * (1 - 2 * (quat[..., 1] ** 2 + quat[..., 2] ** 2))
 
     @property
     def qpos_index(self) -> np.ndarray:
@@ -100,7 +110,7 @@ class Robot:
     @property
     def clearance(self) -> float:
         """The gap in m between the lowest foot and the ground at the start. It is negative for a foot inside it."""
-        return float(self.start_position[2] - self.start_ground_height - self.standing_height)
+        return float(self.start_position[2] + self.centre_m - self.start_ground_height - self.standing_height)
 
     def height_at(self, pose: np.ndarray) -> float:
         """Return the standing height that another default pose would give, and at least half of the usual one."""
@@ -108,7 +118,7 @@ class Robot:
             return self.standing_height
         data = _posed(self.scene.model, self.base, self.joints, pose.tolist(), None)
         lowest = min(lowest_point(self.scene.model, data, geom) for geom in self.soles)
-        return max(float(data.xpos[self.base, 2] - lowest), self.standing_height / 2)
+        return max(float(data.xpos[self.base, 2] + self.centre_m - lowest), self.standing_height / 2)
 
     def standing(self, sink: float = 0.0) -> np.ndarray:
         """Return the start's qpos, moved so that the lowest foot is `sink` m inside the ground."""
@@ -156,6 +166,17 @@ def _find_soles(model: mujoco.MjModel, lowest: dict[int, float], standing_height
         return not any(body in ancestors(model, other) for other in lower)
 
     return [geom for geom, body in body_of.items() if is_foot(body) and lowest[geom] < bottoms[body] + band]
+
+
+def _find_centre(model: mujoco.MjModel, data: mujoco.MjData, base: int, lowest: dict[int, float]) -> float:
+    """Return how far above the base's origin the robot's centre is. Some models put that origin between the soles."""
+    geom = min(lowest, key=lowest.__getitem__, default=None)
+    if geom is None or model.body_weldid[model.geom_bodyid[geom]] == base:
+        return 0.0
+    mujoco.mj_comPos(model, data)
+    origin = data.xpos[base, 2] - lowest[geom]
+    centre_of_mass = data.subtree_com[base, 2] - lowest[geom]
+    return float(centre_of_mass - origin) if centre_of_mass > 0 and origin < _LOW_ORIGIN * centre_of_mass else 0.0
 
 
 def _find_trunk(model: mujoco.MjModel, bodies: np.ndarray, soles: Sequence[int]) -> int:
@@ -231,22 +252,21 @@ def find_robot(
     data = _posed(model, base, joints, default_pose, key)
     bodies = np.flatnonzero(model.body_rootid == base)
     pairs = _pairs_with_the_world(model, bodies)
-    ground = find_ground(model, data, sorted({static for _, static in pairs}), data.xpos[base] + (0, 0, 1e-6))
+    lowest = {geom: lowest_point(model, data, geom) for geom in sorted({geom for geom, _ in pairs})}
+    centre_m = _find_centre(model, data, base, lowest)
+    centre = data.xpos[base] + (0, 0, centre_m)
+    ground = find_ground(model, data, sorted({static for _, static in pairs}), centre + np.array([0, 0, 1e-6]))
     if ground is None:
         raise InvalidInput(
             f"{scene.path}: no floor under the robot that it can collide with; "
             'add <geom type="plane" size="0 0 1"/> below it, with a conaffinity that matches the contype of the feet'
         )
-    lowest = {geom: lowest_point(model, data, geom) for geom in sorted({geom for geom, _ in pairs})}
-    standing_height = float(data.xpos[base, 2] - min(lowest.values()))
+    standing_height = float(centre[2] - min(lowest.values()))
     if standing_height <= 0:
-        raise InvalidInput(
-            f"{scene.path}: nothing below the base collides with the floor; give the feet geoms, "
-            "or if the base's origin is level with the soles, move it up to the hips"
-        )
+        raise InvalidInput(f"{scene.path}: nothing below the base collides with the floor; give the feet geoms")
     soles = _find_soles(model, lowest, standing_height)
     if not scene.states_height and key is None:
-        data.qpos[_base_qpos(model, base) + 2] = ground.height(data.xpos[base]) + standing_height
+        data.qpos[_base_qpos(model, base) + 2] = ground.height(centre) + standing_height - centre_m
     return Robot(
         scene=scene,
         joint_names=tuple(joint_names),
@@ -261,6 +281,7 @@ def find_robot(
         start=data.qpos.copy(),
         wheels=np.array([name in wheels for name in joint_names]),
         keyframe=key,
+        centre_m=centre_m,
     )
 
 

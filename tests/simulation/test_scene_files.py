@@ -195,3 +195,22 @@ def test_a_motor_with_no_limit_is_reported(tmp_path):
     scene = edited(example.SCENE, tmp_path, (' ctrlrange="-40 40"', ""))
     (finding,) = (own for own in open_evaluator(*BIPED[:2], scene).findings() if own.code == "TORQUE_UNLIMITED")
     assert "left_knee_joint, right_knee_joint" in finding.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("origin_m", [-0.04, 0.0, 0.06])
+def test_a_base_whose_origin_is_at_the_feet_walks_and_falls_as_any_other(tmp_path, origin_m):
+    spec = mujoco.MjSpec.from_file(str(example.SCENE))
+    torso = spec.body("torso")
+    lowered = torso.pos[2] - origin_m
+    torso.pos[2] = origin_m
+    for part in (*torso.geoms, *torso.bodies):
+        part.pos[2] += lowered
+    scene = tmp_path / "scene.xml"
+    scene.write_text(spec.to_xml())
+    trials = [walk(3.0), walk(3.0).but(changes={"kp": 1.0})]
+    (walked, sunk), (usual, usually_sunk) = (
+        open_evaluator(example.POLICY, example.CONTRACT, file).run(trials, "") for file in (scene, example.SCENE)
+    )
+    assert walked.upright and walked.distance_m == pytest.approx(usual.distance_m, rel=0.05)
+    assert sunk.fell and sunk.seconds == pytest.approx(usually_sunk.seconds, abs=0.1)

@@ -10,6 +10,7 @@ import pytest
 import gkjax
 from gkjax import example
 from gkjax.recorder import Recorder, scheduled_command
+from gkjax.recorder.isaac_lab import IsaacLabRecorder
 from gkjax.recorder.mjlab import MjlabRecorder
 from gkjax.trace import ChannelName, load_trace
 from tests.diagnosis import harness
@@ -107,3 +108,47 @@ def test_the_mjlab_hook_takes_the_first_substeps_effort(tmp_path):
     trace = load_trace(tmp_path / "golden")
     assert (trace.at_steps(ChannelName.EFFORT)[:, 0].tolist(), trace.reset.tolist()) == ([1, 5, 9], [True, False, True])
     assert (trace.manifest.kind, trace.manifest.obs_noise["gyro"]) == ("golden", 0.2)
+
+
+def isaac_lab_env(handles_decimation):
+    """A stand-in with the attributes that the hook reads. Its robot has turned a quarter, in xyzw."""
+    three = tensor(0, 0, 0)
+    fields = dict.fromkeys(["root_link_pos_w", "root_link_lin_vel_w", "root_link_ang_vel_b"], three)
+    fields |= {"root_link_quat_w": tensor(0, 0, 0.6, 0.8), "joint_pos": tensor(0), "joint_vel": tensor(0)}
+    data = SimpleNamespace(**{name: SimpleNamespace(torch=value) for name, value in fields.items()})
+    effort = SimpleNamespace(torch=tensor(0))
+    targets = SimpleNamespace(position=SimpleNamespace(torch=tensor(0.5)))
+    actuators = SimpleNamespace(applied_effort=effort, target_command=targets)
+    group = SimpleNamespace(gyro=SimpleNamespace(func=np.sin, noise=SimpleNamespace(std=0.3)))
+    physics = SimpleNamespace(handles_decimation=lambda: handles_decimation)
+    env = SimpleNamespace(
+        scene={"robot": SimpleNamespace(data=data, actuators=actuators, joint_names=["hip"])},
+        sim=SimpleNamespace(step=lambda render: effort.torch.__iadd__(1), physics_manager=physics),
+        observation_manager=SimpleNamespace(active_terms={"policy": ["gyro"]}, cfg=SimpleNamespace(policy=group)),
+        command_manager=SimpleNamespace(get_command=lambda _: three),
+        step=lambda _: [env.sim.step(render=False) for _ in range(4)],
+        step_dt=0.02,
+        episode_length_buf=[1],
+    )
+    return env
+
+
+@pytest.mark.parametrize("handles_decimation", [False, True])
+def test_the_isaac_lab_hook_reads_xyzw_and_takes_no_effort_of_a_later_state(tmp_path, handles_decimation):
+    with IsaacLabRecorder(isaac_lab_env(handles_decimation), tmp_path / "golden") as recorder:
+        for _ in range(3):
+            recorder.step({"policy": tensor(0)}, tensor(0))
+    trace = load_trace(tmp_path / "golden")
+    np.testing.assert_allclose(trace.at_steps(ChannelName.BASE_QUAT)[0], [0.8, 0, 0, 0.6], atol=1e-6)
+    assert trace.manifest.obs_noise["gyro"] == 0.3
+    if handles_decimation:
+        assert not trace.has(ChannelName.EFFORT)
+    else:
+        assert trace.at_steps(ChannelName.EFFORT)[:, 0].tolist() == [1, 5, 9]
+
+
+def test_the_isaac_lab_hook_refuses_an_earlier_release(tmp_path):
+    env = isaac_lab_env(False)
+    env.scene["robot"].data.root_link_quat_w = tensor(1, 0, 0, 0)
+    with pytest.raises(gkjax.Unsupported, match="needs Isaac Lab 3"):
+        IsaacLabRecorder(env, tmp_path / "golden")

@@ -12,7 +12,6 @@ from gkjax.envs.legged.judge import judge, judge_segment
 from gkjax.envs.legged.terminations import Posture
 from gkjax.envs.legged.timeline import AFTER_PUSH_S
 from gkjax.envs.trial import MAX_PUSHES, Outcome, Push, ScheduleRow, Segment, Trial
-from gkjax.sim.ground import Ground
 from gkjax.sim.robot import Robot
 from gkjax.trace import ChannelName, Trace
 
@@ -83,7 +82,7 @@ def reference_schedule(trace: Trace, contract: Contract, robot: Robot) -> Refere
     trial = Trial(
         seconds=seconds, schedule=command_segments(commands, policy_dt), pushes=_pushes(trace, robot, seconds)
     )
-    fall_s = _fall_time(trace, policy_dt, robot.ground)
+    fall_s = _fall_time(trace, policy_dt, robot)
     return ReferenceSchedule(
         trial=trial,
         judged=_tracked_segments(trace, contract, trial),
@@ -116,14 +115,14 @@ def _pushes(trace: Trace, robot: Robot, seconds: float) -> tuple[Push, ...]:
     return tuple(pushes[:MAX_PUSHES])
 
 
-def _fall_time(trace: Trace, policy_dt: float, ground: Ground) -> float:
+def _fall_time(trace: Trace, policy_dt: float, robot: Robot) -> float:
     """Return when the recorded robot first falls, or infinity. Its height counts only if the trace records one."""
     quat = trace.at_steps(ChannelName.BASE_QUAT)
     height = np.zeros(len(quat))
     if trace.has(ChannelName.BASE_POS):
         # The trace's heights count from the ground under its own start, wherever the scene puts that ground.
         position = trace.at_steps(ChannelName.BASE_POS)
-        height = position[:, 2] - (ground.height(position) - ground.height(position[0]))
+        height = robot.centre_height(position, quat) + robot.ground.height(position[0])
     posture = Posture(quat, height, standing_height=height[0])
     fallen = posture.fallen if height[0] > 0 else posture.too_tilted
     return float(fallen.argmax() * policy_dt) if fallen.any() else np.inf

@@ -40,20 +40,20 @@ def start_clearance(robot: "Robot", wanted: StartHeight, standing_height: float)
     Args:
         robot: The robot, as its scene places it.
         wanted: The user's `start.height`.
-        standing_height: The base's height over the lowest foot, in the pose that the trial starts in.
+        standing_height: The height of the robot's centre over the lowest foot, in the pose that the trial starts in.
     """
     in_scene = robot.clearance + (robot.standing_height - standing_height)
     if wanted is None:
         return in_scene if -_FAR_INSIDE <= in_scene / standing_height <= _FAR_ABOVE else 0.0
     if isinstance(wanted, str):
         return in_scene if wanted == "scene" else 0.0
-    return wanted - standing_height
+    return wanted + robot.centre_m - standing_height
 
 
 def start_findings(robot: "Robot", wanted: StartHeight = None) -> list[Finding]:
     """Return a finding if gkjax moved the start, or if the robot starts inside the ground or well above it."""
     gap = start_clearance(robot, wanted, robot.standing_height)
-    height = robot.start_ground_height + robot.standing_height
+    height = robot.start_ground_height + robot.standing_height - robot.centre_m
     if wanted is None and gap != robot.clearance:
         where = "above" if robot.clearance > 0 else "inside"
         return [simulation.START_MOVED(gap_mm=abs(robot.clearance) * 1e3, where=where, height=height)]

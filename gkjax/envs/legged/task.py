@@ -68,7 +68,7 @@ class LeggedTask:
         robot = self.actuated.robot
         model = self.plant.model
         sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.actuated.sensed)
-        places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index, *robot.wheels)
+        places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index, *robot.wheels, robot.centre_m)
         return (*sizes, *places, self.plant.substeps, self.actuated.timestep, robot.ground, self.layout, self.goal)
 
     @property
@@ -81,7 +81,7 @@ class LeggedTask:
         robot = self.actuated.robot
         position = qpos[robot.base_qpos : robot.base_qpos + 3]
         quat = self._base_quat(qpos)
-        posture = Posture(quat, position[2] - robot.ground.height(position), row.standing_height)
+        posture = Posture(quat, robot.centre_height(position, quat), row.standing_height)
         return Situation(step, row.segments.at(step), qpos, position, rotations.roll_pitch_yaw(quat)[2], posture)
 
     def _base_quat(self, qpos: jax.Array) -> jax.Array:

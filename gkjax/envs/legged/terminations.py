@@ -13,7 +13,7 @@ class Posture(NamedTuple):
     """How a robot stands. The arrays may be NumPy's or JAX's, and may have leading axes."""
 
     quat: Array  # (..., 4) of the base, wxyz
-    height: Array  # (...) m of the base above the ground under it
+    height: Array  # (...) m of the robot's centre above the ground under it
     standing_height: Array  # m; what `height` is when the robot stands in its default pose
 
     @property
