@@ -16,6 +16,7 @@ from gkjax.core.programs import Devices, Program, storable
 from gkjax.core.pytrees import Packing, select, single_precision, take
 from gkjax.envs.env import Task, TrialBatch
 from gkjax.policy import Policy
+from gkjax.policy.ops.layers import vectorised_elu
 from gkjax.sim.engines import Engine
 from gkjax.sim.plant import Inputs, State, StepOutput
 from gkjax.sim.private_apis import cpu_with_one_thread
@@ -119,7 +120,8 @@ class _Controller:
         @jax.jit  # so that it is traced once, for its shapes and for the loop
         def control_lanes(loop: Array, lanes: Array) -> tuple[Array, _Decision]:
             given = jax.lax.optimization_barrier(take((rows, loop, output, stepped), lanes))
-            return jax.lax.optimization_barrier(self.control(params, limit, *given))
+            with vectorised_elu():
+                return jax.lax.optimization_barrier(self.control(params, limit, *given))
 
         def block(number: Array, results: tuple[Array, _Decision]) -> tuple[Array, _Decision]:
             lanes = blocks.lanes[number]

@@ -1,9 +1,11 @@
 """Public robots on which `repair` or `doctor` could blame the wrong thing, each with the right answer."""
 
+import mujoco
 import numpy as np
 import pytest
 
 import gkjax
+from gkjax import example
 from gkjax.example import CONTRACT, SCENE
 from tests.support import codes
 
@@ -97,3 +99,15 @@ def test_doctor_names_a_policys_own_fault_and_repairs_nothing(data, policy, told
     assert result.exit_code == 5 and told in result.headline
     assert result.summary["advice"][0]["code"] in ("EDIT_HELPS", "NO_REPAIR_FOUND")
     assert "policy_dt" not in [edit["term"] for edit in result.summary["repair"]["edits"]]
+
+
+def test_torque_limits_that_the_config_contradicts_are_blamed_on_the_scene(tmp_path):
+    spec = mujoco.MjSpec.from_file(str(example.SCENE))
+    for actuator in spec.actuators:
+        actuator.forcelimited = True
+        actuator.forcerange = (-3, 3)
+    scene = tmp_path / "weak.xml"
+    scene.write_text(spec.to_xml())
+    result = gkjax.repair(example.POLICY, example.CONTRACT, scene)
+    assert (result.exit_code, result.summary["status"]) == (5, "scene")
+    assert "a torque limit of 3 where the config states 20" in result.headline

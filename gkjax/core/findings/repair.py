@@ -58,6 +58,7 @@ _SCENE_CHANGES = {
     "start": "the feet start {found:+.2g} m from the ground, and when they start on it",
     "friction": "the friction between the feet and the floor is {found:.2g}, and at {tried:g}",
     "armature": "the scene has joints with an armature of {found:.2g}, and with {tried:.2g}",
+    "limits": "the scene has a torque limit of {found:.3g} where the config states {tried:.3g}, and under the latter",
     "timestep_ms": "the scene's step is {found:g} ms, and at {tried:g} ms",
 }
 _SCENE_STEPS = {
@@ -65,6 +66,7 @@ _SCENE_STEPS = {
     "start": "give start.height=ground, and set the base's height in the scene",
     "friction": "raise the friction in the scene, and leave the config as it is",
     "armature": "give the scene's joints the armature of training, and leave the config as it is",
+    "limits": "give limits=contract, or put the config's torque limits in the scene, and leave the config as it is",
     "timestep_ms": "shorten the scene's timestep, and leave the config as it is",
 }
 _DIRECTIONS = ("ahead", "to the left", "behind", "to the right")

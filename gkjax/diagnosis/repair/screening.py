@@ -6,7 +6,7 @@ A scene is suspected before a config, since an edit of the gains can make up for
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gkjax.diagnosis.repair.probes import Probe, ahead_probe, fresh_probes, outs
 from gkjax.envs.legged.env import LeggedEnv
 from gkjax.envs.legged.start import start_clearance, start_findings
 from gkjax.rollout.evaluator import Evaluator
+from gkjax.sim.actuators import scene_limits
 from gkjax.sim.obstacles import Obstacle, bare_scene, obstacle_geoms, obstacle_near
 from gkjax.sim.robot import robot_of
 from gkjax.studies.margins.ladders import foot_contact
@@ -28,8 +29,10 @@ _SLIPPERY = 0.6
 _USUAL_ARMATURE = 0.01
 _NO_ARMATURE = 1e-4
 _FAR_FROM_TRAINING = 3.0  # times the armature that the config states for training, or that much less
+_OTHER_MOTOR = 1.5  # times the torque limit that the config states, or that much less
 _SHORT_STEP_MS = 0.5
 _LOOP_PROBES = 2
+_SETUP_CHANGES: dict[str, dict[str, Any]] = {"start": {"start_height": "ground"}, "limits": {"limits": "contract"}}
 _SUSPECT_COST = 2.0  # nats; an odd scene is likelier than the commonest mistake in a config
 
 
@@ -47,7 +50,7 @@ class SceneControl:
     """The given contract, on a scene with one thing put right.
 
     Attributes:
-        name: What was changed: `obstacles`, `start`, `friction`, `armature` or `timestep_ms`.
+        name: What was changed: `obstacles`, `start`, `friction`, `armature`, `limits` or `timestep_ms`.
         found: Its value in the scene: for the start the gap under the feet in m, and for obstacles their number.
         tried: The value that it was given.
         walks: Whether the robot then walks.
@@ -152,6 +155,17 @@ def _armature_suspects(env: LeggedEnv) -> Iterator[_Suspect]:
         yield _Suspect("armature", float(own[odd[0]]), float(wanted[odd[0]]), params)
 
 
+def _limit_suspects(env: LeggedEnv) -> Iterator[_Suspect]:
+    stated = dataclasses.replace(env.setup, limits="contract").torque_limits(env.contract)
+    if env.setup.limits != "scene" or stated is None:
+        return
+    own = np.abs(scene_limits(env.robot)[0]).min(axis=1)
+    wanted = stated[:, 1]
+    odd = np.flatnonzero(np.isfinite(own) & ((own * _OTHER_MOTOR < wanted) | (own > wanted * _OTHER_MOTOR)))
+    if len(odd):
+        yield _Suspect("limits", float(own[odd[0]]), float(wanted[odd[0]]), {})
+
+
 def _suspects(env: LeggedEnv) -> Iterator[_Suspect]:
     robot = env.robot
     height = env.setup.start_height
@@ -162,14 +176,15 @@ def _suspects(env: LeggedEnv) -> Iterator[_Suspect]:
     if friction < _SLIPPERY:
         yield _Suspect("friction", friction, 1.0, {"friction": 1.0})
     yield from _armature_suspects(env)
+    yield from _limit_suspects(env)
 
 
 def _control(runner: CandidateEvaluator, suspect: _Suspect, probes: Sequence[Probe], **changes: str) -> SceneControl:
     """Try the first probe, and the others only if the robot walks on it. So few trials are best run natively."""
-    if suspect.name == "start":
+    if suspect.name in _SETUP_CHANGES:
         evaluator = runner.evaluator
-        grounded = LeggedEnv(dataclasses.replace(evaluator.env.setup, start_height="ground"))
-        runner = runner.elsewhere(evaluator.beside(grounded))
+        changed = LeggedEnv(dataclasses.replace(evaluator.env.setup, **_SETUP_CHANGES[suspect.name]))
+        runner = runner.elsewhere(evaluator.beside(changed))
     tried = EditedContract(changes=changes, params=suspect.params)
     for some in (probes[:1], probes[1:]):
         runner.run({tried: some}, "scene", "Trying another scene", exact=True)

@@ -1,7 +1,9 @@
 """Dense, convolutional and normalising layers, and activations. Their gradients are finite everywhere."""
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
@@ -25,6 +27,8 @@ _ACTIVATIONS_WITHOUT_ATTRIBUTES: dict[str, Callable[[Array], Array]] = {
     "Softplus": jax.nn.softplus,
     "Softsign": jax.nn.soft_sign,
 }
+
+_VECTORISED = contextvars.ContextVar("vectorised", default=False)
 
 
 @_layer("MatMul")
@@ -138,10 +142,24 @@ def _batch_normalization(
     return jnp.subtract(x, mean.reshape(by_channel)) * gain.reshape(by_channel) + bias.reshape(by_channel)
 
 
+@contextlib.contextmanager
+def vectorised_elu() -> Iterator[None]:
+    """Trace ELU with `exp` in this block, since XLA's `expm1` is scalar code that takes half of a network's time.
+
+    The last bit differs, so the reference engine's own controller keeps `expm1`, and stored trials replay exactly.
+    """
+    token = _VECTORISED.set(True)
+    try:
+        yield
+    finally:
+        _VECTORISED.reset(token)
+
+
 @_layer("Elu")
 def _elu(x: Array, *, alpha: float = 1.0) -> Array:
-    negative_part = jnp.where(x > 0, 0, x)  # so that the branch which is not taken cannot overflow
-    return jnp.where(x > 0, x, alpha * (jnp.exp(negative_part) - 1))  # XLA's `expm1` is scalar code on a CPU
+    if not _VECTORISED.get():
+        return jax.nn.elu(x, alpha)
+    return jnp.where(x > 0, x, alpha * (jnp.exp(jnp.where(x > 0, 0, x)) - 1))
 
 
 @_layer("Celu")
