@@ -131,7 +131,7 @@ def free_the_base(spec: mujoco.MjSpec, model: mujoco.MjModel, changes: list[Find
     for joint in body.find_all(mujoco.mjtObj.mjOBJ_JOINT)[: len(joints)]:
         spec.delete(joint)
     body.add_freejoint()
-    listed = ", ".join(name or "an unnamed joint" for name in names)
+    listed = ", ".join(names) if all(names) else f"its {len(names)} joints"
     changes.append(findings.BASE_JOINTS_REPLACED(body=body.name or "the base", joints=listed))
     dofs = np.isin(model.dof_jntid, joints)
     if model.dof_damping[dofs].any() or model.dof_armature[dofs].any() or model.dof_frictionloss[dofs].any():

@@ -60,7 +60,7 @@ def act():
     obs = np.concatenate([part for term in zip(*latest) for part in term]).astype(np.float32)
     action = session.run(None, {session.get_inputs()[0].name: obs[None]})[0][0]
     if "crash" in STYLE and len(frames) == 10:
-        raise RuntimeError("the joystick is unplugged")
+        raise RuntimeError("the joystick is unplugged\nPlug it in.")
 
 
 def control(model, data):
@@ -83,5 +83,6 @@ with mujoco.viewer.launch_passive(model, data) as viewer:
     while viewer.is_running():
         control(model, data)
         mujoco.mj_step(model, data)
+        mujoco.mjv_applyPerturbForce(model, data, viewer.perturb)
         viewer.sync()
         time.sleep(1.0)

@@ -11,6 +11,7 @@ import gkjax
 from gkjax import example
 from gkjax.cli.main import main
 from gkjax.contract import load_contract
+from gkjax.diagnosis.record.commands import ColumnResponse, columns_of_axes
 from gkjax.diagnosis.record.terms import find_frames
 from tests.support import codes
 
@@ -80,10 +81,47 @@ def test_a_script_that_ends_early_or_limits_its_torque_is_still_read(tmp_path):
     assert codes(result) >= {"SCRIPT_ENDED_EARLY", "SCRIPT_AT_TORQUE_LIMIT"} and "contract.yaml" in result.files
 
 
+def test_another_mujoco_is_named_when_the_robot_moves_otherwise(tmp_path):
+    """The script poses as an old MuJoCo, with a flag for sensor noise and a drag that gkjax does not see."""
+    text = SCRIPT.read_text().replace("        viewer.sync()", "        data.xfrc_applied[1, 0] = -8")
+    (tmp_path / "old.py").write_text(text)
+    start = f"""
+import runpy, sys, types, sitecustomize
+hook = sys.meta_path.pop(0)
+import mujoco
+sys.meta_path.insert(0, hook)
+mujoco.__version__ = "2.3.6"
+mujoco.mjtEnableBit = types.SimpleNamespace(mjENBL_SENSORNOISE=mujoco.mjtEnableBit.mjENBL_ENERGY)
+sitecustomize._tap_mujoco(hook._tap, mujoco)
+runpy.run_path({str(tmp_path / "old.py")!r})
+"""
+    scene = example.SCENE.read_text().replace("<worldbody>", '<option><flag energy="enable"/></option><worldbody>')
+    (tmp_path / "scene.xml").write_text(scene)
+    (tmp_path / "policy.onnx").write_bytes(example.POLICY.read_bytes())
+    result = gkjax.record([sys.executable, "-c", start, str(tmp_path)], command=(0.5, 0, 0), seconds=3)
+    assert result.exit_code == 5 and "under the script in MuJoCo 2.3.6" in result.headline
+    assert "SENSOR_NOISE_TURNED_OFF" in codes(result)
+
+
+@pytest.mark.parametrize(
+    ("places", "sideways", "expected"),
+    [
+        ([4, 5, 6], (0, 0.05, 0), [0, 1, 2]),
+        ([4, 5, 9], (0, 0.05, 0), [0, None, 2]),
+        ([4, 5, 6], (0, 0.01, 0), [0, None, 2]),
+        ([4, 5, 6], (0.07, 0.05, 0), [0, None, 2]),
+    ],
+    ids=["between", "apart", "no_response", "another_axis"],
+)
+def test_a_weak_axis_counts_only_where_it_completes_the_command(places, sideways, expected):
+    responses = [ColumnResponse(0.6, np.array(velocity)) for velocity in [(0.3, 0, 0), sideways, (0, 0, 0.5)]]
+    assert columns_of_axes(responses, places) == expected
+
+
 @pytest.mark.parametrize(
     ("line", "code", "cause"),
     [
-        (script("crash"), 2, "after 10 calls of a policy (RuntimeError: the joystick is unplugged)"),
+        (script("crash"), 2, "after 10 calls of a policy (RuntimeError: the joystick is unplugged Plug it in.)"),
         ([sys.executable, "-c", "print(1)"], 6, "never called mujoco.mj_step"),
         (["no-such-program"], 2, "cannot be run"),
         ([sys.executable, "-c", "import time; time.sleep(99)"], 2, "raise timeout_s"),

@@ -36,6 +36,11 @@ CONTRACT_FALLS = COLUMNS_NOT_RECOGNISED.reworded("under the contract the robot f
 CONTRACT_WALKS_OTHERWISE = COLUMNS_NOT_RECOGNISED.reworded(
     "under the contract the robot moves at {ours} in vx, vy and wz, and under the script at {theirs}"
 )
+MUJOCO_WALKS_OTHERWISE = COLUMNS_NOT_RECOGNISED.reworded(
+    "the robot moves at {ours} in vx, vy and wz under the contract in MuJoCo {our_version}, and at {theirs} under the "
+    "script in MuJoCo {their_version}; the versions alone may be the cause",
+    "Record again with gkjax's version of MuJoCo in the script's environment, to tell the two causes apart.",
+)
 MODEL_CHANGES_LEFT_OUT = COLUMNS_NOT_RECOGNISED.reworded(
     "the script changes the model's {fields}, which scene.xml does not have", "Make the same change in scene.xml."
 )
@@ -74,6 +79,13 @@ MODEL_CHANGES_COPIED = FindingKind(
     "The script changes its model after loading it.",
     "the script changes the model's {fields}, and scene.xml has its values",
     "Use scene.xml with the contract, and not the file that the script loads.",
+)
+SENSOR_NOISE_TURNED_OFF = FindingKind(
+    "SENSOR_NOISE_TURNED_OFF",
+    Severity.NOTE,
+    "The script's model adds noise to its sensors, which would hide what each column of the observation is.",
+    "MuJoCo's sensor noise was off during the recording",
+    "Nothing is needed. Give vary=typical to try the policy with noise.",
 )
 SENSORS_A_STEP_LATE = FindingKind(
     "SENSORS_A_STEP_LATE",

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from gkjax.contract import Contract, Source, build_contract, dump_contract, pipeline
@@ -231,9 +232,13 @@ def _walk(evaluator: Evaluator, reading: _Reading, command: np.ndarray) -> tuple
         return None, [findings.CONTRACT_FALLS(seconds=outcome.seconds)]
     ours = outcome.segments[0].velocity
     share, least = _SPEED_TOLERANCE
-    if (np.abs(ours - theirs) > least + share * np.linalg.norm(theirs)).any():
-        return ours, [findings.CONTRACT_WALKS_OTHERWISE(ours=np.round(ours, 3), theirs=np.round(theirs, 3))]
-    return ours, []
+    if (np.abs(ours - theirs) <= least + share * np.linalg.norm(theirs)).all():
+        return ours, []
+    speeds = {"ours": np.round(ours, 3), "theirs": np.round(theirs, 3)}
+    version = reading.run.mujoco_version
+    if version == mujoco.__version__:
+        return ours, [findings.CONTRACT_WALKS_OTHERWISE(**speeds)]
+    return ours, [findings.MUJOCO_WALKS_OTHERWISE(**speeds, our_version=mujoco.__version__, their_version=version)]
 
 
 def record_contract(

@@ -68,6 +68,27 @@ def _column_of_axis(responses: Sequence[ColumnResponse], axis: int) -> int | Non
     return best if own[best] >= max(_LEAST_RESPONSE, _LEAD * others) else None
 
 
+def columns_of_axes(responses: Sequence[ColumnResponse], places: Sequence[int]) -> list[int | None]:
+    """Return which of the constants is the command on each axis, or None where none clearly is.
+
+    A policy often follows one axis only weakly. If the other two lie as in a vector (vx, vy, wz), the column that
+    completes it needs less evidence: it only has to move its own axis more than the other two.
+    """
+    if not responses:
+        return [None] * len(COMMAND_AXES)
+    found = [_column_of_axis(responses, axis) for axis in range(len(COMMAND_AXES))]
+    starts = {places[index] - axis for axis, index in enumerate(found) if index is not None}
+    if found.count(None) != 1 or len(starts) != 1:
+        return found
+    axis = found.index(None)
+    place = starts.pop() + axis
+    if place in places:
+        moved = np.abs(responses[places.index(place)].velocity)
+        if moved.argmax() == axis and moved[axis] >= _LEAST_RESPONSE / 2:
+            found[axis] = places.index(place)
+    return found
+
+
 def find_command(
     evaluator: Evaluator, constants: Sequence[Column], command: Sequence[float] | None
 ) -> tuple[dict[int, Column], list[Finding]]:
@@ -81,8 +102,8 @@ def find_command(
     responses = _responses(evaluator) if 0 < len(constants) <= MOST_COLUMNS else []
     columns: dict[int, Column] = {}
     found = []
-    for axis, name in enumerate(COMMAND_AXES):
-        index = _column_of_axis(responses, axis) if responses else None
+    for axis, index in enumerate(columns_of_axes(responses, [column.place for column in constants])):
+        name = COMMAND_AXES[axis]
         if index is None:
             found.append(findings.COMMAND_COLUMN_NOT_FOUND(axis=name))
             continue

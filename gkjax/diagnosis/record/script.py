@@ -1,5 +1,6 @@
 """Running the user's own script under the tap, and reading what it did: its model, its steps and its policy's calls."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -45,6 +46,7 @@ class ScriptRun:
         obs: `(calls, width)`, the policy's input.
         action: `(calls, actions)`, its output.
         step: `(calls,)`, the physics step before which each call came.
+        mujoco_version: The version of MuJoCo in the script's interpreter.
         findings: What there is to say about the run itself.
     """
 
@@ -57,6 +59,7 @@ class ScriptRun:
     obs: np.ndarray
     action: np.ndarray
     step: np.ndarray
+    mujoco_version: str
     findings: list[Finding]
 
     @property
@@ -94,8 +97,18 @@ def _execute(command: Sequence[str], archive: Path, seconds: float, timeout_s: f
         ) from None
     except OSError as error:
         raise InvalidInput(f"{command[0]}: cannot be run ({error.strerror}); write -- python script.py") from None
-    last_lines = ended.stderr.strip().splitlines() or [f"exit code {ended.returncode}"]
-    return f"{last_lines[-1]:.300}" if ended.returncode else ""
+    if not ended.returncode:
+        return ""
+    return f"{_last_error(ended.stderr):.300}" or f"exit code {ended.returncode}"
+
+
+def _last_error(stderr: str) -> str:
+    """Return the exception that ends a traceback, which may take several lines, or else the last line."""
+    _, traceback, rest = stderr.rpartition('\n  File "')
+    if not traceback:
+        return stderr.strip().rpartition("\n")[2]
+    lines = itertools.dropwhile(lambda line: line.startswith(" "), rest.splitlines()[1:])
+    return " ".join(" ".join(lines).split())
 
 
 def _named(command: Sequence[str]) -> str:
@@ -192,6 +205,8 @@ def run_script(command: Sequence[str], folder: Path, seconds: float, timeout_s: 
     if failure or meta["ending"] != "done":
         cause = f"failed ({failure})" if failure else {"reset": "reset the robot", "exit": "ended"}[meta["ending"]]
         found.append(findings.SCRIPT_ENDED_EARLY(cause=cause, calls=int(kept.sum())))
+    if meta["silenced"]:
+        found.append(findings.SENSOR_NOISE_TURNED_OFF())
     if not np.isfinite(arrays["qpos"]).all() or kept.sum() < FEWEST_CALLS:
         raise InvalidInput(f"{script}: its simulation broke down, or stood still; make it run by itself")
     return ScriptRun(
@@ -204,5 +219,6 @@ def run_script(command: Sequence[str], folder: Path, seconds: float, timeout_s: 
         obs=_of_width(arrays, f"{prefix}.in", policy.obs_width, script)[kept],
         action=_of_width(arrays, f"{prefix}.out", policy.action_width, script)[kept],
         step=step[kept],
+        mujoco_version=meta["mujoco"],
         findings=found,
     )

@@ -67,6 +67,7 @@ class Tap:
         self._last_time = -1.0
         self._before: tuple[Any, Any] = (None, None)
         self._threads: set[int] = set()
+        self.about: dict[str, Any] = {"mujoco": "", "silenced": False}
 
     def loaded(self, model: Any, origin: dict[str, Any]) -> None:
         """Note where a model came from, and its numbers before the script changes any."""
@@ -129,7 +130,7 @@ class Tap:
             for name, value in _model_values(self._model).items():
                 if value.tobytes() != shipped[name].tobytes():
                     arrays[f"changed.{name}"] = np.array([shipped[name], value])
-        meta = {"ending": ending, "networks": self._networks, "model": origin}
+        meta = {"ending": ending, "networks": self._networks, "model": origin, **self.about}
         with self._lock, Path(self._path).open("wb") as stream:
             np.savez(stream, meta=json.dumps(meta), **arrays)
 
@@ -150,6 +151,15 @@ def _wrap(owner: Any, name: str, around: Callable[..., Any], static: bool = Fals
 
 
 def _tap_mujoco(tap: Tap, mujoco: Any) -> None:
+    tap.about["mujoco"] = mujoco.__version__
+    sensor_noise = int(getattr(mujoco.mjtEnableBit, "mjENBL_SENSORNOISE", 0))  # only old versions have it
+
+    def loaded(model: Any, origin: dict[str, Any]) -> None:
+        if model.opt.enableflags & sensor_noise:  # a noisy column would be a copy of no signal
+            model.opt.enableflags &= ~sensor_noise
+            tap.about["silenced"] = True
+        tap.loaded(model, origin)
+
     def step(original: Any, m: Any, d: Any, nstep: int = 1) -> None:
         for _ in range(nstep):
             tap.before_step(m, d)
@@ -158,18 +168,18 @@ def _tap_mujoco(tap: Tap, mujoco: Any) -> None:
 
     def from_path(original: Any, filename: Any, *others: Any, **keys: Any) -> Any:
         model = original(filename, *others, **keys)
-        tap.loaded(model, {"path": str(Path(filename).absolute())})
+        loaded(model, {"path": str(Path(filename).absolute())})
         return model
 
     def from_text(original: Any, xml: str, *others: Any, **keys: Any) -> Any:
         model = original(xml, *others, **keys)
-        tap.loaded(model, {"xml": xml, "folder": str(Path.cwd())})
+        loaded(model, {"xml": xml, "folder": str(Path.cwd())})
         return model
 
     def from_spec(original: Any, spec: Any, *others: Any, **keys: Any) -> Any:
         model = original(spec, *others, **keys)
         with contextlib.suppress(Exception):  # not every spec can be written out, and the script must not notice
-            tap.loaded(model, {"xml": spec.to_xml(), "folder": str(Path(spec.modelfiledir).absolute())})
+            loaded(model, {"xml": spec.to_xml(), "folder": str(Path(spec.modelfiledir).absolute())})
         return model
 
     _wrap(mujoco, "mj_step", step)
@@ -188,6 +198,7 @@ def _window(mujoco: Any, model: Any) -> Any:
     window.__enter__.return_value = window
     window.__exit__.return_value = False
     window.user_scn = mujoco.MjvScene(model, 1000)
+    window.perturb = window.pert = mujoco.MjvPerturb()
     window.is_running = lambda: True
     window.lock = contextlib.nullcontext
     window.sync = window.render = lambda *_, **__: None  # a mock would remember every call
