@@ -72,9 +72,7 @@ def verify(
     config = _config_of(recording, contract)
     stated = _load_contract(config, recording, keys, policy)
     check_widths(recording, stated, config)
-    for name in as_stored.manifest.obs_noise:
-        if name not in stated.terms:
-            raise InvalidInput(f"{trace}: obs_noise: the contract has no term {name}; {suggest(name, stated.terms)}")
+    _refuse_unused_noise(as_stored, stated, trace)
     inputs: _Inputs = {"contract": config, "policy": policy}
 
     policy_check = None
@@ -201,6 +199,18 @@ def _config_of(trace: Trace, given: PathLike | None) -> PathLike:
 def _load_contract(config: PathLike, trace: Trace, keys: ContractKeys, policy: PathLike | None = None) -> Contract:
     naming = _naming(trace, keys)
     return load_contract(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
+
+
+def _refuse_unused_noise(trace: Trace, contract: Contract, path: PathLike) -> None:
+    """Refuse noise that is stated for no term of the contract.
+
+    The recorder's hooks state each noise under two names, since they cannot know which of them a contract uses.
+    """
+    noise = trace.manifest.obs_noise
+    used = {size for name, size in noise.items() if name in contract.terms}
+    for name, size in noise.items():
+        if size not in used:
+            raise InvalidInput(f"{path}: obs_noise: the contract has no term {name}; {suggest(name, contract.terms)}")
 
 
 def _with_live_noise(trace: Trace) -> Trace:

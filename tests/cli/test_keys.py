@@ -180,3 +180,8 @@ def test_noise_on_a_misspelt_term_is_refused(tmp_path):
     np.savez(tmp_path / "noisy.npz", **arrays)
     with pytest.raises(InvalidInput, match="obs_noise: the contract has no term joint_vel; did you mean joint_vel_rel"):
         gkjax.verify(tmp_path / "noisy.npz", contract=example.CONTRACT)
+
+    both_names = {"joint_vel": 1.5, "joint_vel_rel": 1.5}  # as the hooks for mjlab and Isaac Lab write it
+    arrays["meta"] = json.dumps(json.loads(arrays["meta"]) | {"obs_noise": both_names})
+    np.savez(tmp_path / "hooked.npz", **arrays)
+    assert not gkjax.verify(tmp_path / "hooked.npz", contract=example.CONTRACT).causes

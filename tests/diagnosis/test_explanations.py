@@ -138,3 +138,6 @@ def test_efforts_that_obey_no_gains_exactly_confirm_none():
     assert quality(np.sign(demand)) == "saturated"
     torque_speed_limit = 10 - np.abs(velocity)
     assert quality(np.clip(demand, -torque_speed_limit, torque_speed_limit)) == "speed_limited"
+    dc_motor = np.clip(demand, 90 * (-1 - velocity / 3), 90 * (1 - velocity / 3))  # it brakes above 3 rad/s
+    assert (dc_motor * demand < 0).any() and quality(dc_motor) == "speed_limited"
+    assert quality(2 * demand - dc_motor) == "none"

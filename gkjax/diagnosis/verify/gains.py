@@ -93,7 +93,8 @@ def fit_gains(error: np.ndarray, velocity: np.ndarray, effort: np.ndarray, state
         stated_error = ((effort - inputs @ stated)[unclipped] ** 2).sum()
         stated_fits = stated_error <= best_error * (1 + SIGNIFICANT / unclipped.sum())
         return GainFit(stated, "noisy" if stated_fits else "none")
-    return GainFit(stated, "speed_limited" if _is_speed_limited(inputs @ stated, effort, tolerance) else "none")
+    is_speed_limited = _is_speed_limited(inputs @ stated, effort, velocity, tolerance)
+    return GainFit(stated, "speed_limited" if is_speed_limited else "none")
 
 
 def _solve(inputs: np.ndarray, effort: np.ndarray, stated: np.ndarray, fitted: list[int]) -> np.ndarray:
@@ -103,11 +104,16 @@ def _solve(inputs: np.ndarray, effort: np.ndarray, stated: np.ndarray, fitted: l
     return gains
 
 
-def _is_speed_limited(demand: np.ndarray, effort: np.ndarray, tolerance: float) -> bool:
-    """Return whether the effort is the demand but for a few large ones that fall short, as on a torque-speed curve."""
+def _is_speed_limited(demand: np.ndarray, effort: np.ndarray, velocity: np.ndarray, tolerance: float) -> bool:
+    """Return whether the effort is the demand but for a few rows that lie on a torque-speed curve.
+
+    Such a motor falls short of a large demand. Near its top speed it also falls short of a small one, and then brakes.
+    """
     differs = np.abs(demand - effort) > tolerance
     large_and_short = np.abs(demand) > np.maximum(np.abs(effort), np.median(np.abs(demand)))
-    return bool(differs.mean() < _MAX_SPEED_LIMITED_SHARE and large_and_short[differs].all())
+    is_fast = np.abs(velocity) > np.quantile(np.abs(velocity), 1 - _MAX_SPEED_LIMITED_SHARE)
+    fast_and_held_back = is_fast & ((demand - effort) * velocity > 0)
+    return bool(differs.mean() < _MAX_SPEED_LIMITED_SHARE and (large_and_short | fast_and_held_back)[differs].all())
 
 
 def check_gains(
