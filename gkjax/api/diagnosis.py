@@ -20,6 +20,7 @@ from gkjax.contract.naming import recognise
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.files import PathLike
 from gkjax.core.findings import diagnosis as findings
+from gkjax.core.findings.contract import NOT_APPLIED
 from gkjax.core.result import Finding, Result, Study, Verdict
 from gkjax.core.yaml_io import read_yaml
 from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
@@ -36,6 +37,7 @@ _KEYS_FOR_A_SCENE = (
     "threads",
     "chunk",
     "solver_iterations",
+    "max_contacts",
     "limits",
     "start",
     "functions",
@@ -147,7 +149,8 @@ def infer(
             raise InvalidInput(f"{contract}: {counts}; use this robot's")
     elif keys["robot"] or keys["preset"] or keys["also"]:
         raise InvalidInput("also, robot, preset: they apply to a config; add contract=PATH or remove them")
-    return _finish(infer_contract(recording, base, overrides(keys)), recording, {"contract": contract})
+    study = infer_contract(recording, base, overrides(keys))
+    return _finish(study, recording, {"contract": contract}, _unused_robot(base, keys) if base else None)
 
 
 @command
@@ -179,7 +182,8 @@ def deviation(
         naming = Naming(recognise(trained.joints))
     deployed = load_contract(contract, naming, keys["preset"], overrides(keys), also=keys["also"])
     study = compare_contracts(deployed, trained, recording, contract)
-    return _finish(study, recording, {"contract": contract, "reference": reference})
+    unused = (_unused_robot(deployed, keys), findings.DRIVE_NOT_COMPARED() if keys["drive"] else None)
+    return _finish(study, recording, {"contract": contract, "reference": reference}, *unused)
 
 
 def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
@@ -239,6 +243,12 @@ def _unused_keys(keys: Mapping[str, Any]) -> Finding | None:
     return findings.KEYS_NEED_SCENE(keys=", ".join(unused)) if unused else None
 
 
+def _unused_robot(contract: Contract, keys: ContractKeys) -> Finding | None:
+    """Report a `robot=` that the config had no use for."""
+    notes = (note for note in contract.notes if note.startswith(f"robot={keys['robot']} "))
+    return next((NOT_APPLIED(note=note) for note in notes), None)
+
+
 def _source_model(trace: Trace) -> _Inputs:
     path = trace.source_model
     return {"trace:model": path} if path and path.is_file() else {}
@@ -248,12 +258,12 @@ def _with_contract(study: Study[Any], contract: Contract) -> Study[Any]:
     return dataclasses.replace(study, manifest={"contract": contract_data(contract)})
 
 
-def _finish(study: Study[Any], trace: Trace | None, inputs: _Inputs, last_finding: Finding | None = None) -> Result:
+def _finish(study: Study[Any], trace: Trace | None, inputs: _Inputs, *last_findings: Finding | None) -> Result:
     """List the trace's files and the other inputs in a study's manifest, and put the study into words."""
     from gkjax.report.views import to_result
 
     files: _Inputs = dict(zip(("trace", "trace:manifest"), trace.files)) if trace else {}
     listed = dict(study.manifest.get("inputs", {}))
     listed |= {name: fingerprint(path) for name, path in (files | inputs).items() if path}
-    found = [*study.findings, last_finding] if last_finding else study.findings
+    found = [*study.findings, *filter(None, last_findings)]
     return to_result(dataclasses.replace(study, findings=found, manifest={**study.manifest, "inputs": listed}))

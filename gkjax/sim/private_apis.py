@@ -34,7 +34,8 @@ def cpu_with_one_thread() -> Any:
         before = os.environ.get(XLA_POOL)
         os.environ[XLA_POOL] = "1"
         try:
-            return xla_client.make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+            client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+            return client.devices()[0]
         finally:
             if before is None:
                 del os.environ[XLA_POOL]

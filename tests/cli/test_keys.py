@@ -1,5 +1,6 @@
 """Every key of every command is used or refused. No trial is simulated: the tests see what a command asks to run."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -11,6 +12,7 @@ from gkjax import GkjaxError, InvalidInput, example
 from gkjax.cli import commands
 from gkjax.rollout.evaluator import Evaluator
 from tests.behavior.imagined import outcome
+from tests.diagnosis import golden, harness
 from tests.release import toys
 from tests.support import BIPED, codes, edited
 
@@ -67,6 +69,7 @@ def plan(files, monkeypatch):
             return [outcome(trial) for trial in trials]
 
         monkeypatch.setattr(Evaluator, "run", run)
+        monkeypatch.setattr("gkjax.diagnosis.doctor.run_checks", lambda *_: None)  # its next study takes the seeds
         base = {"battery": files["battery"]} if name in BATTERIES else FILES | REQUIRED.get(name, {})
         try:
             return asked, codes(commands()[name].function(**base | keys)) & {"KEY_UNUSED"}
@@ -124,6 +127,8 @@ OWN = {
     "check": {"schedule": None},  # it is compared with what the walks show, in tests/behavior/test_checks.py
     "grid": {"axes": {"payload_kg": [0, 1]}, "sobol": 4},
     "margins": {"axes": "payload_kg", "pushes": True, "together": {"friction": (0.1, 0.2)}},
+    "repair": {"budget_s": None, "max_edits": None},  # they bound a search, as tests/repair/test_repair.py shows
+    "doctor": {"budget_s": None},
     "gate": {"only": "safety", "performance": {"n_max": 2}},
     "compare": {"regression": {"n_pairs": 2}},
     "attack": {"adversarial": {"n_episodes": 2}},
@@ -161,6 +166,43 @@ def test_every_key_changes_what_runs(name, plan, files):
         if changes:
             before, after = changes
             assert plan(name, **after) != (plan(name, **before) if before else usual), key
+
+
+READERS = {
+    "inspect": ("contract", "policy", "scene"),
+    "verify": ("trace", "contract"),
+    "residual": ("trace", "contract", "scene"),
+    "infer": ("trace", "contract"),
+    "deviation": ("contract", "reference"),
+}
+
+
+@pytest.fixture(scope="module")
+def traces(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("traces")
+    scene = golden.variant(folder / "source.xml")
+    return golden.record(folder / "golden", scene), harness.save(folder / "log.npz", harness.simulate())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", READERS)
+def test_every_key_of_a_command_that_only_reads_is_refused_or_shows_in_the_result(name, files, traces):
+    trace, other_trace = traces if name == "residual" else traces[::-1]
+
+    def answer(**keys):
+        given = FILES | {"trace": trace, "reference": example.CONTRACT}
+        result = commands()[name].function(**{key: given[key] for key in READERS[name]} | keys)
+        return result.summary, result.findings, result.files, result.manifest["inputs"], result.manifest.get("contract")
+
+    others = {"trace": other_trace, "reference": files["contract"], "task": "tour", "seeds": 7, "robot": "g1"}
+    others |= {"preset": "nonsense", "encoder": example.POLICY, "functions": {"extra": "math:sin"}}
+    usual = answer()
+    ignored = []
+    for key in commands()[name].keys.keys() - {"out"}:
+        with contextlib.suppress(GkjaxError):
+            if answer(**{key: (files | SHARED | others)[key]}) == usual:
+                ignored.append(key)
+    assert not ignored
 
 
 def test_keys_that_have_nothing_to_act_on(plan):

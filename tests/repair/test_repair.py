@@ -34,6 +34,13 @@ def test_two_mistakes_are_undone_and_the_given_file_is_left_alone(tmp_path):
     assert all(seeds.values()) and not seeds["search"] & seeds["confirmation"]
 
 
+@pytest.mark.long
+def test_max_edits_bounds_the_answer(tmp_path):
+    faulty = edited(CONTRACT, tmp_path, UNSCALED, ("  scale: 0.25\n", "  scale: -0.25\n"))
+    result = gkjax.repair(POLICY, faulty, SCENE, max_edits=1)
+    assert result.summary["status"] != "repaired" and len(result.summary["edits"]) <= 1
+
+
 def test_a_working_contract_gets_no_edit(tmp_path):
     result = gkjax.repair(*BIPED, out=tmp_path)
     assert (result.exit_code, result.summary["status"], result.summary["edits"]) == (0, "not_needed", [])

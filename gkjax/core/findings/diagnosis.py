@@ -59,6 +59,9 @@ KEYS_NEED_SCENE = FindingKind(
     "without scene= nothing runs, so {keys} had no effect",
     "Add scene=PATH, or remove the key.",
 )
+DRIVE_NOT_COMPARED = KEYS_NEED_SCENE.reworded(
+    "drive= had no effect, since deviation does not compare how the PD law is simulated", "Remove the key."
+)
 
 # The recording.
 
