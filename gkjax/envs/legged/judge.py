@@ -27,7 +27,10 @@ TOO_FAST = (1.5, 1.5, 1.8)  # on each axis
 # Errors on each axis, in its unit.
 SMALL = (0.1, 0.1, 0.15)  # up to this, an error is no failure, whatever share of a small command it is
 GROSS = (0.2, 0.2, 0.3)
-CIRCLING = 0.2  # rad/s, unasked, while walking forward or back
+
+# Turning that was not asked for, in rad/s: a habit, and a failure.
+CIRCLING_FORWARD = (0.1, 0.15)
+CIRCLING_BACK = (0.15, 0.2)
 
 DRIFT_MPS = (0.05, 0.25)  # of a robot that should stand: a habit, and a failure
 JITTER_RAD = (0.06, 0.12)  # likewise
@@ -109,10 +112,13 @@ def _commanded_axis(axis: int, wanted: float, achieved: float, follows_another: 
     return "wrong sign" if ratio <= -TRACKED else "dead zone"
 
 
-def _uncommanded_axis(axis: int, speed: float, walking: bool = False) -> str | None:
-    if speed > (CIRCLING if walking and axis == 2 else GROSS[axis]):
+def _uncommanded_axis(axis: int, speed: float, commanded_vx: float = 0.0) -> str | None:
+    habit, failure = SMALL[axis], GROSS[axis]
+    if axis == 2 and abs(commanded_vx) >= DRIFT_MPS[0]:
+        habit, failure = CIRCLING_FORWARD if commanded_vx > 0 else CIRCLING_BACK
+    if speed > failure:
         return "veering"
-    return "uncommanded motion" if speed > SMALL[axis] else None
+    return "uncommanded motion" if speed > habit else None
 
 
 def judge_axes(
@@ -135,7 +141,7 @@ def judge_axes(
         if asked[axis]:
             kinds.append(_commanded_axis(axis, wanted, achieved, follows))
         else:
-            kinds.append(_uncommanded_axis(axis, abs(achieved - wanted) - slack * (axis < 2), asked[0]))
+            kinds.append(_uncommanded_axis(axis, abs(achieved - wanted) - slack * (axis < 2), command[0]))
     return kinds
 
 
