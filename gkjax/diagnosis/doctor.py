@@ -35,7 +35,8 @@ _PUNCH_MPS = (0.85, 1.7)  # what a 0.1 s punch adds to the robot's speed; 300 to
 _USUAL_FRICTION = 0.5
 _USUAL_LATENCY_MS = 15
 _EXPLAINED = ("AXIS_NOT_FOLLOWED", "JITTER", "POLICY_NOT_FINITE")  # failures that have a next step of their own
-_HABITS = ("WRONG_SIGN", "DEAD_ZONE", "HYSTERESIS", "KICK_NOT_SURVIVED", "PUSHES_NOT_SURVIVED")
+_ONLY_BACKWARDS = "BACKWARDS_NOT_PROMISED"
+_HABITS = (_ONLY_BACKWARDS, "WRONG_SIGN", "DEAD_ZONE", "HYSTERESIS", "KICK_NOT_SURVIVED", "PUSHES_NOT_SURVIVED")
 
 # Puts a study's answer into a sentence. It comes from `report`, which this package may not import.
 HeadlineOf = Callable[[Study[Any]], str]
@@ -106,6 +107,8 @@ def run_doctor(
     envelope = run_envelope(
         evaluator, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10
     )
+    if any(finding.code == _ONLY_BACKWARDS for finding in envelope.findings):  # worth knowing, and nothing to fix
+        envelope = dataclasses.replace(envelope, verdict=Verdict.PASS)
     repair = run_repair(evaluator, rewrite, seed=seed, budget_s=budget_s, max_edits=3)
     parts: list[Study[Any]] = [stated(evaluator.env.contract, fitted=True), checks, run, envelope, repair]
 

@@ -45,13 +45,13 @@ def test_swept_values_stay_in_range_and_hold_zero(low, width, intervals):
     assert 0 in values or not low <= 0 <= low + width
 
 
-def envelope_of(evaluator, respond):
+def envelope_of(evaluator, respond, **changes):
     """The envelope of a robot whose velocity is `respond(command)`."""
 
     def run(trials, *_, **__):
         return [made_up.outcome(trial, respond(np.array(trial.schedule[0][1:]))) for trial in trials]
 
-    env = SimpleNamespace(contract=override(evaluator.env.contract, {"commands.stand_threshold": None}))
+    env = SimpleNamespace(contract=override(evaluator.env.contract, {"commands.stand_threshold": None, **changes}))
     made = SimpleNamespace(env=env, run=run, simulated_s=0, is_rough=False)
     return run_envelope(made, resolution=4, probing=False, fragile=False, punch_n=(1, 1), seed=0, seeds=1)
 
@@ -119,3 +119,19 @@ def test_a_fragile_row_is_numerical_only_where_a_stability_check_fires():
     result = gkjax.envelope(*BIPED, resolution=1, probes=False, fragility=True, drive="python_pd")
     numerical = [row["change"] for row in result.summary["fragility"] if row["numerical"]]
     assert numerical == [{"armature_scale": 0}]
+
+
+@pytest.mark.parametrize(
+    ("respond", "has_range", "verdict"),
+    [
+        (lambda command: command * (command[0] > 0, 1, 1), False, "UNDETERMINED"),
+        (lambda command: (abs(command[0]), *command[1:]), False, "UNDETERMINED"),
+        (lambda command: command * (command[0] > 0, 1, 1), True, "TASK_FAILURE_OBSERVED"),
+        (lambda command: command * (command[0] > 0, 1, 0), False, "TASK_FAILURE_OBSERVED"),
+    ],
+    ids=["stands", "walks forward", "was trained to", "cannot turn either"],
+)
+def test_walking_backwards_is_owed_only_where_a_file_says_so(evaluator, respond, has_range, verdict):
+    no_range = {} if has_range else {"commands.limits": None, "commands.trained": None}
+    study = envelope_of(evaluator, respond, **no_range)
+    assert (study.verdict, "BACKWARDS_NOT_PROMISED" in codes(study)) == (verdict, verdict == "UNDETERMINED")

@@ -198,6 +198,13 @@ RANGE_ASSUMED = FindingKind(
     "the contract states no command range, so a usual one was swept; give it with set.commands.limits",
     "Give the range with set.commands.limits.",
 )
+BACKWARDS_NOT_PROMISED = FindingKind(
+    "BACKWARDS_NOT_PROMISED",
+    Severity.WARNING,
+    "The robot fails only when it is told to walk backwards, which many policies are never trained to do.",
+    "it {fails} when told to walk backwards, and no file says whether it was trained to",
+    "Give the range that it was trained for with set.commands.limits, and keep the commands inside it.",
+)
 HYSTERESIS = FindingKind(
     "HYSTERESIS",
     Severity.WARNING,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gkjax.core.findings.studies import POLICY_NOT_FINITE, describe, ignored_stretch
+from gkjax.core.findings.studies import BACKWARDS_NOT_PROMISED, POLICY_NOT_FINITE, describe, ignored_stretch
 from gkjax.core.result import Study
 from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.report.blocks import AMBER, BLUE, GREY, RED, Block, Plot, Table, fixed, heat_map, percent
@@ -22,6 +22,8 @@ def headline(study: Study[EnvelopeSummary]) -> str:
     for finding in study.findings:
         if finding.code == POLICY_NOT_FINITE.code:
             return f"The policy has no envelope: {finding.message}."
+        if finding.code == BACKWARDS_NOT_PROMISED.code:
+            return f"The robot walks forward, but {finding.message}."
     if summary.falls == summary.commands:
         return "The robot falls at every command, so it has no envelope and no dead zone."
     if summary.falls:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gkjax.contract import Contract
 from gkjax.core.findings import studies as catalogue
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
-from gkjax.core.result import NOT_STORED, STORED_INLINE, Finding, Study
+from gkjax.core.result import NOT_STORED, STORED_INLINE, Finding, Study, Verdict
 from gkjax.envs.legged.judge import AXES
 from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
@@ -32,12 +32,14 @@ from gkjax.studies.envelope.judgement import (
     UnfollowedSide,
     basic_failures,
     basic_trials,
+    fails_unless_backwards,
     unfollowed_sides,
 )
 from gkjax.studies.falls import fall_timing
 
 LANES = 32  # its rounds are small, and a smaller chunk steps them sooner
 _NARROW = 0.1  # m/s or rad/s; a dead zone of this width is only the bias of a gait, and not worth a finding
+_OF_FAILED_COMMANDS = (catalogue.FALLS.code, catalogue.AXIS_NOT_FOLLOWED.code, catalogue.WRONG_SIGN.code)
 _MAP_S = 3.0  # off the axes, where no edge rests on the run
 
 
@@ -177,6 +179,17 @@ def _findings(contract: Contract, summary: EnvelopeSummary, edges: Sequence[Dead
     return found + probes.fragility_findings(summary.fragility or ())
 
 
+def _fails_only_where_nothing_is_promised(
+    contract: Contract, summary: EnvelopeSummary, plain: Sequence[Outcome]
+) -> bool:
+    """Say whether every failure is at a command to walk backwards, in a range that was only assumed."""
+    if contract.commands.limits or contract.commands.trained or summary.basic_failures or not summary.follows:
+        return False
+    opposed = summary.opposed(small=False)
+    opposes_others = any(axis != "vx" or max(commands) > 0 for axis, commands in opposed.items())
+    return not (opposes_others or fails_unless_backwards(contract, plain))
+
+
 def run_envelope(
     evaluator: Evaluator,
     *,
@@ -240,6 +253,10 @@ def run_envelope(
     diverged = tables.divergence(plain)
     astray = summary.basic_failures or summary.unfollowed or summary.opposed(small=False)
     failed = bool(summary.falls or astray or not (summary.follows or diverged))
+    if failed and not diverged and _fails_only_where_nothing_is_promised(contract, summary, plain):
+        kept = [own for own in _findings(contract, summary, edges) if own.code not in _OF_FAILED_COMMANDS]
+        doubt = catalogue.BACKWARDS_NOT_PROMISED(fails="falls" if summary.falls else "does not follow")
+        return Study("envelope", Verdict.UNDETERMINED, summary, findings=[doubt, *kept], trials=log.rows())
     _, about_falls = fall_timing(evaluator, plain)
     findings = bad_action_findings(evaluator, plain) + _findings(contract, summary, edges) + about_falls + diverged
     if failed:

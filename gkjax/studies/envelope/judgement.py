@@ -76,3 +76,9 @@ def unfollowed_sides(contract: Contract, outcomes: Sequence[Outcome]) -> list[Un
                 pairs = [(own.trial.schedule[0][1 + axis], float(own.segments[0].velocity[axis])) for own in large]
                 sides.append(UnfollowedSide(AXES[axis], *min(pairs, key=lambda pair: abs(pair[1] / pair[0] - 1))))
     return sides
+
+
+def fails_unless_backwards(contract: Contract, outcomes: Sequence[Outcome]) -> bool:
+    """Say whether the robot falls, or leaves a direction unfollowed, at commands that do not ask it to walk back."""
+    others = [outcome for outcome in outcomes if outcome.trial.schedule[0][1] >= 0]
+    return any(outcome.fell for outcome in others) or bool(unfollowed_sides(contract, others))
