@@ -33,7 +33,7 @@ CIRCLING_FORWARD = (0.1, 0.15)
 CIRCLING_BACK = (0.15, 0.2)
 
 DRIFT_MPS = (0.05, 0.25)  # of a robot that should stand: a habit, and a failure
-JITTER_RAD = (0.06, 0.12)  # likewise
+JITTER_RAD = (0.06, 0.1)  # likewise
 SATURATED = 0.2  # of the time at the torque limit
 
 STEADY_S = 2.0  # a shorter segment is mostly transient
