@@ -27,7 +27,6 @@ class Solution(NamedTuple):
 
     qacc: np.ndarray
     unbalanced: np.ndarray  # the joint forces that it left over
-    iterations: Number
 
 
 class _Line(NamedTuple):
@@ -144,11 +143,11 @@ class Solver:
             return [*following, where(going, 1.0, 0.0), count + busy], going
 
         first = self._jacobian_times(start) - self._aref
-        qacc, _, on_rows, smooth_share, _, count = model.trace.repeat(
+        qacc, _, on_rows, smooth_share, _, _ = model.trace.repeat(
             iterate, start, first, self._forces(first), 1.0, 1.0, 0.0
         )
         on_joints, wrenches = self._applied(on_rows, smooth * smooth_share)
-        return Solution(qacc, on_joints + self._tree.joint_forces(wrenches), count)
+        return Solution(qacc, on_joints + self._tree.joint_forces(wrenches))
 
 
 def _congruent(jacobian: np.ndarray, stiffness: np.ndarray) -> np.ndarray:

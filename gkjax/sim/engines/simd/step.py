@@ -27,8 +27,7 @@ class Ending:
 
     TRAVEL = slice(0, 2)  # how far the base moved in x and y
     MAGNITUDE = 2  # the sum of the sizes of all controls and accelerations, which is not finite if one of them was not
-    ITERATIONS = 3  # of the solver, over all substeps
-    QACC = slice(4, None)
+    QACC = slice(3, None)
 
 
 class Floor(NamedTuple):
@@ -86,10 +85,8 @@ class _ControlStep:
         warm = self.trace.read("qacc_warmstart", mj.nv, double=True)
         start = vector([0.0, 0.0, *qpos[2:3], *spatial.normalized(qpos[3:7]), *qpos[7:]])
         torque = spatial.zeros(len(plant.controls) if plant.held else 1)
-        qpos, _, qacc, _, _, _, magnitude, iterations = self.trace.repeat(
-            self._substep, start, qvel, warm, torque, 0.0, 0.0, 0.0, 0.0
-        )
-        self.trace.write("ending", [*qpos[:2], magnitude, iterations, *qacc])
+        qpos, _, qacc, _, _, _, magnitude = self.trace.repeat(self._substep, start, qvel, warm, torque, 0.0, 0.0, 0.0)
+        self.trace.write("ending", [*qpos[:2], magnitude, *qacc])
 
     def _held_torque(self, target: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
         assert self._plant.held
@@ -115,7 +112,7 @@ class _ControlStep:
         return sensed, solution, qvel + _implicit(tree, solution, actuators.damping) * model["opt.timestep"]
 
     def _substep(self, *carried: Any) -> tuple[list[Any], Mask]:
-        qpos, qvel, warm, torque, substep, next_update, magnitude, iterations = carried
+        qpos, qvel, warm, torque, substep, next_update, magnitude = carried
         plant = self._plant
         trace = self.trace
         target = trace.read("ctrl", len(plant.controls), substep)
@@ -133,7 +130,7 @@ class _ControlStep:
         trace.write("qvel_after", qvel, substep)
         trace.write("effort", sensed.actuators.on_joints, substep)
         trace.write("sensors", sensordata(sensed))
-        counts = [substep + 1, next_update, magnitude, iterations + solution.iterations]
+        counts = [substep + 1, next_update, magnitude]
         return [qpos, qvel, solution.qacc, torque, *counts], substep + 1 < trace.parameter("substeps", 0)
 
 
