@@ -39,7 +39,8 @@ def _members(value):
     if not inspect.isclass(value):
         return []
     found = [f".{field.name}" for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-    for name, member in vars(value).items():
+    ours = [base for base in reversed(value.__mro__) if base.__module__.startswith("gkjax")]
+    for name, member in {name: member for base in ours for name, member in vars(base).items()}.items():
         if name == "__init__" or not name.startswith("_"):
             found += [f".{name}{part}" for part in ["", *(_parameters(member) if inspect.isfunction(member) else ())]]
     return found
