@@ -13,6 +13,7 @@ from gkjax.core.result import Cause, Finding, Result, Verdict
 if TYPE_CHECKING:  # only so that editors and type checkers see the names
     from gkjax.api.behavior import check as check
     from gkjax.api.behavior import envelope as envelope
+    from gkjax.api.behavior import fragility as fragility
     from gkjax.api.behavior import grid as grid
     from gkjax.api.behavior import margins as margins
     from gkjax.api.behavior import run as run
@@ -40,7 +41,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
 _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
-    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins"),
+    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins", "fragility"),
     "api.record": ("record",),
     "api.merge": ("merge",),
     "api.replay": ("replay",),

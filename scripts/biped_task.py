@@ -1,4 +1,4 @@
-"""The bundled biped's training task: the legged task with random commands, kicks and a walking reward."""
+"""The bundled biped's training tasks: the legged task with random kicks, and a reward for a walk or a dance."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,9 +9,15 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.contract.pipeline import Signals
+from gkjax.core import rotations
+from gkjax.core.pytrees import single_precision, stack
 from gkjax.envs.env import Info
+from gkjax.envs.legged.clip_poses import clip_start
+from gkjax.envs.legged.env import LeggedEnv, LeggedShape
 from gkjax.envs.legged.table import LeggedRow
 from gkjax.envs.legged.task import LeggedState, LeggedTask
+from gkjax.envs.trial import Trial
+from gkjax.motion.playback import Playback
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
 KNEE_LIFT = 0.6  # rad of extra bend at the top of a swing
@@ -103,3 +109,79 @@ class WalkTask:
         posture = 3 * away[self._joints("hip_yaw")].sum() + 2 * away[self._joints("hip_roll")].sum()
         wobble = 8 * jnp.sum(now.gravity[:2] ** 2) + 0.04 * jnp.sum(now.ang_vel[:2] ** 2) + now.lin_vel[2] ** 2
         return posture + 0.2 * away.sum() + wobble + 0.03 * walk.jerk
+
+
+class Dance(NamedTuple):
+    legged: LeggedState
+    playback: Playback
+    kick: jax.Array  # (pushes, 3)
+    jerk: jax.Array  # () the squared change of the latest action
+
+
+@dataclass(frozen=True, eq=False)
+class DanceTask:
+    """Each episode starts on the clip at a random frame, as BeyondMimic's do, and ends with the clip."""
+
+    inner: LeggedTask
+    kick_mps: float
+    starts: tuple[np.ndarray, np.ndarray, Playback]  # the qpos, the qvel and the playback for each frame
+
+    @classmethod
+    def of(cls, env: LeggedEnv, shape: LeggedShape) -> "DanceTask":
+        robot = env.robot
+        frames = range(env.reference.clip.frames - 1)
+        starts = [clip_start(robot, env.reference, Trial(), frame, robot.standing(), 0)[:3] for frame in frames]
+        return cls(env.task(shape), env.contract.training.kick_mps, single_precision(stack(starts)))
+
+    @property
+    def plant(self) -> Plant:
+        return self.inner.plant
+
+    def _row(self, row: LeggedRow, dance: Dance) -> LeggedRow:
+        playback = dance.playback
+        steps = (playback.last - playback.first) / playback.frames_per_step
+        return row._replace(targets=playback, steps=steps, pushes=row.pushes._replace(kick=dance.kick))
+
+    def start(self, row: LeggedRow, key: jax.Array) -> tuple[Dance, State]:
+        """One start in ten is at the beginning, where deployment starts. The heading is a little off the clip's."""
+        key, use = jax.random.split(key)
+        joints = self.inner.actuated.robot.qpos_index
+        draws = jax.random.uniform(use, (3, len(joints), 3), minval=-1)
+        frame = (jnp.maximum(0.55 * draws[0, 0, 0] + 0.45, 0) * len(self.starts[0])).astype(int)
+        qpos, qvel, playback = jax.tree.map(lambda values: jnp.asarray(values)[frame], self.starts)
+        quat = rotations.compose(rotations.from_yaw(0.25 * draws[0, 0, 1]), qpos[3:7])
+        qpos = qpos.at[joints].add(0.05 * draws[1, :, 0]).at[3:7].set(quat).at[2].add(0.005)
+        kick = self.kick_mps * draws[2, : len(row.pushes.kick)] * np.array([1, 1, 0])
+        legged, physics = self.inner.start(row._replace(qpos=qpos, qvel=qvel, targets=playback), key)
+        return Dance(legged, playback, kick, jnp.zeros(())), physics
+
+    def observe(self, row: LeggedRow, dance: Dance) -> tuple[Dance, jax.Array]:
+        legged, obs = self.inner.observe(self._row(row, dance), dance.legged)
+        return dance._replace(legged=legged), obs
+
+    def act(self, row: LeggedRow, dance: Dance, action: jax.Array) -> tuple[Dance, Inputs]:
+        legged, inputs = self.inner.act(self._row(row, dance), dance.legged, action)
+        return dance._replace(legged=legged, jerk=jnp.sum((action - dance.legged.memory.actions[0]) ** 2)), inputs
+
+    def advance(self, row: LeggedRow, dance: Dance, reading: StepOutput) -> tuple[Dance, Info]:
+        row = self._row(row, dance)
+        legged, info = self.inner.advance(row, dance.legged, reading)
+        beside = self.inner.beside_clip(row, legged.step, legged.qpos)
+        now = self.inner.signals(row, legged.qpos, legged.qvel, legged.command)
+        turned = rotations.compose(rotations.inverse(beside.base.quat), legged.qpos[3:7])
+        reward = (
+            1.5 * jnp.exp(-jnp.sqrt(jnp.mean((now.joint_pos - beside.joint_pos) ** 2)) / 0.15)
+            + jnp.exp(-beside.errors.body / 0.06)
+            + jnp.exp(-2 * jnp.linalg.norm(turned[1:]) / 0.25)
+            + 0.5 * jnp.exp(-jnp.mean((now.joint_vel - beside.joint_vel) ** 2) / 2)
+            + 0.5
+            - 0.1 * dance.jerk
+        )
+        reward = jnp.where(info.terminated, 0, 0.03 * jnp.maximum(reward, 0))
+        return dance._replace(legged=legged), info._replace(reward=reward)
+
+    def view(self, row: LeggedRow, dance: Dance, obs: jax.Array) -> jax.Array:
+        """The critic also sees the true velocity and height."""
+        state = dance.legged
+        velocity = self.inner.signals(row, state.qpos, state.qvel, state.command).lin_vel
+        return jnp.concatenate([obs, velocity, state.qpos[2:3]])

@@ -1,8 +1,9 @@
-"""Train the bundled biped's policy, and write policy.onnx with its contract.
+"""Train one of the bundled biped's policies, and write it with its contract.
 
     python scripts/train_biped.py --out outputs/biped
+    python scripts/train_biped.py --out outputs/biped --dance
 
-Copy the two files into gkjax/example/ to ship them.
+Copy the files into gkjax/example/ to ship them.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from biped_task import WalkTask
+from biped_task import DanceTask, WalkTask
 
 from gkjax import example
 from gkjax.contract import Contract, load_contract
@@ -61,9 +62,13 @@ def main() -> None:
     parser.add_argument("--envs", type=int, default=512)
     parser.add_argument("--engine", default="auto", choices=choices())
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--dance", action="store_true", help="train the motion tracker, and not the walk")
     args = parser.parse_args()
 
-    contract = load_contract(example.CONTRACT)
+    policy_file, contract_file = example.POLICY, example.CONTRACT
+    if args.dance:
+        policy_file, contract_file = example.DANCE_POLICY, example.DANCE_CONTRACT
+    contract = load_contract(contract_file)
     lanes = args.envs // CHUNKS
     began = time.monotonic()
     robot = find_robot(load_scene(example.SCENE), contract.joints, contract.default_pose)
@@ -75,13 +80,13 @@ def main() -> None:
     shape = env.shape(trials[0])
     engine = env.make_engine(resolve_engine(args.engine), shape, EngineOptions(usable_cores(), lanes))
     tables = [env.batch(shape, trials[part::CHUNKS]) for part in range(CHUNKS)]
-    task = WalkTask(env.task(shape), contract)
+    task = DanceTask.of(env, shape) if args.dance else WalkTask(env.task(shape), contract)
 
     def report(trained: Trained) -> None:
         if trained.updates % SAVE_EVERY == 0 or trained.updates == args.updates:
-            with replacing(args.out / "policy.onnx") as scratch:
+            with replacing(args.out / policy_file.name) as scratch:
                 scratch.write_bytes(to_onnx(trained.model))
-            shutil.copyfile(example.CONTRACT, args.out / "contract.yaml")
+            shutil.copyfile(contract_file, args.out / contract_file.name)
             print(
                 f"update {trained.updates}: {trained.steps:,} steps in {time.monotonic() - began:.0f} s, "
                 f"reward {trained.reward:.4f}, {trained.failure_rate / contract.policy_dt:.3f} falls per second",

@@ -33,11 +33,17 @@ if TYPE_CHECKING:
     from gkjax.envs.legged.variation import Variation
     from gkjax.rollout.evaluator import Evaluator
 
-CommandKey = Annotated[Vector, Field(description="[vx,vy,wz] in m/s and rad/s")]
-SecondsKey = Annotated[Seconds, Field(description="the length of a trial")]
+CommandKey = Annotated[Vector | None, Field(description="[vx,vy,wz] in m/s and rad/s; [0.5,0,0] if not given")]
+SecondsKey = Annotated[Seconds | None, Field(description="the length of a trial; 10, or a tracker's whole clip")]
+StretchKey = Annotated[
+    Annotated[Seconds, Field(ge=2)] | None, Field(description="the length of a trial; 4 if not given")
+]
 ScheduleKey = Annotated[PathKey | None, Field(description="a task file, or CSV rows of t,vx,vy,wz")]
 Values = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
 
+_USUAL_COMMAND = (0.5, 0.0, 0.0)
+_USUAL_S = 10.0
+_MARGIN_S = 4.0
 _PUSH_EVERY_S = 5.0
 _PUNCH_N = (300.0, 600.0)
 _PROBE_SEEDS = 10
@@ -49,14 +55,35 @@ def _variation(evaluator: "Evaluator", vary: Vary, fixed: Collection[str]) -> "V
     return variation_of(vary, evaluator.env.robot, evaluator.env.contract, fixed)
 
 
+def _template(
+    evaluator: "Evaluator", command: Vector | None, seconds: float | None, stretch_s: float | None = None
+) -> Trial:
+    """Return the trial that `command` and `seconds` ask for. `stretch_s` is as in `clip_trial`."""
+    from gkjax.studies.motion import clip_trial
+
+    if evaluator.env.reference is None:
+        return Trial(seconds=seconds or stretch_s or _USUAL_S, schedule=steady(command or _USUAL_COMMAND))
+    if command:
+        raise InvalidInput("command: this policy tracks a clip and takes no velocity command; remove this key")
+    return clip_trial(evaluator, seconds, stretch_s)
+
+
+def _with_defaults(found: Study[Any], evaluator: "Evaluator", trial: Trial) -> Study[Any]:
+    """Put into the manifest the command and the length that a walk was given, whether or not a key gave them."""
+    if evaluator.env.reference:
+        return found
+    config = {"command": trial.schedule[0][1:], "seconds": trial.seconds}
+    return dataclasses.replace(found, manifest={**found.manifest, "config": config})
+
+
 @command
 def run(
     policy: PolicyKey,
     contract: ContractKey,
     scene: SceneKey,
     *,
-    command: CommandKey = (0.5, 0.0, 0.0),
-    seconds: SecondsKey = 10.0,
+    command: CommandKey = None,
+    seconds: SecondsKey = None,
     seeds: Seeds = 64,
     vary: VaryKey = "start",
     params: Params = None,
@@ -68,12 +95,12 @@ def run(
     from gkjax.rollout.recording import trace_file
     from gkjax.studies.run import run_seeds, seeded
 
-    trial = Trial(seconds=seconds, schedule=steady(command), params=params or {}, zero_action=zero_action)
     shard = shard_of(keys["shard"], keys["shards"])
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        trial = _template(evaluator, command, seconds).but(params=params or {}, zero_action=zero_action)
         variation = _variation(evaluator, vary, trial.params)
-        found = run_seeds(evaluator, trial, keys["seed"], seeds, shard, variation)
+        found = _with_defaults(run_seeds(evaluator, trial, keys["seed"], seeds, shard, variation), evaluator, trial)
         if not trace:
             return found
         (first,) = seeded(trial, keys["seed"], 1)
@@ -97,8 +124,10 @@ def envelope(
 ) -> Result:
     """Which commands does it follow?"""
     from gkjax.studies.envelope import LANES, run_envelope
+    from gkjax.studies.motion import refuse_tracker
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        refuse_tracker(evaluator, "envelope")
         given = {"punch_n": punch_n != _PUNCH_N, "seeds": seeds != _PROBE_SEEDS, "seed": keys["seed"] and not fragility}
         unused = [name for name, is_given in given.items() if is_given and not probes]
         if unused:
@@ -139,6 +168,7 @@ def task(
     **keys: Unpack[ShardKeys],
 ) -> Result:
     """Does it do this job?"""
+    from gkjax.studies.motion import refuse_tracker
     from gkjax.studies.task import run_task
 
     if (task is None) == (schedule is None):
@@ -155,6 +185,7 @@ def task(
     spec = load_task(schedule or built_in(str(task)), changes, tuple(pushes))
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        refuse_tracker(evaluator, "task")
         return run_task(
             evaluator, spec, params or {}, keys["seed"], seeds, shard, _variation(evaluator, vary, params or {})
         )
@@ -175,10 +206,13 @@ def check(
     """What is wrong before anything walks?"""
     from gkjax.studies.check import run_checks
     from gkjax.studies.envelope import LANES
+    from gkjax.studies.motion import refuse_tracker
 
     commands = [row[1:] for row in load_task(schedule).schedule or ()] if schedule else []
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        if schedule:
+            refuse_tracker(evaluator, "schedule")
         return run_checks(evaluator, commands, params or {}, keys["seed"])
 
     return study(policy, contract, scene, keys, work, lanes=LANES, schedule=schedule)
@@ -192,8 +226,8 @@ def grid(
     *,
     axes: Annotated[dict[str, Values], Field(min_length=1, description="as {friction:[0.1,0.5],payload_kg:[0,5]}")],
     sobol: Annotated[Natural | None, Field(description="sample so many cells, with each axis as [low,high]")] = None,
-    command: CommandKey = (0.5, 0.0, 0.0),
-    seconds: SecondsKey = 10.0,
+    command: CommandKey = None,
+    seconds: SecondsKey = None,
     seeds: Annotated[Seeds, Field(description="how many seeds in each cell")] = 16,
     vary: VaryKey = "start",
     params: Params = None,
@@ -202,12 +236,13 @@ def grid(
     """What if these parameters were different?"""
     from gkjax.studies.grid import run_grid
 
-    trial = Trial(seconds=seconds, schedule=steady(command), params=params or {})
     shard = shard_of(keys["shard"], keys["shards"])
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        trial = _template(evaluator, command, seconds).but(params=params or {})
         variation = _variation(evaluator, vary, [*axes, *trial.params])
-        return run_grid(evaluator, trial, axes, sobol, keys["seed"], seeds, shard, variation)
+        found = run_grid(evaluator, trial, axes, sobol, keys["seed"], seeds, shard, variation)
+        return _with_defaults(found, evaluator, trial)
 
     return study(policy, contract, scene, keys, work, shard=shard)
 
@@ -224,8 +259,8 @@ def margins(
         dict[str, Range] | None, Field(description="ranges for all disturbances together, as {friction:[0.4,1]}")
     ] = None,
     seeds: Annotated[Count, Field(le=500_000, description="trials of all disturbances together; 0 for none")] = 200,
-    command: CommandKey = (0.5, 0.0, 0.0),
-    seconds: Annotated[SecondsKey, Field(ge=2)] = 4.0,
+    command: CommandKey = None,
+    seconds: StretchKey = None,
     vary: VaryKey = "start",
     **keys: Unpack[StudyKeys],
 ) -> Result:
@@ -234,11 +269,11 @@ def margins(
 
     if together and not seeds:
         raise InvalidInput("together: seeds=0 leaves out the study that uses these ranges; remove one of them")
-    trial = Trial(seconds=seconds, schedule=steady(command))
 
     def work(evaluator: "Evaluator") -> Study[Any]:
+        trial = _template(evaluator, command, seconds, _MARGIN_S)
         variation = _variation(evaluator, vary, ())
-        return run_margins(
+        found = run_margins(
             evaluator,
             trial,
             axes=axes,
@@ -247,6 +282,32 @@ def margins(
             seed=keys["seed"],
             seeds=seeds,
             variation=variation,
+        )
+        return _with_defaults(found, evaluator, trial)
+
+    return study(policy, contract, scene, keys, work)
+
+
+@command
+def fragility(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    push_n: Annotated[Positive | None, Field(description="the push in N; else one that topples about half")] = None,
+    seeds: Annotated[Seeds, Field(description="how many trials get that push in each second of the clip")] = 32,
+    vary: VaryKey = "start",
+    params: Params = None,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """Where in its clip is a motion tracker easiest to push over?"""
+    from gkjax.studies.fragility import run_fragility
+
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        pushing = ("push_n", "kick_mps") if isinstance(vary, str) else ()
+        variation = _variation(evaluator, vary, [*(params or {}), *pushing])
+        return run_fragility(
+            evaluator, push_n=push_n, params=params or {}, seed=keys["seed"], seeds=seeds, variation=variation
         )
 
     return study(policy, contract, scene, keys, work)

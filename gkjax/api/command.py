@@ -147,7 +147,8 @@ def _answer(own: Command, keys: dict[str, Any]) -> Result:
         with _loading_ahead(keys.get("scene")):
             result = to_result(own.work(**keys))
         is_own = result.command == own.work.__name__  # a merge's result is that of the study that was split
-        result = stamp(result, config_of(keys) if is_own else result.manifest["config"], time.monotonic() - began)
+        config = (config_of(keys) if is_own else {}) | result.manifest.get("config", {})
+        result = stamp(result, config, time.monotonic() - began)
         if out:
             result = write_result(result, out)
             clear_up(out, result.manifest)

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from gkjax.api.command import COMMANDS, command
 from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_evaluator, overrides, own_functions
-from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys, start_height
+from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys, start_of
 from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
 from gkjax.contract.naming import recognise
@@ -98,7 +98,7 @@ def verify(
     from gkjax.envs.legged.setup import join
 
     functions = own_functions(keys["functions"])
-    setup = join(policy, stated, config, target, keys["limits"], functions, start_height=start_height(keys["start"]))
+    setup = join(policy, stated, config, target, keys["limits"], functions, start=start_of(keys["start"]))
     evaluator = evaluator_for(setup, keys, CHUNK)
     work = partial(judge_transfer, study, evaluator, recording, task_spec, keys["seed"], seeds)
     transfer = from_evaluator(evaluator, evaluator.audited(work), fingerprints(evaluator))

@@ -10,7 +10,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys, start_height
+from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys, start_of
+from gkjax.contract.edit import with_shorthands
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
 from gkjax.core.findings.simulation import ROBOT_HELD_UP, SHARD
@@ -38,10 +39,7 @@ def fingerprint(path: PathLike) -> dict[str, str]:
 
 def overrides(keys: ContractKeys) -> dict[str, Any]:
     """Return the changes to the contract that the keys ask for."""
-    changes = dict(keys["set"] or {})
-    if keys["drive"] and changes.setdefault("drive", keys["drive"]) != keys["drive"]:
-        raise InvalidInput("drive: drive= and set.drive= disagree; give one of them")
-    return changes
+    return with_shorthands(keys["set"], keys["drive"], keys["motion"], keys["motion_fps"])
 
 
 def _function(term: str, name: str) -> Callable[..., Any]:
@@ -85,7 +83,7 @@ def open_evaluator(
         limits=keys["limits"],
         functions=own_functions(keys["functions"]),
         encoder=keys["encoder"],
-        start_height=start_height(keys["start"]),
+        start=start_of(keys["start"]),
     )
     return evaluator_for(setup, keys, lanes)
 
@@ -112,6 +110,9 @@ def fingerprints(evaluator: "Evaluator") -> dict[str, Any]:
     scene = evaluator.env.robot.scene
     inputs = {"policy": fingerprint(policy.name)}
     inputs |= {f"policy:{file.name}": fingerprint(file) for file in policy.files[1:]}
+    motion = evaluator.env.contract.motion
+    if motion and motion.file:
+        inputs["motion"] = fingerprint(motion.file)
     return inputs | {"scene": fingerprint(scene.path) | {"model_sha256": scene.digest}}
 
 

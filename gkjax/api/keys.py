@@ -8,9 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Instanc
 from typing_extensions import TypedDict
 
 from gkjax.contract import Drive
+from gkjax.contract.model import FrameRate
 from gkjax.core.progress import Progress
 from gkjax.core.schema import Count, Number, listed
-from gkjax.envs.legged.start import StartHeight
+from gkjax.envs.legged.start import Start, StartFrame, StartHeight, StartYaw
 from gkjax.envs.trial import MAX_SEEDS, Vary
 from gkjax.sim import engines
 
@@ -90,6 +91,8 @@ class ContractKeys(OutputKeys, total=False):
     preset: Annotated[str | None, key(None, "named training facts that fill the contract's gaps")]
     set: Annotated[dict[str, Any] | None, key(None, "contract overrides, as set.action.scale=0.5")]
     drive: Annotated[Drive | None, key(None, "native_implicit, explicit_zoh, python_pd, standin_implicit or scene")]
+    motion: Annotated[PathKey | None, key(None, "a motion tracker's clip, as CSV, NPZ or ONNX, if no file names it")]
+    motion_fps: Annotated[FrameRate | None, key(None, "how many of the clip's frames are played in a second")]
 
 
 class MachineKeys(OutputKeys, total=False):
@@ -114,18 +117,25 @@ class StartKeys(TypedDict, total=False):
     """The entries of the key `start`."""
 
     height: StartHeight
+    yaw_deg: StartYaw
+    frame: StartFrame
 
 
-def start_height(start: StartKeys | None) -> StartHeight:
-    """Return the height that the key `start` asks for."""
-    return start.get("height") if start else None
+StartKey = Annotated[
+    StartKeys | None, key(None, "start.height= metres, ground or scene; start.yaw_deg=; start.frame= of a clip")
+]
+
+
+def start_of(start: StartKeys | None) -> Start:
+    """Return what the key `start` asks for."""
+    return Start(**(start or {}))
 
 
 class StudyKeys(ContractKeys, EngineKeys, total=False):
     """The keys of a study of a policy, a contract and a scene."""
 
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
-    start: Annotated[StartKeys | None, key(None, "start.height= the base's in metres, ground or scene")]
+    start: StartKey
     functions: Annotated[FunctionsKey, Field(default=None)]
     encoder: Annotated[EncoderKey, Field(default=None)]
 

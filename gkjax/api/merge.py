@@ -62,7 +62,7 @@ def merge(results: Folders, *, functions: FunctionsKey = None, **keys: Unpack[Ou
     with tempfile.TemporaryDirectory() as scratch, from_shards(chunks):
         result = to_result(study.work(**own | {"out": Path(scratch)}))
     manifest: dict[str, Any] = {
-        "config": config_of(own),
+        "config": config_of(own) | result.manifest.get("config", {}),
         "device": first.manifest.device,
         "merged": list(map(str, shards)),
     }

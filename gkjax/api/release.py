@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, InstanceOf
 
 from gkjax.api.command import command
 from gkjax.api.inputs import engine_choice, evaluated, fingerprint
-from gkjax.api.keys import ContractKeys, EncoderKey, MachineKeys, Natural, OutputKeys, PartKeys, PathKey, StartKeys, key
+from gkjax.api.keys import ContractKeys, EncoderKey, MachineKeys, Natural, OutputKeys, PartKeys, PathKey, StartKey, key
 from gkjax.core.errors import GkjaxError, InvalidInput
 from gkjax.core.files import check_writable
 from gkjax.core.findings.release import ZOO_ENTRY_DAMAGED
@@ -31,8 +31,8 @@ Baseline = Annotated[AnyPolicy, Field(description="the policy to compare with; e
 Changes = Annotated[dict[str, Any] | None, Field(description="changes to that section, as SECTION.KEY=VALUE")]
 Categories = Annotated[list[Category], BeforeValidator(listed), Field(min_length=1)]
 
-_FILES = ("vecnormalize", "scene", "contract", "also", "encoder", *REPORTS)
-_VALUES = ("env", "robot", "preset", "drive", "limits", "start")
+_FILES = ("vecnormalize", "scene", "contract", "also", "encoder", "motion", *REPORTS)
+_VALUES = ("env", "robot", "preset", "drive", "limits", "start", "motion_fps")
 
 
 class BatteryKeys(ContractKeys, MachineKeys, PartKeys, total=False):
@@ -46,7 +46,7 @@ class BatteryKeys(ContractKeys, MachineKeys, PartKeys, total=False):
     contract: Annotated[PathKey | None, key(None, "a contract, in place of the battery's")]
     encoder: Annotated[EncoderKey, Field(default=None)]
     limits: Annotated[Literal["scene", "contract"] | None, key(None, "whose torque limits act; else the tighter")]
-    start: Annotated[StartKeys | None, key(None, "start.height= the base's in metres, ground or scene")]
+    start: StartKey
     vary: Annotated[Vary | None, key(None, "what seeds draw, in place of the battery's own vary")]
     report: Annotated[PathKey | None, key(None, "a further place for the JSON report")]
     report_html: Annotated[PathKey | None, key(None, "a further place for the HTML report")]

@@ -44,9 +44,8 @@ def _replay_trial(
     contract = own.parse_contract({"schema": None} | manifest.contract, folder / "result.json", Naming())
     encoder = manifest.inputs["encoder"].path if "encoder" in manifest.inputs else None
     origin = folder / "result.json"
-    height = manifest.config.start.height if manifest.config.start else None
     limits = manifest.config.limits or "scene"
-    setup = join(policy, contract, origin, scene, limits, own_functions(functions), encoder, height)
+    setup = join(policy, contract, origin, scene, limits, own_functions(functions), encoder, manifest.config.start)
     evaluator = Evaluator.of_setup(setup, EngineChoice(*manifest.engine_to_replay(stored.engine)), progress)
     inputs = fingerprints(evaluator)
     check_unchanged(inputs, manifest.inputs)

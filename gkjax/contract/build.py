@@ -16,15 +16,17 @@ from gkjax.contract.terms import (
     KINDS,
     MAX_JOINTS,
     MAX_TERM_WIDTH,
+    MOTION_KINDS,
     OUTSIDE_KINDS,
     TERM_WIDTHS,
+    motion_width,
 )
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.names import repeated
 from gkjax.core.schema import listed, validate
 
 # Left out, these are facts that nobody stated. Any other field that is left out takes a default.
-_UNKNOWN_IF_ABSENT = ("sim_dt", "drive", "effort_limit", "velocity_limit", "commands.", "training.")
+_UNKNOWN_IF_ABSENT = ("sim_dt", "drive", "effort_limit", "velocity_limit", "commands.", "motion.", "training.")
 
 
 def lookup(data: Any, path: str) -> Any:
@@ -107,8 +109,10 @@ def _take_stated_width(term: dict[str, Any], where: str) -> int:
     return width
 
 
-def _term_width(term: dict[str, Any], where: str) -> int:
-    """Return the width of a term whose columns are not joints."""
+def _term_width(term: dict[str, Any], joints: int, where: str) -> int:
+    """Return the width of a term that does not have exactly one column for each joint."""
+    if term["kind"] in MOTION_KINDS:
+        return motion_width(term["kind"], joints) * len(listed(term.get("ahead", 0)))
     if term["kind"] == "gait_phase":
         waves = listed(term.get("columns", ("sin", "cos")))
         phases = listed(term.get("phases", 0))
@@ -144,7 +148,7 @@ def _expand_term(name: str, term: Any, data: dict[str, Any], origin: object) -> 
         term["scale"] = per_joint(term["scale"], columns or joints, f"{where}.scale")
         return term
 
-    width = _term_width(term, where)
+    width = _term_width(term, len(joints), where)
     if width > MAX_TERM_WIDTH:
         raise InvalidInput(f"{where}: {width} columns are over the limit of {MAX_TERM_WIDTH}; use fewer")
     scale = term["scale"]
@@ -200,6 +204,9 @@ def _expand(data: dict[str, Any], origin: object) -> dict[str, Any]:
     terms = data.get("terms")
     if isinstance(terms, dict):
         data["terms"] = {str(name): _expand_term(str(name), term, data, origin) for name, term in terms.items()}
+        tracks = any(lookup(term, "kind") in MOTION_KINDS for term in data["terms"].values())
+        if tracks and data.get("motion") is None:
+            data["motion"] = {}
     return data
 
 

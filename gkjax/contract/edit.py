@@ -1,19 +1,21 @@
 """Changing a contract: the user's overrides, and the presets that fill in what no file states."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from gkjax.contract.build import assign, build_contract, lookup, per_joint
 from gkjax.contract.draft import ContractDraft
 from gkjax.contract.from_scene import fill_from_scene
 from gkjax.contract.model import PER_JOINT, Contract, Source, split_term_path
-from gkjax.contract.naming import Naming
+from gkjax.contract.naming import Naming, recognise
 from gkjax.contract.terms import OUTSIDE_KINDS, RARE_FIELDS
 from gkjax.core.errors import InvalidInput, suggest
-from gkjax.core.files import conf_dir
+from gkjax.core.files import PathLike, conf_dir
 from gkjax.core.yaml_io import read_yaml
 
 TERM_ORDER = "term_order"  # the key of a change that reorders the terms
+_RATED_IN = {"g1": "unitree_rl_lab_g1_29dof_velocity@4960b84"}  # the preset that has each robot's motors
 _HISTORY_LENGTH = "history.length"  # the key of a change that gives every term one length of history
 
 
@@ -24,6 +26,25 @@ def _flattened(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def with_shorthands(
+    changes: Mapping[str, Any] | None, drive: str | None, motion: PathLike | None, motion_fps: float | None
+) -> dict[str, Any]:
+    """Return the user's `set` keys, with the keys that each stand for one field of a contract."""
+    changes = dict(changes or {})
+    in_set = dict(_flattened(changes))
+    clip = motion and str(Path(motion).absolute())
+    for key, field, value in (
+        ("drive", "drive", drive),
+        ("motion", "motion.file", clip),
+        ("motion_fps", "motion.fps", motion_fps),
+    ):
+        if value and in_set.get(field, value) != value:
+            raise InvalidInput(f"{key}: {key}= and set.{field}= disagree; give one of them")
+        if value:
+            changes[field] = value
+    return changes
 
 
 def _changes_by_field(contract: Contract, changes: Mapping[str, Any], origin: str) -> dict[str, Any]:
@@ -40,6 +61,8 @@ def _changes_by_field(contract: Contract, changes: Mapping[str, Any], origin: st
             fields[path] = value
             continue
         field = next((known for known in contract.sources if path.startswith(f"{known}.")), None)
+        if field is None and path.startswith("motion.") and contract.motion is None:
+            raise InvalidInput("motion: this contract has no term that observes a clip; remove the keys of the motion")
         if field is None:
             raise InvalidInput(f"{origin}: the contract has no field {path}; {suggest(path, contract.sources)}")
         parts = fields.setdefault(field, {})
@@ -83,6 +106,9 @@ def _rename_subsets(data: dict[str, Any], new_joints: Any) -> None:
     for section in (action, *data["terms"].values()):
         if section["joints"]:
             section["joints"] = [new_name[joint] for joint in section["joints"]]
+    sdk_order = lookup(data, "motion.sdk_order")
+    if sdk_order and set(new_joints) != set(data["joints"]):
+        data["motion"]["sdk_order"] = [new_name.get(joint, joint) for joint in sdk_order]
     # Being a wheel is a fact about the joint and not about its place, so wheels that are only reordered stay wheels.
     wheels = action["velocity_joints"] or ()
     if not all(wheel in new_joints for wheel in wheels):
@@ -171,3 +197,14 @@ def apply_preset(contract: Contract, name: str) -> Contract:
         field: value for field, value in preset.items() if contract.sources.get(field, Source.DEFAULT) in unstated
     }
     return override(contract, changes, Source.PRESET, origin)
+
+
+def rated_speeds(contract: Contract) -> tuple[float, ...] | None:
+    """Return each joint's top speed in rad/s: the contract's, or else its maker's where a preset has the robot."""
+    preset = _RATED_IN.get(recognise(contract.joints) or "")
+    if contract.velocity_limit or not preset:
+        return contract.velocity_limit
+    try:
+        return apply_preset(contract, preset).velocity_limit
+    except InvalidInput:  # it is a variant of that robot with other joints
+        return None

@@ -100,8 +100,7 @@ def _is_list_of_names(value: Any) -> bool:
 
 def _terms_that_would_fit(contract: Contract, missing: int) -> str:
     """Name one or two usual terms that the contract lacks and that are `missing` columns wide, as part of a refusal."""
-    is_tracker = any(name.startswith("motion_") for name in contract.terms)
-    usual = _OFTEN_LEFT_OUT_OF_A_TRACKER if is_tracker else _OFTEN_LEFT_OUT
+    usual = _OFTEN_LEFT_OUT_OF_A_TRACKER if contract.motion else _OFTEN_LEFT_OUT
     present = {*contract.terms, *(term.kind for term in contract.terms.values())}
     absent = [name for name in usual if name not in present]
     frames = max(term.history for term in contract.terms.values())

@@ -17,8 +17,8 @@ from gkjax.core.schema import Record
 
 # A `default` is what the deployment really does, so it is compared and not filled.
 _FILLABLE_SOURCES = (Source.UNKNOWN, Source.INFERRED)
-# These describe each source's own simulator, so they may differ.
-_NEVER_CONFLICTING = ("sim_dt", "drive", "keyframe", "training.")
+# These describe each source's own simulator and files, so they may differ.
+_NEVER_CONFLICTING = ("sim_dt", "drive", "keyframe", "training.", "motion.file", "motion.sdk_order")
 _FLOAT32_PRECISION = 1e-6
 
 

@@ -12,7 +12,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gkjax.contract.terms import JOINT_KINDS, MAX_STEPS_BACK, MAX_TERMS, JointNames, Smoothing, Steps, Term
+from gkjax.contract.terms import (
+    JOINT_KINDS,
+    MAX_STEPS_BACK,
+    MAX_TERMS,
+    MOTION_KINDS,
+    JointNames,
+    Smoothing,
+    Steps,
+    Term,
+)
 from gkjax.core.names import repeated
 from gkjax.core.schema import NonNegative, Number, Positive, Range, Record
 
@@ -23,6 +32,8 @@ ROOT_COM = "root_com"  # an `imu` at the centre of mass of the floating base, wi
 MAX_POLICY_DT_S = 1
 Period = Annotated[Positive, Field(ge=1e-4, le=MAX_POLICY_DT_S)]
 _Name = Annotated[str, Field(min_length=1)]
+FrameRate = Annotated[Positive, Field(ge=1, le=10_000)]
+QuatOrder = Literal["wxyz", "xyzw"]
 
 # The fields that hold one value for each joint.
 PER_JOINT = (
@@ -139,6 +150,32 @@ class TrainingWorld(Record):
     kick_mps: NonNegative | None = None
 
 
+class Motion(Record):
+    """Where a motion tracker's clip is, and how it is played. A field that is None follows the clip's own file.
+
+    Attributes:
+        file: The clip, as CSV, NPZ or an ONNX export that holds one. None stands for the clip in the policy itself.
+        fps: How many of its frames are played in a second.
+        quat_order: The order of its quaternions.
+        columns: The joint in each of its joint columns. A name that the contract lacks marks a column that is unused.
+        sdk_order: The joints in the order of the robot's SDK, which a CSV clip has unless `columns` gives another.
+        anchor: The body whose pose the policy compares with the clip's.
+        align: Whether the clip is turned to the robot's heading at the start.
+        start_s: The time in the clip at which playing starts.
+        end_s: The time in the clip at which it ends.
+    """
+
+    file: _Name | None = None
+    fps: FrameRate | None = None
+    quat_order: QuatOrder | None = None
+    columns: JointNames | None = None
+    sdk_order: JointNames | None = None
+    anchor: _Name | None = None
+    align: bool = True
+    start_s: NonNegative | None = None
+    end_s: Positive | None = None
+
+
 class Contract(Record):
     """All that is needed to run a policy on a robot, with the source of each value.
 
@@ -161,6 +198,7 @@ class Contract(Record):
         imu: The site or body at which the base's motion is observed. None stands for the floating base.
         keyframe: The scene's keyframe that a trial starts from.
         commands: The commands that the policy takes.
+        motion: The clip that the policy tracks. A contract has this if, and only if, it has a term of a motion.
         training: Facts about the training world.
         sources: Where each field's value came from, by the field's dotted path.
         conflicts: What another source states for a field, where that differs.
@@ -183,6 +221,7 @@ class Contract(Record):
     imu: _Name | None = None
     keyframe: _Name | None = None
     commands: Commands = Commands()
+    motion: Motion | None = Field(default=None, exclude_if=lambda value: value is None)
     training: TrainingWorld = TrainingWorld()
     sources: dict[str, Source] = Field(default_factory=dict)
     conflicts: dict[str, str] = Field(default_factory=dict)
@@ -199,6 +238,8 @@ class Contract(Record):
                 raise ValueError(f"sim_dt: {self.sim_dt} does not divide policy_dt {self.policy_dt}; correct one")
         self._check_terms()
         self._check_velocity_joints()
+        if self.motion and not any(term.kind in MOTION_KINDS for term in self.terms.values()):
+            raise ValueError("motion: no term observes a clip; add one such as motion_command, or remove this section")
         return self
 
     def _check_terms(self) -> None:
@@ -275,7 +316,7 @@ class Contract(Record):
                 for key, value in content:
                     if value is not None or (section, key) != ("history", "frames"):
                         yield f"{section}.{key}", value
-            elif section not in ("sources", "conflicts", "notes"):
+            elif section not in ("motion", "sources", "conflicts", "notes"):
                 yield section, content
 
     def with_sources(self, sources: dict[str, Source]) -> "Contract":

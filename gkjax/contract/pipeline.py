@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract.model import Contract
-from gkjax.contract.terms import COMMAND_AXES, JOINT_KINDS, OUTSIDE_KINDS, Term
+from gkjax.contract.terms import COMMAND_AXES, JOINT_KINDS, Term
 from gkjax.core import Array
 
 _UNBOUNDED = (-np.inf, np.inf)
@@ -150,6 +150,17 @@ def slots(contract: Contract) -> list[tuple[str, int]]:
         blocks.sort(key=lambda block: block[1], reverse=oldest_first)
     blocks.sort(key=lambda block: contract.terms[block[0]].group or "")
     return blocks
+
+
+def observation_columns(contract: Contract) -> dict[str, np.ndarray]:
+    """Return where each term is in the observation, as `(age, width)` indices."""
+    columns = {name: np.zeros((term.history, term.width), int) for name, term in contract.terms.items()}
+    first = 0
+    for name, age in slots(contract):
+        width = contract.terms[name].width
+        columns[name][age] = np.arange(first, first + width)
+        first += width
+    return columns
 
 
 def term_bounds(contract: Contract, name: str) -> np.ndarray:
@@ -303,7 +314,7 @@ def compile_contract(contract: Contract, joints: Sequence[str] | None = None) ->
         frames=int((arrays.age + arrays.lag).max()) + 1,
         actions=contract.action.delay_steps + 1,
         action_width=len(contract.action_joints),
-        outside=tuple((term.kind, term.sensor or name) for name, term in terms.items() if term.kind in OUTSIDE_KINDS),
+        outside=tuple((term.kind, term.sensor or name) for name, term in terms.items() if term.kind not in TERMS),
     )
     return layout, arrays
 

@@ -7,7 +7,7 @@ from gkjax.core.result import Finding
 # What gkjax runs with where a field is unknown.
 _FALLBACKS = {"drive": f"{DEFAULT_DRIVE} is used", "effort_limit": "the scene's are used"}
 # The endings of fields whose defaults are not worth reporting: a file that is silent on these has no use for them.
-_UNREMARKABLE_DEFAULTS = (".joints", ".velocity_joints", "keyframe", ".columns", ".phases", ".interleaved")
+_UNREMARKABLE_DEFAULTS = (".joints", ".velocity_joints", "keyframe", ".columns", ".phases", ".interleaved", ".ahead")
 
 
 def _label(contract: Contract, path: str) -> str:
@@ -30,7 +30,9 @@ def _assumed_fields(contract: Contract) -> dict[str, list[str]]:
     labels_by_source: dict[str, list[str]] = {}
     for path, source in contract.sources.items():
         is_unremarkable = source == Source.DEFAULT and path.endswith(_UNREMARKABLE_DEFAULTS)
-        if not source.assumed or is_unremarkable:
+        is_told_with_the_clip = path.startswith("motion.") and source != Source.CONFLICTING
+        has_no_use = path.startswith("commands.") and contract.motion is not None
+        if not source.assumed or is_unremarkable or is_told_with_the_clip or has_no_use:
             continue
         labels = labels_by_source.setdefault(source, [])
         label = _label(contract, path)

@@ -31,9 +31,13 @@ JOINT_KINDS = ("joint_pos_rel", "joint_pos", "joint_vel_rel")
 IMU_KINDS = ("base_lin_vel", "base_ang_vel", "projected_gravity")
 EULER_WIDTHS = {"base_roll_pitch": 2, "base_yaw": 1}
 COMMAND_AXES = ("vx", "vy", "wz")
-# The pipeline does not compute these. It is handed their values.
+# What a motion tracker is told of its clip. Each joint kind comes with its number of columns for one joint.
+MOTION_JOINT_KINDS = {"motion_command": 2, "motion_joint_pos": 1, "motion_joint_vel": 1}
+MOTION_WIDTHS = {"motion_anchor_ori_b": 6, "motion_anchor_pos_b": 3, "motion_phase": 1}
+MOTION_KINDS = (*MOTION_JOINT_KINDS, *MOTION_WIDTHS)
+# The pipeline does not compute these, or those of a motion. It is handed their values.
 OUTSIDE_KINDS = ("custom", "sensor", "base_yaw")
-KINDS = (*TERM_WIDTHS, "joint_pos", "constant", "command_part", "base_roll_pitch", *OUTSIDE_KINDS)
+KINDS = (*TERM_WIDTHS, "joint_pos", "constant", "command_part", "base_roll_pitch", *OUTSIDE_KINDS, *MOTION_KINDS)
 
 # The fields that only some kinds take.
 FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
@@ -51,6 +55,7 @@ FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
     "constant": ("value",),
     "sensor": ("sensor",),
     **dict.fromkeys(JOINT_KINDS, ("joints",)),
+    **dict.fromkeys(MOTION_KINDS, ("ahead",)),
 }
 _KIND_SPECIFIC_FIELDS = {field for fields in FIELDS_BY_KIND.values() for field in fields}
 # The field that a kind cannot do without, and what to give for it.
@@ -68,7 +73,13 @@ Smoothing = Annotated[Positive, Field(le=1)]
 JointNames = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_JOINTS)]
 _Numbers = Annotated[tuple[Number, ...], Field(min_length=1, max_length=MAX_TERM_WIDTH), BeforeValidator(listed)]
 _Waves = Annotated[tuple[Literal["sin", "cos"], ...], Field(min_length=1, max_length=2), BeforeValidator(listed)]
+_Offsets = Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_STEPS_BACK), BeforeValidator(listed)]
 _Axes = Annotated[tuple[Literal["vx", "vy", "wz"], ...], Field(min_length=1, max_length=3), BeforeValidator(listed)]
+
+
+def motion_width(kind: str, joints: int) -> int:
+    """Return the number of columns that a term of a motion has for one frame of the clip."""
+    return MOTION_WIDTHS.get(kind) or MOTION_JOINT_KINDS[kind] * joints
 
 
 class Term(Record):
@@ -93,6 +104,7 @@ class Term(Record):
         axes: The parts of the command that a `command_part` holds.
         value: A constant's columns.
         sensor: The name of the scene's sensor that a sensor term reads.
+        ahead: For a term of a motion, how many policy steps ahead each of its frames is. They lie side by side.
         group: The input of the policy that the term goes to, where the policy has several.
     """
 
@@ -114,6 +126,7 @@ class Term(Record):
     axes: _Axes | None = None
     value: _Numbers | None = None
     sensor: str | None = None
+    ahead: _Offsets = (0,)
     group: str | None = None
 
     @property

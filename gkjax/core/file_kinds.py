@@ -50,7 +50,7 @@ _BY_XML_TAG = {
 }
 _JAX_PICKLE = FileKind("a pickle of JAX parameters, as Brax and Flax save them", _EXPORT_STEP)
 _PICKLE = FileKind("a Python pickle, which gkjax never runs", _EXPORT_STEP)
-_TABLE = FileKind("a CSV table", "it may be a log (docs/traces.md) or a schedule of commands (schedule=)")
+_TABLE = FileKind("a CSV table", "it may be a log (docs/traces.md), commands (schedule=) or a clip (motion=)")
 
 
 def _is_table(text: str) -> bool:

@@ -24,6 +24,53 @@ def inverse(quat: Array) -> Array:
     return xp.concatenate([quat[..., :1], -quat[..., 1:]], axis=-1)
 
 
+def compose(first: Array, second: Array) -> Array:
+    """Return the orientation in the world of a body whose orientation is `second` in a frame that has `first`."""
+    xp = (first + second).__array_namespace__()
+    w, x, y, z = (first[..., index] for index in range(4))
+    a, b, c, d = (second[..., index] for index in range(4))
+    parts = [
+        w * a - x * b - y * c - z * d,
+        w * b + x * a + y * d - z * c,
+        w * c - x * d + y * a + z * b,
+        w * d + x * c - y * b + z * a,
+    ]
+    return xp.stack(parts, axis=-1)
+
+
+def between(start: Array, end: Array) -> Array:
+    """Return the shortest rotation that takes the direction of `start` to that of `end`, which is not opposite."""
+    xp = start.__array_namespace__()
+    lengths = xp.sqrt(xp.sum(start**2, axis=-1, keepdims=True) * xp.sum(end**2, axis=-1, keepdims=True))
+    real = lengths + xp.sum(start * end, axis=-1, keepdims=True)
+    return normalised(xp.concatenate([real, xp.cross(start, end)], axis=-1))
+
+
+def normalised(quat: Array) -> Array:
+    """Return a quaternion scaled to unit length."""
+    xp = quat.__array_namespace__()
+    return quat / xp.sqrt(xp.sum(quat**2, axis=-1, keepdims=True) + 1e-30)
+
+
+def from_yaw(yaw: Array) -> Array:
+    """Return the rotation by `yaw` radians about the vertical. `yaw` must be an array."""
+    xp = yaw.__array_namespace__()
+    zero = xp.zeros_like(yaw)
+    return xp.stack([xp.cos(yaw / 2), zero, zero, xp.sin(yaw / 2)], axis=-1)
+
+
+def yaw_between(start: Array, end: Array) -> Array:
+    """Return the turn about the vertical, from -pi to pi, that brings one orientation nearest to another.
+
+    Unlike a difference of two Euler angles, it is well defined for a body that lies on its back or its face.
+    """
+    relative = compose(end, inverse(start))
+    xp = relative.__array_namespace__()
+    w = relative[..., 0]
+    z = relative[..., 3]
+    return xp.arctan2(2 * w * z, w * w - z * z)
+
+
 def unrotate(quat: Array, vector: Array) -> Array:
     """Express a vector `(..., 3)` that is given in the world's frame in a body's frame.
 

@@ -10,6 +10,7 @@ from gkjax.core import stats
 from gkjax.core.findings import catalogue
 from gkjax.core.findings import repair as findings
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
+from gkjax.core.findings.studies import BACKWARDS_NOT_PROMISED
 from gkjax.core.result import STORED_INLINE, Finding, Study, Verdict
 from gkjax.diagnosis.repair import run_repair
 from gkjax.diagnosis.repair.summary import RepairSummary, next_steps
@@ -23,6 +24,7 @@ from gkjax.studies.check import CheckSummary, run_checks
 from gkjax.studies.envelope import EnvelopeSummary, run_envelope
 from gkjax.studies.inspect import stated
 from gkjax.studies.margins import MarginsSummary, run_margins
+from gkjax.studies.motion import clip_trial
 from gkjax.studies.run import RunSummary, run_seeds
 
 QUICK_AXES = ("friction", "payload_kg", "action_latency_ms")
@@ -34,9 +36,22 @@ _PUNCH_MPS = (0.85, 1.7)  # what a 0.1 s punch adds to the robot's speed; 300 to
 # Real use goes beyond a margin that is thinner than these.
 _USUAL_FRICTION = 0.5
 _USUAL_LATENCY_MS = 15
-_EXPLAINED = ("AXIS_NOT_FOLLOWED", "JITTER", "POLICY_NOT_FINITE")  # failures that have a next step of their own
-_ONLY_BACKWARDS = "BACKWARDS_NOT_PROMISED"
-_HABITS = (_ONLY_BACKWARDS, "WRONG_SIGN", "DEAD_ZONE", "HYSTERESIS", "KICK_NOT_SURVIVED", "PUSHES_NOT_SURVIVED")
+_EXPLAINED = (
+    "AXIS_NOT_FOLLOWED",
+    "JITTER",
+    "POLICY_NOT_FINITE",
+    "CLIP_NOT_FOLLOWED",
+)  # failures that have a next step of their own
+_ONLY_BACKWARDS = BACKWARDS_NOT_PROMISED.code
+_HABITS = (
+    _ONLY_BACKWARDS,
+    "WRONG_SIGN",
+    "DEAD_ZONE",
+    "HYSTERESIS",
+    "KICK_NOT_SURVIVED",
+    "PUSHES_NOT_SURVIVED",
+    "JOINT_TOO_FAST",
+)
 
 # Puts a study's answer into a sentence. It comes from `report`, which this package may not import.
 HeadlineOf = Callable[[Study[Any]], str]
@@ -99,27 +114,21 @@ def run_doctor(
         seeds: How many seeds the run uses.
         budget_s: The wall time after which the search for a repair stops.
     """
-    schedule = steady(walking_command(evaluator.env.contract))
-    walk = Trial(seconds=_RUN_S, schedule=schedule)
-    low, high = (float(f"{10 * evaluator.env.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
+    tracks = evaluator.env.reference is not None
     checks = run_checks(evaluator, [], {})
-    run = run_seeds(evaluator, walk, seed, seeds)
-    envelope = run_envelope(
-        evaluator, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10
-    )
-    if any(finding.code == _ONLY_BACKWARDS for finding in envelope.findings):  # worth knowing, and nothing to fix
-        envelope = dataclasses.replace(envelope, verdict=Verdict.PASS)
+    run = run_seeds(evaluator, clip_trial(evaluator, None) if tracks else _trial(evaluator, _RUN_S), seed, seeds)
+    envelopes = [] if tracks else [_envelope(evaluator, seed)]
     repair = run_repair(evaluator, rewrite, seed=seed, budget_s=budget_s, max_edits=3)
-    parts: list[Study[Any]] = [stated(evaluator.env.contract, fitted=True), checks, run, envelope, repair]
+    parts: list[Study[Any]] = [stated(evaluator.env.contract, fitted=True), checks, run, *envelopes, repair]
 
     if repair.summary.status == "not_needed":
-        trial = Trial(seconds=_MARGIN_S, schedule=schedule)
+        trial = _trial(evaluator, _MARGIN_S)
         margins = run_margins(evaluator, trial, axes=QUICK_AXES, pushes=False, ranges={}, seed=seed, seeds=0)
-        typical = _typical(evaluator, walk.but(seconds=_TYPICAL_S), seed, seeds)
+        typical = _typical(evaluator, _trial(evaluator, _TYPICAL_S), seed, seeds)
         parts += [margins, typical]
         has_obstacles = bool(obstacle_geoms(evaluator.env.robot))
-        advice = _failure([run, envelope, margins, typical, checks], headline_of, has_obstacles)
-        advice += [*_varied_failures(typical), *_habits(envelope), *_thin_margins(margins)]
+        advice = _failure([run, *envelopes, margins, typical, checks], headline_of, has_obstacles)
+        advice += [*_varied_failures(typical), *_habits(envelopes or [run]), *_thin_margins(margins)]
     else:
         advice = [_repair_advice(repair, headline_of)]
     advice = sorted([*advice, *_check_advice(checks)], key=lambda each: not each.serious)
@@ -129,6 +138,21 @@ def run_doctor(
     summary = DoctorSummary(advice, steps, whole.summary)
     found = _findings(advice, whole.findings)
     return Study("doctor", whole.verdict, summary, findings=found, trials=whole.trials, files=whole.files)
+
+
+def _trial(evaluator: Evaluator, seconds: float) -> Trial:
+    """Return a walk straight ahead, or for a motion tracker a stretch of its clip."""
+    if evaluator.env.reference:
+        return clip_trial(evaluator, None, seconds)
+    return Trial(seconds=seconds, schedule=steady(walking_command(evaluator.env.contract)))
+
+
+def _envelope(evaluator: Evaluator, seed: int) -> Study[EnvelopeSummary]:
+    """Run `envelope`. A failure only at commands that nothing promised is worth knowing, and is nothing to fix."""
+    low, high = (float(f"{10 * evaluator.env.robot.mass * speed:.2g}") for speed in _PUNCH_MPS)
+    study = run_envelope(evaluator, resolution=4, probing=True, fragile=False, punch_n=(low, high), seed=seed, seeds=10)
+    is_excused = any(finding.code == _ONLY_BACKWARDS for finding in study.findings)
+    return dataclasses.replace(study, verdict=Verdict.PASS) if is_excused else study
 
 
 def _typical(evaluator: Evaluator, walk: Trial, seed: int, seeds: int) -> Study[RunSummary]:
@@ -183,9 +207,9 @@ def _failure(studies: Sequence[Study[Any]], headline_of: HeadlineOf, has_obstacl
     return [_advice(findings.FAILS(headline=headline_of(failed).removesuffix(".")), True, *steps[:1])]
 
 
-def _habits(envelope: Study[EnvelopeSummary]) -> Iterator[Advice]:
+def _habits(studies: Sequence[Study[Any]]) -> Iterator[Advice]:
     for code in _HABITS:
-        messages = [finding.message for finding in envelope.findings if finding.code == code]
+        messages = [finding.message for study in studies for finding in study.findings if finding.code == code]
         if messages:
             yield _advice(Finding(code, "; ".join(messages)), False)
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from gkjax.contract import Contract, pipeline
 from gkjax.contract.pipeline import Signals
-from gkjax.contract.terms import OUTSIDE_KINDS
 from gkjax.core import rotations
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.trace import STATE, ChannelName, Trace
@@ -84,7 +83,7 @@ def replay(trace: Trace, contract: Contract) -> TraceReplay:
     signals = recorded_signals(trace, contract.joints)
     actions = trace.action
     reset = trace.reset
-    outside = [np.zeros(width) for kind, width in zip(layout.kinds, layout.widths) if kind in OUTSIDE_KINDS]
+    outside = [np.zeros(width) for kind, width in zip(layout.kinds, layout.widths) if kind not in pipeline.TERMS]
 
     obs = np.empty((len(actions), contract.obs_width))
     target = np.empty_like(actions)

@@ -1,5 +1,6 @@
 """A trial and its outcome, as plain values. A trial holds all that is needed to run it again."""
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ MAX_SEGMENTS = 1024
 MAX_PUSHES = 1024
 PUNCH_S = 0.1
 TRACKING_TOLERANCE = 0.05  # m/s or rad/s; seeds are so alike that any smaller difference would be significant too
+JOINT_TOLERANCE = 0.01  # rad; the same for a motion tracker
 
 Seconds = Annotated[Positive, Field(le=MAX_SECONDS)]
 ScheduleRow = tuple[NonNegative, Number, Number, Number]
@@ -79,6 +81,7 @@ class Trial(Record):
     scenario: str = _only_if_changed("")  # of a battery
     attack_scale: NonNegative = _only_if_changed(1.0)  # the share of its budget that an attack may use
     nudge: Count = _only_if_changed(0)  # if not 0, the seed of a perturbation too small to matter except by chaos
+    frame: Count | Literal["random"] | None = _only_if_changed(None)  # of its clip, at which a tracker starts
 
     def but(self, **changes: Any) -> "Trial":
         """Return a copy with some fields changed. The new values are not validated."""
@@ -153,6 +156,7 @@ class Outcome:
     saturation: np.ndarray = field(default_factory=_nothing)  # (joints,) over the whole trial
     peak_torque: np.ndarray = field(default_factory=_nothing)  # (joints,) N m
     target_range: np.ndarray = field(default_factory=_nothing)  # (2, joints) rad
+    start_yaw: float = math.nan  # rad
     bad_action: bool = False  # the policy gave an action that is no usable number, which ends the trial as a fall
 
     # For an episode of a battery:

@@ -30,7 +30,7 @@ _RECURRENT_OPS = ("RNN", "GRU", "LSTM")
 # Such a node's outputs are Y, Y_h and Y_c. The first values of Y_h and Y_c are its inputs 5 and 6.
 _STATE_INPUT_OFFSET = 4
 _RESHAPING_OPS = {"Identity", "Squeeze", "Unsqueeze", "Reshape", "Transpose", "Slice", "Split", "Concat"}
-_CLIP_INPUT = "time_step"  # an export that holds its own motion clip takes the frame to play
+CLIP_INPUT = "time_step"  # an export that holds its own motion clip takes the frame to play
 _JOINED_INPUT = "gkjax_obs"
 
 
@@ -75,6 +75,7 @@ def prepare(model: onnx.ModelProto, inputs: Mapping[str, int] | None = None) -> 
         model: The model, which is changed in place.
         inputs: The name and the width of each observation input, if there are several to join.
     """
+    _drop_clip(model.graph)
     if inputs:
         _join_inputs(model.graph, inputs)
     interface = find_interface(model.graph)
@@ -90,11 +91,6 @@ def find_interface(graph: onnx.GraphProto) -> Interface:
         raise InvalidInput("the model has no input; export it with the observation as its input")
     pairs = _pair_states(graph, inputs) if len(inputs) > 1 else {}
     unpaired = [port for port in inputs if port.name not in pairs]
-    if len(unpaired) > 1 and any(port.name == _CLIP_INPUT for port in unpaired):
-        raise Unsupported(
-            f"its input {_CLIP_INPUT} plays a motion clip, so this is a motion-tracking policy; "
-            "gkjax runs only policies that follow velocity commands"
-        )
     if len(unpaired) != 1:
         raise Unsupported(
             f"cannot tell which of the inputs {_listed(port.name for port in unpaired or inputs)} is the one "
@@ -151,6 +147,24 @@ def _join_inputs(graph: onnx.GraphProto, inputs: Mapping[str, int]) -> None:
     graph.input.append(helper.make_tensor_value_info(_JOINED_INPUT, onnx.TensorProto.FLOAT, [start]))
     for node in reversed(nodes):
         graph.node.insert(0, node)
+
+
+def _drop_clip(graph: onnx.GraphProto) -> None:
+    """Remove the input that picks a frame of a motion tracker's clip, and the outputs that give that frame."""
+    frame = next((value for value in graph.input if value.name == CLIP_INPUT), None)
+    if frame is None or len(graph.input) == 1:
+        return
+    played = {CLIP_INPUT}
+    for node in graph.node:
+        if played.intersection(node.input):
+            played.update(node.output)
+    if any(_has_word(value.name, _ACTION_WORDS) for value in graph.output if value.name in played):
+        raise Unsupported(
+            f"its action depends on its input {CLIP_INPUT}; export it so that the clip reaches the network only "
+            "through the observation"
+        )
+    _prune(graph, tuple(value.name for value in graph.output if value.name not in played))
+    graph.input.remove(frame)
 
 
 def _prune(graph: onnx.GraphProto, outputs: tuple[str, ...]) -> None:

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from gkjax.contract import Drive
+from gkjax.contract.model import FrameRate
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, validate
 from gkjax.core.yaml_io import read_yaml
-from gkjax.envs.legged.start import StartHeight
+from gkjax.envs.legged.start import Start
 from gkjax.envs.trial import TRACKING_TOLERANCE, Success, Vary
 
 SCHEMA = "gkjax/battery/v1"
@@ -27,7 +28,7 @@ MAX_EPISODES = 20_000
 MAX_SCENARIOS = 64
 _USUAL_STEPS = 500_000
 _STEPS_PER_SECOND = 5_000
-_CONTRACT_KEYS = ("contract", "also", "robot", "preset", "set", "drive")
+_CONTRACT_KEYS = ("contract", "also", "robot", "preset", "set", "drive", "motion", "motion_fps")
 _LEGGED_KEYS = ("scene", *_CONTRACT_KEYS, "encoder", "limits", "start", "task", "params", "vary", "scenarios")
 
 
@@ -135,12 +136,6 @@ class ScenarioSpec(Record):
     vary: Vary | None = None
 
 
-class Start(Record):
-    """Where a legged robot starts."""
-
-    height: StartHeight = None
-
-
 class Battery(Section, ScenarioSpec):
     """A whole battery file. docs/gate.md describes each key."""
 
@@ -157,6 +152,8 @@ class Battery(Section, ScenarioSpec):
     preset: str | None = None
     set: dict[str, Any] | None = None
     drive: Drive | None = None
+    motion: File | None = Field(default=None, exclude_if=lambda value: value is None)
+    motion_fps: FrameRate | None = Field(default=None, exclude_if=lambda value: value is None)
     scenarios: Annotated[dict[ScenarioName, ScenarioSpec], Field(min_length=1, max_length=MAX_SCENARIOS)] | None = None
     policy: File | None = None
     vecnormalize: File | None = None

@@ -14,6 +14,7 @@ from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Finding,
 from gkjax.envs.legged.scenarios import DOES_TASK, ScenarioEnv
 from gkjax.envs.legged.variation import Variation
 from gkjax.envs.scored import ScoredEnv
+from gkjax.motion.clips import clip_in_policy
 from gkjax.release.attacks.budget import Budget
 from gkjax.release.battery import Battery, Category, beside
 from gkjax.release.candidate import PolicySource, PolicyUnderTest, load_candidate
@@ -55,6 +56,17 @@ def _load_baseline(battery: Battery, path: Path, env: ScoredEnv, source: PolicyS
             raise InvalidInput("regression.baseline: missing; add it, or give baseline=PATH")
         source = beside(path, section.baseline)
     statistics = beside(path, section.vecnormalize) if section.vecnormalize else None
+    if (
+        isinstance(env, ScenarioEnv)
+        and env.reference
+        and env.reference.clip.kind == "onnx"
+        and isinstance(source, Path)
+    ):
+        own = clip_in_policy(source)
+        if own and own.digest != env.reference.clip.digest:
+            raise InvalidInput(
+                f"{source}: baseline: it holds another clip than the one that is played; give a baseline for that clip"
+            )
     widths = env.input_widths if isinstance(env, ScenarioEnv) else None
     return load_candidate(source, statistics, env.spaces, env.name, "baseline", widths)
 

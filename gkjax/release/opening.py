@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract import Contract, load_contract
+from gkjax.contract.edit import with_shorthands
 from gkjax.core.errors import GkjaxError, InvalidInput
 from gkjax.core.files import conf_dir, sha256
 from gkjax.core.programs import use_disk_cache
 from gkjax.core.schema import validate
 from gkjax.envs.legged.scenarios import Scenario, ScenarioEnv, spaces_of
 from gkjax.envs.legged.setup import Limits, PolicySetup
+from gkjax.envs.legged.start import Start
 from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
 from gkjax.envs.legged.variation import variation_of
 from gkjax.envs.scored import ScoredEnv
-from gkjax.envs.trial import Success
+from gkjax.envs.trial import MAX_SECONDS, Success
+from gkjax.motion.playback import Reference
 from gkjax.release.battery import COUNTS, Battery, ScenarioSpec, beside
 from gkjax.release.candidate import PolicySource, PolicyUnderTest, load_candidate
 from gkjax.release.limits import info_limits
@@ -77,20 +80,37 @@ def _task(given: Any, path: Path, field: str, files: dict[str, Path]) -> TaskSpe
     return validate(TaskSpec, keys, f"{path}: {field}")
 
 
-def _scenarios(
-    battery: Battery, path: Path, files: dict[str, Path], robot: Robot, contract: Contract
-) -> dict[str, Scenario]:
+def _clip_task(given: Any, path: Path, field: str, setup: PolicySetup, reference: Reference) -> TaskSpec:
+    """Return a motion tracker's task, which is its whole clip unless it gives `seconds`."""
+    keys = {} if given is None else given
+    if not isinstance(keys, dict) or keys.keys() & {"command", "schedule", "tour"}:
+        raise InvalidInput(
+            f"{path}: {field}: this policy tracks a clip and takes no commands; give only seconds, pushes or hold, or "
+            "remove the task"
+        )
+    frame = setup.start.frame
+    if frame == "random" and "seconds" not in keys:
+        raise InvalidInput(f"{path}: {field}: with start.frame random, say how long an episode is; add seconds")
+    whole = min(reference.seconds(frame if isinstance(frame, int) else None), MAX_SECONDS)
+    task = validate(TaskSpec, {"seconds": whole, **keys, "schedule": [[0, 0, 0, 0]]}, f"{path}: {field}")
+    if task.length > whole:
+        raise InvalidInput(
+            f"{path}: {field}: seconds: the clip ends after {whole:g} s; give at most that, or remove it"
+        )
+    return task
+
+
+def _scenarios(battery: Battery, path: Path, files: dict[str, Path], setup: PolicySetup) -> dict[str, Scenario]:
+    reference = setup.reference(setup.contract)
     scenarios = {}
     for name, own in (battery.scenarios or {"": ScenarioSpec()}).items():
-        if own.task is None:
-            task = _task(battery.task, path, "task", files)
-        else:
-            task = _task(own.task, path, f"scenarios.{name}.task", files)
+        given, field = (battery.task, "task") if own.task is None else (own.task, f"scenarios.{name}.task")
+        task = _clip_task(given, path, field, setup, reference) if reference else _task(given, path, field, files)
         params = battery.params | own.params
         vary = own.vary or battery.vary or "start"
         if isinstance(vary, dict) and not own.vary:  # a scenario may fix an axis that the others draw
             vary = {axis: bounds for axis, bounds in vary.items() if axis not in own.params} or "start"
-        scenarios[name] = Scenario(task, params, variation_of(vary, robot, contract, params))
+        scenarios[name] = Scenario(task, params, variation_of(vary, setup.robot, setup.contract, params))
     return scenarios
 
 
@@ -111,9 +131,8 @@ def _open_legged(battery: Battery, path: Path, source: PolicySource, vecnormaliz
     names = [name for name in ("scene", "contract", "also") if getattr(battery, name)]
     files = {name: beside(path, getattr(battery, name)) for name in names}
     scene = load_scene(files["scene"])
-    changes = dict(battery.set or {})
-    if battery.drive and changes.setdefault("drive", battery.drive) != battery.drive:
-        raise InvalidInput("drive: drive and set.drive disagree; give one of them")
+    clip = beside(path, battery.motion) if battery.motion else None
+    changes = with_shorthands(battery.set, battery.drive, clip, battery.motion_fps)
     joints = scene.naming(battery.robot)
     contract = load_contract(files["contract"], joints, battery.preset, changes, also=files.get("also"))
     encoder = beside(path, battery.encoder) if battery.encoder else None
@@ -121,10 +140,11 @@ def _open_legged(battery: Battery, path: Path, source: PolicySource, vecnormaliz
     candidate = load_candidate(source, vecnormalize, spaces, files["contract"].name, "policy", contract.inputs, encoder)
     robot = robot_of(scene, contract)
     contract, limits = _with_torque_limits(battery, robot, contract)
-    height = battery.start.height if battery.start else None
-    setup = PolicySetup(candidate.policy, contract, robot, limits, start_height=height)
+    setup = PolicySetup(candidate.policy, contract, robot, limits, start=battery.start or Start())
     setup.check(contract, files["contract"])
-    scenarios = _scenarios(battery, path, files, robot, contract)
+    if contract.motion and contract.motion.file:
+        files["motion"] = Path(contract.motion.file)
+    scenarios = _scenarios(battery, path, files, setup)
     inputs = {name: {"path": str(file), "sha256": sha256(file)} for name, file in files.items()}
     env = ScenarioEnv(setup, scenarios, battery.success or Success(type="task"), _wanted_infos(battery))
     return OpenedBattery(env, candidate, candidate.inputs | inputs)

@@ -16,6 +16,7 @@ from gkjax.core.findings.simulation import EPISODE_REPLAY_DIFFERS
 from gkjax.core.progress import Progress
 from gkjax.core.result import Finding, Study, Verdict
 from gkjax.core.schema import Count, validate
+from gkjax.envs.legged.scenarios import ScenarioEnv
 from gkjax.envs.scored import ScoredEnv
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.release.attacks.adversarial_env import AdversarialEnv, Attacker, direct_attackers
@@ -32,6 +33,7 @@ from gkjax.rollout.stored import Lenient, StoredManifest, check_unchanged, read_
 
 SCHEMA = "gkjax/episode/v1"
 _PLOTTED_COLUMNS = 12
+_NOT_PLOTTED = ("obs", "qvel", "reference_qpos")
 _VERDICTS = {"success": Verdict.PASS, "failure": Verdict.TASK_FAILURE_OBSERVED, "diverged": Verdict.UNDETERMINED}
 
 
@@ -148,9 +150,12 @@ def replay_episode(
         agent = _attacker(attack, setup.attack, folder / FILE, manifest.adversary_sha256)
     episode, arrays = _record(evaluator, agent, setup.trial)
     differences = _difference(episode, row)
-    film, film_findings = make_video(video, env.stage, arrays.get("qpos"), env.dt)
+    ghost = env.ghost(setup.trial, len(arrays["obs"]) + 1) if isinstance(env, ScenarioEnv) else None
+    if ghost is not None:
+        arrays["reference_qpos"] = ghost[1:]
+    film, film_findings = make_video(video, env.stage, arrays.get("qpos"), env.dt, arrays.get("reference_qpos"))
     files = {"episode.npz": compressed_archive({"schema": SCHEMA, **arrays}), **film}
-    plotted = {name: values[:, :_PLOTTED_COLUMNS] for name, values in arrays.items() if name not in ("obs", "qvel")}
+    plotted = {name: values[:, :_PLOTTED_COLUMNS] for name, values in arrays.items() if name not in _NOT_PLOTTED}
     summary = EpisodeReplay(
         trial=number,
         status=status_of(episode),

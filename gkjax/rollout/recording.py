@@ -141,7 +141,9 @@ def thinned(series: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: rows[:: stride[name]].astype(float).round(4) for name, rows in series.items()}
 
 
-def make_video(video: Video, stage: Stage | None, qpos: Any, dt: Any) -> tuple[dict[str, bytes], list[Finding]]:
+def make_video(
+    video: Video, stage: Stage | None, qpos: Any, dt: Any, ghost: np.ndarray | None = None
+) -> tuple[dict[str, bytes], list[Finding]]:
     """Return the video of a recording by its file's name. Where none can be made, `auto` says why and others refuse."""
     if video == "none":
         return {}, []
@@ -149,7 +151,7 @@ def make_video(video: Video, stage: Stage | None, qpos: Any, dt: Any) -> tuple[d
     try:
         if stage is None:
             raise Unsupported("video: only the environment's own code can draw it; give video=none")
-        return {f"replay.{suffix}": film(stage, qpos, dt, suffix)}, []
+        return {f"replay.{suffix}": film(stage, qpos, dt, suffix, ghost)}, []
     except Unsupported as error:
         if video != "auto":
             raise

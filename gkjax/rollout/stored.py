@@ -13,7 +13,7 @@ from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.files import MIB, existing_file, read_bytes
 from gkjax.core.result import RESULT_SCHEMA
 from gkjax.core.schema import Count, Number, Record, validate
-from gkjax.envs.legged.start import StartHeight
+from gkjax.envs.legged.start import Start
 from gkjax.envs.trial import Status
 from gkjax.sim.engines import ENGINES, REFERENCE, EngineOptions
 
@@ -38,14 +38,10 @@ class StoredInput(Lenient):
     model_sha256: str | None = None
 
 
-class _StoredStart(Lenient):
-    height: StartHeight = None
-
-
 class _StoredConfig(Lenient):
     solver_iterations: Annotated[Count, Field(ge=1, le=1000)] | None = None
     limits: Literal["scene", "contract"] | None = None
-    start: _StoredStart | None = _StoredStart(height="scene")  # a result without the key ran from the scene's height
+    start: Start | None = Start(height="scene")  # a result without the key ran from the scene's height
 
 
 _Chunk = Annotated[Count, Field(ge=1, le=2**16)]

@@ -1,5 +1,6 @@
 """Legged outcomes as rows of trials.csv, and the counts that every study reports."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from gkjax.core import stats
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED, DIVERGED
 from gkjax.core.result import Finding, Verdict
 from gkjax.envs.legged.judge import AXES
+from gkjax.envs.legged.tracking import Following
 from gkjax.envs.trial import Outcome
 
 TRIAL_SCHEMA = "gkjax/trials/v1"
@@ -18,7 +20,8 @@ SILENT_CONTRACT = CONTRACT_NOT_EXCLUDED()
 
 def _cells(outcome: Outcome) -> dict[str, Any]:
     trial = outcome.trial
-    one_command = len(trial.schedule) == 1 and not trial.waypoints
+    following = Following.within(outcome.observed)
+    one_command = len(trial.schedule) == 1 and not trial.waypoints and not following
     row: dict[str, Any] = {"seed": trial.seed}
     if one_command:
         row |= {f"command_{axis}": value for axis, value in zip(AXES, trial.schedule[0][1:])}
@@ -31,6 +34,10 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
     }
     if one_command:
         row |= zip(AXES, outcome.segments[0].velocity.tolist())
+    if following:
+        row |= {"clip_from_s": following.from_s, "clip_to_s": following.to_s, "joint_error_rad": following.mean.joint}
+        row |= {"body_error_m": following.body_error_m, "drift_m": following.drift_m}
+    row["start_yaw_deg"] = math.degrees(outcome.start_yaw)
     row["jitter_rad"] = max(segment.jitter for segment in outcome.segments)
     return row | {"saturation": float(outcome.saturation.max()), "engine": outcome.engine}
 

@@ -25,6 +25,7 @@ MAX_FRAMES = 1500
 _WIDTH = 480
 _HEIGHT = 368
 _TIMEOUT_S = 900
+_GHOST_RGBA = (0.1, 0.8, 0.3, 0.3)
 
 
 class Stage(NamedTuple):
@@ -40,8 +41,11 @@ class Stage(NamedTuple):
         return cls(str(robot.scene.path), robot.base, robot.standing_height)
 
 
-def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
-    """Return a `gif` or `mp4` of `qpos (steps, nq)`, whose rows are `dt` s apart. A long motion is sped up."""
+def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str, ghost: np.ndarray | None = None) -> bytes:
+    """Return a `gif` or `mp4` of `qpos (steps, nq)`, whose rows are `dt` s apart. A long motion is sped up.
+
+    `ghost` is a second motion of the same shape, which is drawn translucent.
+    """
     stride = max(round(1 / (FPS * dt)), 1)
     speed_up = math.ceil(len(qpos) / (stride * MAX_FRAMES))
     environment = dict(os.environ)
@@ -50,7 +54,7 @@ def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         motion = Path(folder) / "qpos.npy"
         video = Path(folder) / f"replay.{suffix}"
-        np.save(motion, qpos[:: stride * speed_up])
+        np.save(motion, np.stack([qpos] if ghost is None else [qpos, ghost], axis=1)[:: stride * speed_up])
         arguments = [stage.scene, str(motion), str(video), stage.base, stage.height, stride * dt]
         command = [sys.executable, "-P", "-m", __name__, json.dumps(arguments)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
@@ -58,6 +62,17 @@ def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str) -> bytes:
             cause = done.stdout.strip() or "the renderer could not start"
             raise Unsupported(f"video: {cause}; it needs OpenGL (on Linux, libegl1), and mp4 also the video extra")
         return video.read_bytes()
+
+
+def _add_ghost(model: mujoco.MjModel, data: mujoco.MjData, qpos: np.ndarray, scene: mujoco.MjvScene) -> None:
+    first = scene.ngeom
+    data.qpos = qpos
+    mujoco.mj_kinematics(model, data)
+    mujoco.mjv_addGeoms(model, data, mujoco.MjvOption(), mujoco.MjvPerturb(), mujoco.mjtCatBit.mjCAT_DYNAMIC, scene)
+    for geom in scene.geoms[first : scene.ngeom]:
+        geom.rgba = _GHOST_RGBA
+        geom.matid = -1
+        geom.transparent = 1
 
 
 def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.ndarray]:
@@ -71,7 +86,7 @@ def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.nd
     camera.elevation = -15
     data = mujoco.MjData(model)
     with mujoco.Renderer(model, _HEIGHT, _WIDTH) as renderer:
-        for index, qpos in enumerate(np.load(motion)):
+        for index, (qpos, *ghosts) in enumerate(np.load(motion)):
             data.qpos = qpos
             mujoco.mj_kinematics(model, data)
             mujoco.mj_camlight(model, data)
@@ -79,6 +94,8 @@ def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.nd
             if index == 0:
                 camera.lookat[2] = data.xpos[base, 2] - 0.15 * height
             renderer.update_scene(data, camera)
+            for ghost in ghosts:
+                _add_ghost(model, data, ghost, renderer.scene)
             for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
                 renderer.scene.flags[flag] = False  # each would draw every mesh again, often with no GPU
             yield renderer.render()

@@ -17,13 +17,16 @@ from gkjax.core.findings import studies as catalogue
 from gkjax.core.result import NOT_STORED, STORED_INLINE, Finding, Study, Verdict
 from gkjax.envs.legged.env import walking_command
 from gkjax.envs.legged.judge import AXES, SATURATED, judge_trial, stands_by_design
+from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.start import PENETRATION_M, StartHeight, start_clearance, start_findings
 from gkjax.envs.trial import Outcome, trial_seed
+from gkjax.motion.playback import Reference
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.recording import record
 from gkjax.rollout.search import TrialLog
 from gkjax.sim.actuators import scene_limits
 from gkjax.sim.robot import Robot, ancestors
+from gkjax.studies.clip_checks import ClipWitness, clip_limits
 from gkjax.studies.conduct import bad_action_findings
 from gkjax.studies.envelope.edges import DeadZoneEdge, confirm_edges, constant, rough_edges
 from gkjax.studies.stability import PD_LIMIT, LinearizedPlant, Modes
@@ -268,6 +271,13 @@ def start_pose(robot: Robot, height: StartHeight = None) -> SetupCheck:
 
 
 @dataclass(frozen=True)
+class ClipEvidence:
+    """The fields of the contract's motion that the clip or the policy's file speaks against."""
+
+    doubted: list[str]
+
+
+@dataclass(frozen=True)
 class ClampedJoint:
     """A joint whose targets in the short walk leave its actuator's ctrlrange."""
 
@@ -306,6 +316,17 @@ def ctrlrange(robot: Robot, walk: Outcome, drive: Drive | None = None) -> SetupC
     return _check("ctrlrange", ClampedJoints(clamped, servos), catalogue.CTRLRANGE(rows=clamped) if clamped else None)
 
 
+def clip_checks(setup: PolicySetup, reference: Reference, walks: bool) -> list[SetupCheck]:
+    """Check what a clip asks of the robot, and that it is read as in training. `walks` says that it is followed."""
+    doubts = ClipWitness(setup).doubts(setup.contract)
+    evidence = ClipEvidence([doubt.field for doubt in doubts])
+    finding = Finding(doubts[0].finding.code, "; ".join(doubt.finding.message for doubt in doubts)) if doubts else None
+    return [
+        _check("clip_reading", evidence, finding, "warn" if walks else "fail"),
+        _check("clip_limits", *clip_limits(setup.robot, setup.contract, reference)),
+    ]
+
+
 def run_checks(
     evaluator: Evaluator, scheduled: Sequence[Command], params: dict[str, float], seed: int = 0
 ) -> Study[CheckSummary]:
@@ -326,15 +347,21 @@ def run_checks(
     walks = walk.upright and not failures
     troubled = [name for name, share in zip(robot.joint_names, walk.saturation) if share > SATURATED or not walks]
     plant = LinearizedPlant.of(evaluator, trial)
-    edges = confirm_edges(log, log.solve(rough_edges(contract, 2), "Finding dead zones"))
+    reference = evaluator.env.reference
+    if reference:
+        asked = clip_checks(evaluator.env.setup, reference, walks)
+        log.run([trial], "The start of the clip", exact=True)
+    else:
+        edges = confirm_edges(log, log.solve(rough_edges(contract, 2), "Finding dead zones"))
+        asked = [command_range(contract, edges, scheduled)]
     checks = [
         symmetry(robot, contract, walks),
         pd_margin(plant, trajectory.qpos[::_POSE_EVERY] if walk.upright else [robot.start], troubled),
         linear_modes(plant),
-        command_range(contract, edges, scheduled),
+        *asked,
         torque_limits(robot, contract, walk),
         provenance(contract, walks),
-        start_pose(robot, evaluator.env.setup.start_height),
+        start_pose(robot, evaluator.env.setup.start.height),
         ctrlrange(robot, walk, contract.drive),
     ]
     findings = [check.finding for check in checks if check.finding]

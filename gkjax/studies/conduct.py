@@ -13,6 +13,7 @@ from gkjax.envs.legged.judge import AXES, FAILURES, JITTER_RAD, STEADY_S, Judgem
 from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
+from gkjax.studies.motion import clip_findings
 
 ENDINGS = ("fall", "bad action")
 
@@ -114,9 +115,12 @@ def _axis_findings(outcomes: Sequence[Outcome], conduct: Conduct, stand_threshol
 
 
 def walk_findings(evaluator: Evaluator, outcomes: Sequence[Outcome], conduct: Conduct) -> list[Finding]:
-    """Return the failures and the habits of trials that all have one constant command."""
+    """Return the failures and the habits of trials that all have one constant command, or a clip."""
     findings = bad_action_findings(evaluator, outcomes)
-    findings += _axis_findings(outcomes, conduct, evaluator.env.contract.commands.stand_threshold)
+    if evaluator.env.reference:
+        findings += clip_findings(outcomes, conduct.judgements)
+    else:
+        findings += _axis_findings(outcomes, conduct, evaluator.env.contract.commands.stand_threshold)
     findings += jitter_findings(outcomes)
     if conduct.not_judged:
         findings.append(catalogue.TRACKING_NOT_JUDGED(count=conduct.not_judged, seconds=STEADY_S))

@@ -1,5 +1,6 @@
 """`grid`: the same seeds in every cell of a full grid, or of a Sobol sample."""
 
+import dataclasses
 import itertools
 import math
 import warnings
@@ -12,13 +13,14 @@ import numpy as np
 from gkjax.core.errors import InvalidInput
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
 from gkjax.core.findings.studies import AXIS_WITHOUT_EFFECT
-from gkjax.core.result import STORED_INLINE, Finding, Study
+from gkjax.core.result import STORED_IF_SET, STORED_INLINE, Finding, Study
 from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.studies.conduct import Conduct, walk_findings
+from gkjax.studies.motion import MotionSummary, motion_summary
 from gkjax.studies.run import seeded, tracking_of
 
 MAX_TRIALS = 1_000_000
@@ -34,6 +36,7 @@ class GridCell:
     conduct: Conduct = field(metadata=STORED_INLINE)
     achieved: list[float | None]  # vx, vy, wz
     command_ignored: bool  # most of the upright trials respond on none of the commanded axes
+    motion: MotionSummary | None = field(default=None, metadata=STORED_IF_SET)
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,10 @@ def _cell(evaluator: Evaluator, values: dict[str, float], outcomes: Sequence[Out
     conduct = Conduct.of(outcomes, evaluator.env.contract.commands.stand_threshold)
     shares = [own.tracked for own in tracking.values() if own.tracked is not None]
     inert = bool(conduct.astray) and max(shares, default=1) < 0.5
-    return GridCell(values, tables.FallCount.of(outcomes), conduct, [own.achieved for own in tracking.values()], inert)
+    achieved = [own.achieved for own in tracking.values()]
+    motion = motion_summary(evaluator, outcomes)
+    brief = motion and dataclasses.replace(motion, joints=[])
+    return GridCell(values, tables.FallCount.of(outcomes), conduct, achieved, inert, brief)
 
 
 def _without_effect(axes: Axes, outcomes: Sequence[Outcome]) -> list[Finding]:

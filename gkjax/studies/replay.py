@@ -8,7 +8,7 @@ import numpy as np
 
 from gkjax.core import rotations
 from gkjax.core.findings.simulation import REPLAY_DIFFERS
-from gkjax.core.result import NOT_STORED, STORED_INLINE, Finding, Study
+from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Finding, Study
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
@@ -39,6 +39,15 @@ class BaseSeries:
 
 
 @dataclass(frozen=True)
+class ClipSeries:
+    """A motion tracker's clip at the times of a `BaseSeries`, and how far the robot's joints are from it in rad."""
+
+    position: np.ndarray  # (points, 3) m, of the clip's base
+    mean_error: np.ndarray
+    largest_error: np.ndarray
+
+
+@dataclass(frozen=True)
 class TrialReplay:
     """What replaying a trial showed."""
 
@@ -51,6 +60,14 @@ class TrialReplay:
     files: list[str]
     seconds: float = field(metadata=NOT_STORED)
     distance_m: float = field(metadata=NOT_STORED)
+    beside_clip: ClipSeries | None = field(default=None, metadata=STORED_IF_SET)
+
+
+def _beside_clip(robot: Robot, trajectory: Trajectory, ghost: np.ndarray) -> ClipSeries:
+    position = ghost[:, robot.base_qpos : robot.base_qpos + 3].copy()
+    position[:, 2] -= robot.ground.height(position)
+    errors = np.abs(trajectory.qpos - ghost)[:, robot.qpos_index]
+    return ClipSeries(**thinned({"position": position, "mean_error": errors.mean(1), "largest_error": errors.max(1)}))
 
 
 def _series(robot: Robot, trajectory: Trajectory) -> BaseSeries:
@@ -76,11 +93,12 @@ def run_replay(evaluator: Evaluator, number: int, trial: Trial, stored: StoredRo
     robot = evaluator.env.robot
     outcome, trajectory = record(evaluator, trial, exact=False)
     differences = _difference(outcome, stored)
-    archive = compressed_archive(
-        {"schema": TRAJECTORY_SCHEMA, "joint_names": robot.joint_names, **trajectory._asdict()}
-    )
-    film, film_findings = make_video(video, Stage.of(robot), trajectory.qpos, evaluator.env.contract.policy_dt)
-    files = {"trajectory.npz": archive, **film}
+    arrays = {"schema": TRAJECTORY_SCHEMA, "joint_names": robot.joint_names, **trajectory._asdict()}
+    ghost = evaluator.env.ghost(trial, len(trajectory.time))
+    if ghost is not None:
+        arrays["reference_qpos"] = ghost
+    film, film_findings = make_video(video, Stage.of(robot), trajectory.qpos, evaluator.env.contract.policy_dt, ghost)
+    files = {"trajectory.npz": compressed_archive(arrays), **film}
     summary = TrialReplay(
         totals=tables.Totals.of([outcome]),
         trial=number,
@@ -91,6 +109,7 @@ def run_replay(evaluator: Evaluator, number: int, trial: Trial, stored: StoredRo
         files=list(files),
         seconds=outcome.seconds,
         distance_m=outcome.distance_m,
+        beside_clip=None if ghost is None else _beside_clip(robot, trajectory, ghost),
     )
     findings = [*differences, *reference_findings(evaluator, outcome), *film_findings]
     return Study("replay", tables.verdict_of(outcome.fell, [outcome]), summary, findings=findings, files=files)

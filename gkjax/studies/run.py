@@ -1,4 +1,4 @@
-"""`run`: one command over many seeds."""
+"""`run`: one command, or one clip, over many seeds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED
-from gkjax.core.result import NOT_STORED, STORED_INLINE, Study
+from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Study
 from gkjax.envs.legged.judge import AXES, is_tracked
 from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.trial import Outcome, Trial, trial_seed
@@ -15,6 +15,7 @@ from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.studies.conduct import Conduct, mean_velocity, walk_findings
 from gkjax.studies.falls import FallTiming, TorqueUse, fall_timing, saturation
+from gkjax.studies.motion import MotionSummary, motion_summary, speed_findings
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class RunSummary:
     saturation: TorqueUse | None
     fall_time_s: FallTiming | None
     template: Trial = field(metadata=NOT_STORED)
+    motion: MotionSummary | None = field(default=None, metadata=STORED_IF_SET)
 
 
 def seeded(template: Trial, seed: int, seeds: int, shard: Shard = WHOLE) -> list[Trial]:
@@ -74,7 +76,9 @@ def run_seeds(
     findings = walk_findings(evaluator, outcomes, conduct) + about_falls + saturated + tables.divergence(outcomes)
     if conduct.failed:
         findings.append(CONTRACT_NOT_EXCLUDED())
-    tracking = tracking_of(template.schedule[0][1:], outcomes)
-    summary = RunSummary(tables.Totals.of(outcomes), conduct, variation, tracking, torque, timing, template)
+    motion = motion_summary(evaluator, outcomes)
+    findings += speed_findings(motion)
+    tracking = {} if evaluator.env.reference else tracking_of(template.schedule[0][1:], outcomes)
+    summary = RunSummary(tables.Totals.of(outcomes), conduct, variation, tracking, torque, timing, template, motion)
     rows = tables.trial_rows(outcomes, conduct.columns())
     return Study("run", conduct.verdict(outcomes), summary, findings=findings, trials=rows)

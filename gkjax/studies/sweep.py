@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gkjax.core import stats
 from gkjax.core.findings.studies import JOBS_ARE_SHARDS, JOBS_UNFINISHED
 from gkjax.core.result import EXIT_BUG, EXIT_CODES, Result, Study, Verdict
-from gkjax.envs.trial import TRACKING_TOLERANCE
+from gkjax.envs.trial import JOINT_TOLERANCE, TRACKING_TOLERANCE
 
 Row = Mapping[str, Any]
 Rows = Sequence[Row]
@@ -61,8 +61,12 @@ def _of_a_walk(rows: Rows) -> Iterator[Measure]:
     yield from _rate("failure rate", rows, lambda row: row["failed"])
     yield from _rate("fall rate", rows, lambda row: row["fell"])
     upright = [row for row in rows if not row["fell"]]
-    yield from _mean("speed error, m/s", upright, lambda row: _miss(row, "vx", "vy"))
-    yield from _mean("turn error, rad/s", upright, lambda row: _miss(row, "wz"))
+    if rows and "joint_error_rad" in rows[0]:
+        for measure in _mean("joint error, rad", upright, lambda row: row["joint_error_rad"]):
+            yield measure._replace(tolerance=JOINT_TOLERANCE)
+    else:
+        yield from _mean("speed error, m/s", upright, lambda row: _miss(row, "vx", "vy"))
+        yield from _mean("turn error, rad/s", upright, lambda row: _miss(row, "wz"))
     yield from _mean("jitter, rad", upright, lambda row: row["jitter_rad"])
 
 

@@ -44,14 +44,14 @@ def parse_json(text: str | bytes, where: object) -> dict[str, Any]:
     return data
 
 
-def read_archive(path: Path) -> dict[str, np.ndarray]:
-    """Return the arrays of an `.npz` file by name.
+def read_archive(path: Path, what: str = "trace") -> dict[str, np.ndarray]:
+    """Return the arrays of an `.npz` file by name. `what` is the key that named it.
 
     Raises:
         InvalidInput: The file is damaged, is over a limit, or holds a pickled array.
     """
     try:
-        with zipfile.ZipFile(existing_file(path, "trace", MAX_BYTES)) as archive:
+        with zipfile.ZipFile(existing_file(path, what, MAX_BYTES)) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
             _check_limits(members, path)
             arrays = {}
@@ -67,7 +67,7 @@ def _check_limits(members: list[zipfile.ZipInfo], path: Path) -> None:
     size = sum(member.file_size for member in members)
     if size > MAX_BYTES:
         raise InvalidInput(
-            f"{path}: unpacks to {size / MIB:.0f} MiB, over the {MAX_BYTES // MIB} MiB limit for a trace; "
+            f"{path}: unpacks to {size / MIB:.0f} MiB, over the {MAX_BYTES // MIB} MiB limit for an archive; "
             "record a shorter one"
         )
     if len(members) > MAX_ARRAYS:

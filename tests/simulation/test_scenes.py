@@ -8,6 +8,7 @@ import pytest
 import gkjax
 from gkjax import InvalidInput, example
 from gkjax.envs.legged.setup import load_setup
+from gkjax.envs.legged.start import Start
 from gkjax.sim.actuators import scene_limits
 from gkjax.studies.margins.ladders import foot_contact
 from gkjax.studies.stability import LinearizedPlant
@@ -133,7 +134,7 @@ def test_an_odd_start_is_a_finding(tmp_path, height, code):
     ],
 )
 def test_the_height_that_a_trial_starts_at(tmp_path, in_scene, wanted, height, moved):
-    env = lab_with(tmp_path, ("0.567", in_scene), start_height=wanted).env
+    env = lab_with(tmp_path, ("0.567", in_scene), start=Start(height=wanted)).env
     row, _ = env.row(env.shape(walk()), walk())
     assert row.qpos[2] == pytest.approx(height)
     assert ("START_MOVED" in {finding.code for finding in env.findings()}) == moved

@@ -1,10 +1,12 @@
 """What a config format consists of, and the helpers that the readers and writers share."""
 
 import itertools
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import ConfigDict, Field
@@ -12,7 +14,7 @@ from pydantic import ConfigDict, Field
 from gkjax.contract.draft import ContractDraft
 from gkjax.contract.model import MAX_POLICY_DT_S, Contract, Source
 from gkjax.contract.naming import Naming
-from gkjax.contract.terms import MAX_TERMS
+from gkjax.contract.terms import MAX_JOINTS, MAX_TERMS
 from gkjax.core.errors import InvalidInput
 from gkjax.core.names import repeated
 from gkjax.core.schema import WIDE, Count, NonNegative, Number, Range, Record
@@ -137,6 +139,17 @@ def unread_keys(record: OpenRecord, data: dict[Any, Any], prefix: str = "") -> I
             for name, each in inner.items():
                 if isinstance(each, OpenRecord):
                     yield from unread_keys(each, value[name], f"{prefix}{key}.{name}.")
+
+
+def clip_path(config: object, name: str) -> str:
+    """Return the whole path of a clip that a config names, which is relative to that config."""
+    return str(Path(str(config)).expanduser().absolute().parent / os.path.expanduser(name))  # noqa: PTH111
+
+
+def in_sdk_order(joints: Sequence[str], slots: Sequence[int]) -> list[str]:
+    """Return the joint in each SDK slot, up to the last that is used. An empty slot is named by its number."""
+    by_slot = dict(zip(slots, joints))
+    return [by_slot.get(slot, f"empty slot {slot}") for slot in range(min(max(slots) + 1, MAX_JOINTS))]
 
 
 def policy_period(step: float, decimation: int, where: str) -> float:

@@ -1,7 +1,7 @@
 """The metadata that holosoma writes into an ONNX export, as JSON.
 
 Every export holds the joints, their gains and the commands. Newer ones add `experiment_config`, which states the rest.
-For an older export of a walking policy, the rest is what holosoma's own controller uses for that robot, and is marked
+For an older export, the rest is what holosoma's own controller uses for that robot, and is marked
 as inferred. The observation holds its terms in the alphabetical order of their names.
 """
 
@@ -26,12 +26,12 @@ from gkjax.contract.formats.common import (
     unknown_key_notes,
     unread_keys,
 )
-from gkjax.contract.formats.onnx_metadata import entry_text
+from gkjax.contract.formats.onnx_metadata import entry_text, output_names
 from gkjax.contract.model import Source
 from gkjax.contract.naming import TABLES, Naming
-from gkjax.contract.terms import MAX_TERMS, JointNames, Steps
+from gkjax.contract.terms import MAX_TERMS, MOTION_KINDS, JointNames, Steps
 from gkjax.core.errors import InvalidInput, Unsupported
-from gkjax.core.schema import Bounds, Number, Positive, Range, validate
+from gkjax.core.schema import Bounds, Number, Positive, Range, listed, validate
 from gkjax.core.yaml_io import parse_yaml
 
 _EXPERIMENT = "experiment_config"
@@ -50,9 +50,14 @@ _TERMS: dict[str, tuple[str, dict[str, Any]]] = {
     "cos_phase": ("cos_phase", _CLOCK | {"columns": ("cos",)}),
     "dof_pos": ("joint_pos_rel", {"kind": "joint_pos_rel"}),
     "dof_vel": ("joint_vel_rel", {"kind": "joint_vel_rel"}),
+    "motion_command": ("motion_command", {"kind": "motion_command"}),
+    "motion_ref_ori_b": ("motion_anchor_ori_b", {"kind": "motion_anchor_ori_b"}),
+    "motion_ref_pos_b": ("motion_anchor_pos_b", {"kind": "motion_anchor_pos_b"}),
     "projected_gravity": ("projected_gravity", {"kind": "projected_gravity"}),
     "sin_phase": ("sin_phase", _CLOCK | {"columns": ("sin",)}),
 }
+_TRACKER_TERMS = ("actions", "base_ang_vel", "dof_pos", "dof_vel", "motion_command", "motion_ref_ori_b")
+_NOT_OF_A_WALKER = ("base_lin_vel", "motion_command", "motion_ref_ori_b", "motion_ref_pos_b")
 
 
 class _KnownRobot(NamedTuple):
@@ -165,12 +170,21 @@ def _with_period(fields: dict[str, Any], period: Any) -> dict[str, Any]:
 def _add_known_robot(parts: DraftParts, robot: _KnownRobot) -> None:
     terms = {}
     for function, (name, fields) in _TERMS.items():
-        if function != "base_lin_vel":
+        if function not in _NOT_OF_A_WALKER:
             terms[name] = _with_period(fields, _USUAL_GAIT_PERIOD_S) | {"scale": robot.scales.get(function, 1.0)}
             parts.sources |= {f"terms.{name}.{key}": Source.INFERRED for key in terms[name]}
     parts.fields |= {"policy_dt": _USUAL_POLICY_DT_S, "default_pose": robot.pose, "terms": terms}
     parts.fields["action"] = dict(_USUAL_ACTION)
     parts.sources |= dict.fromkeys(("policy_dt", "default_pose", "action.scale", "action.raw_clip"), Source.INFERRED)
+
+
+def _add_known_tracker(parts: DraftParts, robot: _KnownRobot) -> None:
+    """The controller scales neither a tracker's terms nor its action."""
+    _add_known_robot(parts, robot)
+    terms = dict(_TERMS[function] for function in _TRACKER_TERMS)
+    parts.fields["terms"] = {name: fields | {"scale": 1.0} for name, fields in terms.items()}
+    parts.fields["action"]["scale"] = 1.0
+    parts.sources |= {f"terms.{name}.{key}": Source.INFERRED for name in terms for key in ("kind", "scale")}
 
 
 def _add_experiment_terms(parts: DraftParts, experiment: Any, where: str) -> None:
@@ -191,6 +205,9 @@ def _add_experiment_terms(parts: DraftParts, experiment: Any, where: str) -> Non
             parts.gaps[f"terms.{name}"] = f"{path}.terms.{key}: gkjax has no term for {term.func:.120}"
     history = {"layout": "term_major", "order": "oldest_first", "fill": "zeros"}
     parts.fields |= {"terms": terms, "scale_first": True, "history": history}
+    anchor = listed(lookup(experiment, "command.setup_terms.motion_command.params.motion_config.body_name_ref"))
+    if anchor and anchor[0] and any(term.get("kind") in MOTION_KINDS for term in terms.values()):
+        parts.fields["motion"] = {"anchor": anchor[0]}
     parts.add_notes(unknown_key_notes(unread_keys(group, entries, f"{path}.")))
 
 
@@ -243,8 +260,10 @@ def _read(entries: dict[str, Any], origin: object, naming: Naming) -> ContractDr
     known = [robot for robot in _KNOWN_ROBOTS if len(joints) == _KNOWN_JOINT_COUNT and robot.joints <= set(joints)]
     if _EXPERIMENT in entries:
         _add_experiment(parts, entries[_EXPERIMENT], f"{origin}: {_EXPERIMENT}")
-    elif known and ranges:  # a motion tracker takes no velocity command, so it has no ranges
+    elif known and ranges:
         _add_known_robot(parts, known[0])
+    elif known and "ref_quat_xyzw" in output_names(str(origin)):  # it holds a clip, so it is a motion tracker
+        _add_known_tracker(parts, known[0])
     else:
         return blank_draft(origin, "holosoma's metadata does not hold them", parts.fields)
     return draft_of(parts.fields, origin, parts.sources, parts.gaps)

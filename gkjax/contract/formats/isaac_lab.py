@@ -19,6 +19,7 @@ from gkjax.contract.formats.common import (
     OpenRecord,
     VelocityRanges,
     check_room,
+    clip_path,
     distinct,
     free_name,
     join_actions,
@@ -40,7 +41,7 @@ from gkjax.contract.formats.isaac_lab_robot import (
 )
 from gkjax.contract.model import PER_JOINT, ROOT_COM, Period, Source
 from gkjax.contract.naming import Naming
-from gkjax.contract.terms import JOINT_KINDS, TERM_WIDTHS, Steps
+from gkjax.contract.terms import JOINT_KINDS, MOTION_KINDS, TERM_WIDTHS, Steps, motion_width
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import Bounds, Number, Range, validate
 
@@ -49,12 +50,13 @@ _POLICY_GROUPS = ("policy", "actor")
 _OWN_PACKAGES = ("isaaclab.", "omni.isaac.lab.")
 # A term is known by its function, whatever its key.
 _KIND_BY_FUNCTION = {
-    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos") if kind != "velocity_commands"},
+    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos", *MOTION_KINDS) if kind != "velocity_commands"},
     "generated_commands": "velocity_commands",
     "joint_vel": "joint_vel_rel",
 }
 # The parameters that gkjax understands. Every other kind takes `asset_cfg` alone.
 _PARAMS_BY_KIND = {"velocity_commands": {"command_name"}, "gait_phase": {"period"}, "last_action": set()}
+_PARAMS_BY_KIND |= {kind: {"command_name"} for kind in MOTION_KINDS}
 # unitree_rl_lab's curricula, and the parts of the command that each widens from `ranges` to `limit_ranges`.
 _AXES_BY_CURRICULUM = {"lin_vel_cmd_levels": ("vx", "vy"), "ang_vel_cmd_levels": ("wz",)}
 
@@ -205,9 +207,16 @@ def _policy_group(data: dict[str, Any], origin: object) -> tuple[str, dict[str, 
     return f"observations.{name}", groups[name]
 
 
+def _kind(term: _Observation, data: dict[str, Any]) -> str | None:
+    """Return a term's kind. A command that has a clip is BeyondMimic's reference motion."""
+    kind = _KIND_BY_FUNCTION.get(short_name(term.func))
+    has_clip = lookup(data, f"commands.{(term.params or {}).get('command_name')}.motion_file")
+    return "motion_command" if kind == "velocity_commands" and has_clip else kind
+
+
 def _why_not_computable(term: _Observation, data: dict[str, Any]) -> str | None:
     """Say why gkjax cannot compute a term, or return None if it can."""
-    kind = _KIND_BY_FUNCTION.get(short_name(term.func))
+    kind = _kind(term, data)
     params = {key: value for key, value in (term.params or {}).items() if value is not None}
     if kind is None:
         return f"gkjax has no term for {term.func:.120}"
@@ -232,12 +241,13 @@ def _fields_from_params(kind: str, params: dict[str, Any], joints: Sequence[str]
 
 
 def _add_known_term(parts: DraftParts, key: str, term: _Observation, fields: dict[str, Any], where: str) -> None:
-    """Add a term that gkjax can compute. `fields` holds its scale, clip and history."""
+    """Add a term that gkjax can compute. `fields` holds its kind, scale, clip and history."""
     joints = parts.fields["joints"]
-    kind = _KIND_BY_FUNCTION[short_name(term.func)]
-    fields = fields | {"kind": kind} | _fields_from_params(kind, term.params or {}, joints, where)
+    kind = fields["kind"]
+    fields = fields | _fields_from_params(kind, term.params or {}, joints, where)
     columns = fields.get("joints") or parts.fields["action"]["joints"] or joints
-    spread(fields["scale"], TERM_WIDTHS.get(kind) or len(columns), f"{where}.scale")  # to name the file's own key
+    width = motion_width(kind, len(joints)) if kind in MOTION_KINDS else TERM_WIDTHS.get(kind) or len(columns)
+    spread(fields["scale"], width, f"{where}.scale")  # to name the file's own key
 
     name = free_name(parts.fields["terms"], kind, key)
     parts.fields["terms"][name] = fields
@@ -255,7 +265,7 @@ def _delay(parts: DraftParts, term: _Observation, path: str) -> dict[str, int]:
 
 
 def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -> str | None:
-    """Add the terms and their history. Return the name of the velocity command that the policy observes, if any."""
+    """Add the terms and their history. Return the name of the command that the policy observes, if any."""
     path, entries = _policy_group(data, origin)
     group = validate(_Group, entries, f"{origin}: {path}", ".")
     if not group.concatenate_terms:
@@ -285,7 +295,7 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
             terms[name] = fields
             parts.gaps[f"terms.{name}"] = f"{path}.{key}: {why}"
         else:
-            _add_known_term(parts, str(key), term, fields, where)
+            _add_known_term(parts, str(key), term, fields | {"kind": _kind(term, data)}, where)
             command = (term.params or {}).get("command_name") or command
 
     if not terms:
@@ -356,7 +366,11 @@ def _add_managers(parts: DraftParts, data: dict[str, Any], origin: object) -> No
     """Add the actions, observations and commands of a manager-based environment."""
     parts.fields["action"] = _actions(data, parts.fields["joints"], parts.fields["default_pose"], origin)
     command = _add_observations(parts, data, origin)
-    if command:
+    clip = lookup(data, f"commands.{command}.motion_file")
+    if clip:
+        anchor = lookup(data, f"commands.{command}.anchor_body_name")
+        parts.fields["motion"] = {"file": clip_path(origin, str(clip)), "anchor": anchor}
+    elif command:
         _add_commands(parts, data, command, origin)
     if _is_version_3(data) and "base_lin_vel" in parts.fields["terms"]:
         parts.fields["imu"] = ROOT_COM

@@ -1,7 +1,7 @@
 """The metadata that mjlab writes into an ONNX export.
 
 Each entry is a list joined by commas, and a list within it is joined by semicolons. Numbers have three decimals. The
-entries that start with `observation_terms_` are missing from older exports.
+entries that start with `observation_terms_` are missing from older exports. BeyondMimic's exports have the same form.
 """
 
 from typing import Annotated, Any
@@ -22,16 +22,16 @@ from gkjax.contract.formats.common import (
 from gkjax.contract.formats.onnx_metadata import entry_text
 from gkjax.contract.model import Source
 from gkjax.contract.naming import Naming
-from gkjax.contract.terms import MAX_JOINTS, MAX_TERMS, TERM_WIDTHS, Steps
+from gkjax.contract.terms import MAX_JOINTS, MAX_TERMS, MOTION_KINDS, TERM_WIDTHS, Steps
 from gkjax.core import names
 from gkjax.core.errors import Unsupported
 from gkjax.core.schema import Bounds, NonNegative, Number, validate
 
 USUAL_POLICY_DT_S = 0.02  # mjlab's velocity tasks take 4 steps of 5 ms, and the metadata holds no timing
 
-# The metadata holds each term's key and not its function. These are the keys of mjlab's velocity tasks.
+# The metadata holds each term's key and not its function. These are the keys of mjlab's own tasks.
 _KIND_BY_KEY = {
-    **{kind: kind for kind in TERM_WIDTHS if kind != "gait_phase"},
+    **{kind: kind for kind in (*TERM_WIDTHS, *MOTION_KINDS) if kind != "gait_phase"},
     "joint_pos": "joint_pos_rel",
     "joint_vel": "joint_vel_rel",
     "actions": "last_action",
@@ -54,6 +54,8 @@ class _Metadata(OpenRecord):
     action_scale: list[Number]
     observation_names: Annotated[list[str], Field(min_length=1, max_length=MAX_TERMS)]
     command_names: list[str] = Field(default_factory=list)
+    anchor_body_name: list[str] | None = None
+    observation_history_lengths: list[Steps] | None = None  # BeyondMimic's name for the entry of the histories
     observation_terms_scale: list[Numbers] | None = None
     observation_terms_clip: list[Bounds] | None = None
     observation_terms_history_length: list[Steps] | None = None
@@ -111,6 +113,8 @@ def _add_terms(parts: DraftParts, metadata: _Metadata, origin: object) -> None:
     kinds = dict(_KIND_BY_KEY)
     if metadata.command_names in _VELOCITY_COMMANDS:
         kinds["command"] = "velocity_commands"
+    elif metadata.command_names == ["motion"]:
+        kinds["command"] = "motion_command"
     keys = distinct(metadata.observation_names, "term", f"{origin}: observation_names")
 
     terms: dict[str, Any] = {}
@@ -162,6 +166,9 @@ def _add_imu(parts: DraftParts, naming: Naming) -> None:
 def _read(entries: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     lists = {key: _split(entry_text(entries, key, origin)) for key in _Metadata.model_fields if key in entries}
     metadata = validate(_Metadata, lists, origin)
+    if metadata.observation_terms_history_length is None:
+        lengths = metadata.observation_history_lengths
+        metadata = metadata.model_copy(update={"observation_terms_history_length": lengths})
 
     parts = DraftParts(sources={"policy_dt": Source.INFERRED})
     parts.fields["joints"] = distinct(metadata.joint_names, "joint", f"{origin}: joint_names")
@@ -170,8 +177,10 @@ def _read(entries: dict[str, Any], origin: object, naming: Naming) -> ContractDr
         "policy_dt": USUAL_POLICY_DT_S,
         "default_pose": _per_joint(metadata, "default_joint_pos", metadata.joint_names, origin),
         "history": _history(metadata, parts.fields["terms"], origin),
-        "notes": unknown_key_notes(entries, (*_Metadata.model_fields, "run_path")),
+        "notes": unknown_key_notes(entries, (*_Metadata.model_fields, "run_path", "body_names")),
     }
+    if metadata.anchor_body_name and any(term.get("kind") in MOTION_KINDS for term in parts.fields["terms"].values()):
+        parts.fields["motion"] = {"anchor": metadata.anchor_body_name[0]}
     if "base_lin_vel" in parts.fields["terms"]:
         _add_imu(parts, naming)
     _add_motors(parts, metadata, naming, origin)

@@ -60,6 +60,11 @@ def input_width(policy: PathLike) -> int | None:
     return math.prod(max(dim, 1) for dim in dims) if dims and dims[-1] > 0 else None
 
 
+def output_names(policy: PathLike) -> list[str]:
+    """Return the names of an ONNX policy's outputs."""
+    return [value.name for value in _onnx_model(policy, "policy").graph.output]
+
+
 def _onnx_entries(path: PathLike, what: str) -> dict[str, str]:
     entries: dict[str, str] = {}
     for entry in _onnx_model(path, what).metadata_props:

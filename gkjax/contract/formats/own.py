@@ -8,9 +8,9 @@ from typing import Any
 from gkjax.contract.build import assign, build_contract, lookup
 from gkjax.contract.draft import GAP, STAND_INS, ContractDraft, blank_draft, gap_at
 from gkjax.contract.edit import TERM_ORDER
-from gkjax.contract.formats.common import ConfigFormat, in_written_form
+from gkjax.contract.formats.common import ConfigFormat, clip_path, in_written_form
 from gkjax.contract.from_scene import fill_from_scene
-from gkjax.contract.model import PER_JOINT, ActionMapping, Contract, History, Source, split_term_path
+from gkjax.contract.model import PER_JOINT, ActionMapping, Contract, History, Motion, Source, split_term_path
 from gkjax.contract.naming import Naming, name_placeholders
 from gkjax.contract.terms import EULER_WIDTHS, OUTSIDE_KINDS, Term
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
@@ -20,7 +20,12 @@ from gkjax.core.yaml_io import dump_yaml
 SCHEMA = "gkjax/contract/v1"
 STILL_OPEN = f"the draft still has {GAP} there"
 
-_RECORD_BY_SECTION: dict[str, type[Record]] = {"terms": Term, "action": ActionMapping, "history": History}
+_RECORD_BY_SECTION: dict[str, type[Record]] = {
+    "terms": Term,
+    "action": ActionMapping,
+    "history": History,
+    "motion": Motion,
+}
 _UNSTATED = (Source.DEFAULT, Source.UNKNOWN)
 
 
@@ -77,6 +82,9 @@ def parse_contract(data: dict[str, Any], origin: object, naming: Naming) -> Cont
         raise Unsupported(f"{origin}: schema: this gkjax reads {SCHEMA}, not {schema}; upgrade gkjax")
     sources = _listed_sources(data.pop("sources", None) or {}, origin)
     data, sources_from_scene = fill_from_scene(data, origin, naming)
+    clip = lookup(data, "motion.file")
+    if clip and isinstance(clip, str):
+        data["motion"] = data["motion"] | {"file": clip_path(origin, clip)}
     contract = build_contract(data, origin, Source.USER, sources | sources_from_scene)
     contract = contract.with_sources(dict.fromkeys(_edited_by_hand(contract), Source.USER))
     return name_placeholders(contract, origin, naming)

@@ -18,8 +18,10 @@ from gkjax.contract.formats.common import (
     Decimation,
     DraftParts,
     OpenRecord,
+    clip_path,
     distinct,
     free_name,
+    in_sdk_order,
     policy_period,
     spread,
     unknown_key_notes,
@@ -28,7 +30,7 @@ from gkjax.contract.formats.common import (
 )
 from gkjax.contract.model import Contract, Period, Source, split_term_path
 from gkjax.contract.naming import NamedJoints, Naming, slot_names
-from gkjax.contract.terms import MAX_JOINTS, MAX_STEPS_BACK, MAX_TERMS, JointNames, Steps
+from gkjax.contract.terms import MAX_JOINTS, MAX_STEPS_BACK, MAX_TERMS, MOTION_KINDS, JointNames, Steps
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.schema import Count, NonNegative, Number, Positive, validate
 from gkjax.core.yaml_io import read_yaml
@@ -45,15 +47,18 @@ _TERMS = {
     "dof_pos": ("joint_pos_rel", "dof_pos_scale"),
     "dof_vel": ("joint_vel_rel", "dof_vel_scale"),
     "actions": ("last_action", None),
+    "whole_body_tracking/motion_command": ("motion_command", None),
+    "whole_body_tracking/motion_anchor_ori_b": ("motion_anchor_ori_b", None),
+    "RoboMimic_Deploy/phase": ("motion_phase", None),
 }
 _KEY_BY_FIELD = {"kp": "rl_kp", "kd": "rl_kd", "default_pose": "default_dof_pos", "action.scale": "action_scale"}
 
 
 class _Config(OpenRecord):
-    # The fixed gains serve only while the robot stands up, and the last two keys only a motion tracker's terms.
+    # The fixed gains serve only while the robot stands up. The waist's joints lead to the anchor, as the scene's do.
     HARMLESS = (
         *("model_name", "num_observations", "joint_controller_names", "fixed_kp", "fixed_kd"),
-        *("motion_file", "waist_joint_indices"),
+        "waist_joint_indices",
     )
 
     dt: Period | None = None
@@ -78,6 +83,7 @@ class _Config(OpenRecord):
     dof_pos_scale: Number | None = None
     dof_vel_scale: Number | None = None
     commands_scale: list[Number] | None = None
+    motion_file: str | None = None
 
 
 def _section(data: Any) -> dict[str, Any] | None:
@@ -192,6 +198,16 @@ def _add_timing(parts: DraftParts, config: _Config, where: str) -> None:
     parts.fields["notes"].append(f"no {_BASE_FILE} above the config states dt and decimation, so 50 Hz is assumed")
 
 
+def _add_motion(parts: DraftParts, config: _Config, origin: object) -> None:
+    """rl_sar plays one frame of the clip in each policy step, whatever rate the file's name gives."""
+    if not any(term.get("kind") in MOTION_KINDS for term in parts.fields["terms"].values()):
+        return
+    parts.fields["motion"] = {"sdk_order": in_sdk_order(parts.fields["joints"], config.joint_mapping)}
+    if config.motion_file:
+        rate = round(1 / parts.fields["policy_dt"], 6)
+        parts.fields["motion"] |= {"file": clip_path(origin, config.motion_file), "fps": rate}
+
+
 def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     name, own = next(iter(data.items()))
     where = f"{origin}: {name!s:.80}"
@@ -209,6 +225,7 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
     _add_timing(parts, config, where)
     _add_action(parts, config, where)
     _add_terms(parts, config, where)
+    _add_motion(parts, config, origin)
     return draft_of(parts.fields, origin, parts.sources, parts.gaps)
 
 

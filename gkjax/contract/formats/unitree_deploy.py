@@ -3,13 +3,16 @@
 The file holds no joint names. `joint_ids_map` gives the SDK slot of each of the policy's joints. The gains are listed
 by SDK slot, and everything else is in the policy's order. `observations` holds either terms, or named groups of terms
 with one group for each input of the policy. Two switches may sit among the terms, and nowhere else.
+
+A motion tracker's clip is not in this file. The controller's config.yaml, some folders above, names it.
 """
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from gkjax.contract.build import assign
+from gkjax.contract.build import assign, lookup
 from gkjax.contract.compare import by_joint, field_values
 from gkjax.contract.draft import ContractDraft, draft_of
 from gkjax.contract.edit import TERM_ORDER
@@ -22,26 +25,31 @@ from gkjax.contract.formats.common import (
     OpenRecord,
     VelocityRanges,
     check_room,
+    clip_path,
     distinct,
     free_name,
+    in_sdk_order,
     join_actions,
     one_value,
     spread,
 )
-from gkjax.contract.model import Contract, Period, split_term_path
+from gkjax.contract.model import Contract, FrameRate, Period, split_term_path
 from gkjax.contract.naming import Naming, slot_names
-from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, TERM_WIDTHS, Steps
+from gkjax.contract.terms import JOINT_KINDS, MAX_JOINTS, MOTION_KINDS, TERM_WIDTHS, Steps, motion_width
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
-from gkjax.core.schema import Bounds, Count, Record, listed, validate
+from gkjax.core.schema import Bounds, Count, NonNegative, Positive, Record, listed, validate
+from gkjax.core.yaml_io import read_yaml
 
 _KIND_BY_KEY = {
-    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos")},
+    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos", *MOTION_KINDS)},
     "keyboard_velocity_commands": "velocity_commands",
     "joint_vel": "joint_vel_rel",
 }
 _SWITCHES = ("use_gym_history", "scale_first")
 _ACTION_KEYS = ("JointPositionAction", "JointVelocityAction")
 _GAIN_KEYS = {"kp": "stiffness", "kd": "damping"}
+_CONTROLLER_FILE = "config.yaml"
+_CONTROLLER_DEPTH = 6  # how many folders above the policy's it is looked for
 
 _Keys = tuple[str, ...]  # the keys that lead from the top of the file to a place in it
 
@@ -81,6 +89,15 @@ class _Deploy(Record):
     observations: Annotated[dict[str, Any], Field(min_length=1)]
     use_gym_history: bool = False
     scale_first: bool = False
+
+
+class _MimicState(OpenRecord):
+    """The state of the controller that plays a clip. Paths are relative to the folder above its config.yaml."""
+
+    motion_file: str
+    fps: FrameRate | None = None
+    time_start: NonNegative | None = None
+    time_end: Positive | None = None
 
 
 def _recognises(data: dict[str, Any]) -> bool:
@@ -196,6 +213,8 @@ def _term(entry: Any, kind: str | None, joints: list[str], action_width: int, wh
     fields["kind"] = kind
     fields |= _fields_from_params(kind, term.params or {}, joints, f"{where}.params")
     width = action_width if kind == "last_action" else TERM_WIDTHS.get(kind) or len(fields.get("joints") or joints)
+    if kind in MOTION_KINDS:
+        width = motion_width(kind, len(joints))
     spread(fields["scale"], width, f"{where}.scale")  # so that a refusal names the file's own key
     return fields
 
@@ -279,6 +298,26 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
     parts.add_notes(_misplaced_switch_notes(data, places))
 
 
+def _played_clip(origin: object) -> dict[str, Any]:
+    """Return the clip that the controller's config.yaml plays with this policy, or nothing if it names not just one."""
+    folders = Path(str(origin)).expanduser().resolve().parents
+    for folder in list(folders)[1:_CONTROLLER_DEPTH]:
+        file = folder / _CONTROLLER_FILE
+        states = lookup(read_yaml(file, "contract"), "FSM") if file.is_file() else None
+        if not isinstance(states, dict):
+            continue
+        own = [
+            validate(_MimicState, state, f"{file}: FSM.{name}", ".")
+            for name, state in states.items()
+            if lookup(state, "motion_file") and Path(clip_path(folder, str(state.get("policy_dir")))) in folders
+        ]
+        if len(own) == 1:
+            (state,) = own
+            timing = {"fps": state.fps, "start_s": state.time_start, "end_s": state.time_end}
+            return {"file": clip_path(folder, state.motion_file), **timing}
+    return {}
+
+
 def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft:
     deploy = validate(_Deploy, data, origin)
     slots = distinct(deploy.joint_ids_map, "slot", f"{origin}: joint_ids_map")
@@ -300,6 +339,8 @@ def _read(data: dict[str, Any], origin: object, naming: Naming) -> ContractDraft
         "action": join_actions(actions, joints, pose),
     }
     _add_observations(parts, data, origin)
+    if any(term.get("kind") in MOTION_KINDS for term in parts.fields["terms"].values()):
+        parts.fields["motion"] = {"sdk_order": in_sdk_order(joints, slots), **_played_clip(origin)}
     command = (deploy.commands or {}).get("base_velocity")
     if command:
         parts.fields["commands"] = {"limits": command.ranges.as_field()}

@@ -13,9 +13,16 @@ Loop = Any  # an `OwnLoop`
 
 
 def _symptom(kind: str, axis: str | None, command: float | None, achieved: float | None) -> str:
+    if achieved is None:
+        return kind
     if axis is None:
         return f"its joint targets reverse by {achieved:.2g} rad at every step"
     return f"on {axis} it achieves {achieved:z.2f} for a command of {command:g}"
+
+
+def does(record: Walks) -> str:
+    """Return the verb for a robot that does what is asked."""
+    return "follows its clip" if record.tracks else "walks"
 
 
 def conduct(record: Walks) -> str:
@@ -134,7 +141,7 @@ STILL_FALLS = FindingKind(
     "it still falls in {falls} of {trials} trials",
     "Compare the edited field with the training config before you use it.",
 )
-STILL_TRACKS_BADLY = STILL_FALLS.reworded("it still follows its commands worse than healthy policies do")
+STILL_TRACKS_BADLY = STILL_FALLS.reworded("it still follows what is asked worse than healthy policies do")
 HAS_A_RIVAL = STILL_FALLS.reworded("another edit does as well ({edit})")
 SCENE_DOES_AS_WELL = STILL_FALLS.reworded("a change to the scene does as well")
 MORE_UNUSUAL = STILL_FALLS.reworded("the edited config is more unusual than the given one")
@@ -147,7 +154,7 @@ def _values_alike(edit: str, factors: Sequence[float], values: Sequence[float] |
     if values:
         span = "values from {:g} to {:g}".format(*sorted(values))
     return (
-        f"{edit}: {span} walk as well, and behavior cannot tell them apart; "
+        f"{edit}: {span} work as well, and behavior cannot tell them apart; "
         "take the value from the training config if you have it"
     )
 
@@ -191,7 +198,7 @@ REPAIR_NOT_PROOF = FindingKind(
     "REPAIR_NOT_PROOF",
     Severity.NOTE,
     "Walking does not prove that a config is the one of training.",
-    "the edit makes it walk in this scene, which does not prove that training used it; gkjax verify on a trace does",
+    "the edit works in this scene, which does not prove that training used it; gkjax verify on a trace does",
     "Record a trace in the training simulator, and run gkjax verify.",
 )
 CLOSEST_EDIT = FindingKind(
@@ -211,6 +218,7 @@ STEP_ADD_NORMALISER = (
     "export the policy again with its normaliser: the file holds none, the config scales no joint velocity, "
     "and no edit keeps the robot up"
 )
+STEP_OWN_CLIP = "give the clip that this policy was trained on, as motion=PATH"
 STEP_CLOSEST = "compare with the training config the field of the edit that helped most ({edit})"
 STEP_CLUE = "find out why {clue}"
 STEP_JITTER = "see whether the policy shakes in training too, and if so train with a penalty on the action rate"
@@ -247,6 +255,12 @@ _SUBJECTS = {
     "default_pose": "the default pose",
     "imu": "where the IMU is read",
     "drive": "the drive",
+    "motion_fps": "the clip's frame rate",
+    "motion_quaternion": "the clip's quaternion order",
+    "motion_joints": "the clip's joint order",
+    "motion_anchor": "the anchor",
+    "motion_heading": "the heading alignment",
+    "motion_file": "the choice of clip",
 }
 
 
@@ -261,13 +275,13 @@ def _look_at(terms: Sequence[str], before: Walks) -> str:
 
 def use_repaired_file(name: str, edits: Sequence[str], after: Walks) -> str:
     """Word the step that follows a repair."""
-    return f"use {name} ({'; '.join(edits)}), with which it walks in {after.walks} of {after.trials}"
+    return f"use {name} ({'; '.join(edits)}), with which it {does(after)} in {after.walks} of {after.trials}"
 
 
 def check_helpful_edit(name: str, edits: Sequence[str], doubts: Sequence[str]) -> str:
     """Word the step that follows an edit which may be a crutch."""
     return (
-        f"compare {name} ({'; '.join(edits)}) with the training config: it walks, but may only compensate, "
+        f"compare {name} ({'; '.join(edits)}) with the training config: it works, but may only compensate, "
         f"since {' and '.join(doubts)}"
     )
 

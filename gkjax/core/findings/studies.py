@@ -374,7 +374,7 @@ WALK_FAILED = FindingKind(
     "the short walk {status} after {seconds:g} s, so checks that rest on it saw little; try gkjax run",
     "Run gkjax run, and then gkjax repair.",
 )
-WALK_ASTRAY = WALK_FAILED.reworded("the short walk does not follow its command ({kinds}); try gkjax run")
+WALK_ASTRAY = WALK_FAILED.reworded("the short walk does not do what is asked ({kinds}); try gkjax run")
 
 # inspect, and a sweep
 

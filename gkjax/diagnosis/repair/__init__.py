@@ -150,6 +150,7 @@ def _search(
         clues=[clue.message for clue in clues],
         scene_controls=list(controls),
         dead_zone=any(score.stood_still for score in left_out),
+        foreign_clip=space.has_foreign_clip and not needs_none,
         search=effort,
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 from gkjax.contract import Contract
 from gkjax.core.errors import GkjaxError
 from gkjax.diagnosis.repair.anatomy import anatomy_of
+from gkjax.diagnosis.repair.clip_edits import ClipEdits
 from gkjax.diagnosis.repair.edits import Edit, applied, differences, possible_edits
 from gkjax.diagnosis.repair.priors import PriorCost, WeightPriors, config_priors
 from gkjax.diagnosis.repair.probes import CANNOT_RUN, Probe, ProbeScore, failures, is_rare, score_of
@@ -106,12 +107,15 @@ class EditSpace:
         self.anatomy = anatomy_of(setup.robot)
         self._named = named
         self._weight_priors = WeightPriors(setup.policy)
+        self._clip = ClipEdits(setup, self.anatomy) if setup.contract.motion else None
+        self.has_foreign_clip = bool(self._clip and self._clip.is_foreign(self.original))
         self.may_lack_normaliser = self._weight_priors.may_lack_normaliser(self.original)
         self._original_nats = self._nats(self.original)
 
     def priors(self, contract: Contract) -> list[PriorCost]:
         """Return all that is unusual about a contract."""
-        return [*config_priors(contract, self.anatomy), *self._weight_priors(contract)]
+        of_clip = self._clip.priors(contract) if self._clip else ()
+        return [*of_clip, *config_priors(contract, self.anatomy), *self._weight_priors(contract)]
 
     def _nats(self, contract: Contract) -> float:
         return sum(prior.nats for prior in self.priors(contract))
@@ -134,11 +138,19 @@ class EditSpace:
         cost = sum(each.cost for each in edits) + self._nats(applied(self.original, changes)) - self._original_nats
         return EditedContract(edits, changes, cost, parent)
 
+    def _edits(self, contract: Contract) -> list[Edit]:
+        if self._clip and self._clip.is_foreign(contract):
+            return list(self._clip.other_clips(contract))
+        return [
+            *(self._clip.edits(contract) if self._clip else ()),
+            *possible_edits(contract, self.anatomy, self._named),
+        ]
+
     def children(self, parent: EditedContract) -> list[EditedContract]:
         """Return every contract that is one more edit away, each by its cheapest edit."""
         contract = self.contract(parent)
         cheapest: dict[object, Edit] = {}
-        for edit in sorted(possible_edits(contract, self.anatomy, self._named), key=lambda edit: edit.cost):
+        for edit in sorted(self._edits(contract), key=lambda edit: edit.cost):
             changes = differences(contract, edit.values)
             if changes:
                 cheapest.setdefault(tuple(changes.items()), edit)

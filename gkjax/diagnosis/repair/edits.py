@@ -128,7 +128,8 @@ def _inverse(order: Order, slots: Order) -> Order:
     return tuple(slots[order.index(name)] for name in slots)
 
 
-def _other_orders(contract: Contract, anatomy: Anatomy) -> dict[str, tuple[Order, float]]:
+def other_orders(contract: Contract, anatomy: Anatomy) -> dict[str, tuple[Order, float]]:
+    """Return the orders that a contract's joints may have been meant in, each with its description and its cost."""
     joints = contract.joints
     slots = next(iter(anatomy.orders.values()))
     mirror = {a: b for left, right, _ in anatomy.mirror_pairs for a, b in ((left, right), (right, left))}
@@ -158,7 +159,7 @@ def _joint_orders(contract: Contract, anatomy: Anatomy, named: Collection[str]) 
         frozenset(PER_JOINT) - set(_POLICY_SIDE): 1.5,
         frozenset(PER_JOINT) - {*_POLICY_SIDE, *_GAINS}: 1.5,
     } | {frozenset(named): 0.0}
-    for name, (order, cost) in _other_orders(contract, anatomy).items():
+    for name, (order, cost) in other_orders(contract, anatomy).items():
         places = [contract.joints.index(joint) for joint in order]
         for moving, extra in readings.items():
             values: dict[str, Any] = {"joints": order} | _subsets(contract, order)
@@ -321,7 +322,7 @@ def _term_orders(contract: Contract) -> Iterator[Edit]:
         for other in names[i + 2 :]:
             swap = {name: other, other: name}
             yield edit(f"swap {name} and {other}", COMMON + 0.5, [swap.get(n, n) for n in names])
-    for kinds in priors.TERM_ORDERS:
+    for kinds in priors.term_orders(contract):
         rank = {kind: place for place, kind in enumerate(kinds)}
         order = sorted(names, key=lambda name: rank.get(contract.terms[name].kind, len(rank)))
         yield edit(f"order the terms {', '.join(order)}", COMMON + 0.6, order)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gkjax.contract import Contract
-from gkjax.contract.pipeline import slots
+from gkjax.contract.pipeline import observation_columns
 from gkjax.core.findings import repair as findings
 from gkjax.core.result import Finding
 from gkjax.diagnosis.repair.anatomy import Anatomy
@@ -46,6 +46,12 @@ TERM_ORDERS: dict[tuple[str, ...], float] = {
     (*_BODY, *_JOINTS, _COMMAND, _CLOCK): 0.5,  # mjlab, Playground
     (_COMMAND, *_BODY, *_JOINTS, _CLOCK): 1.0,
     (_CLOCK, _COMMAND, *_JOINTS, *_BODY): 1.0,  # humanoid-gym
+}
+# A motion tracker's terms, in the order of BeyondMimic and of holosoma.
+_OF_A_CLIP = ("motion_command", "motion_anchor_pos_b", "motion_anchor_ori_b")
+_TRACKER_ORDERS: dict[tuple[str, ...], float] = {
+    (*_OF_A_CLIP, *_BODY, *_JOINTS): 0.0,
+    (_JOINTS[2], _BODY[1], _BODY[0], *_JOINTS[:2], _OF_A_CLIP[0], _OF_A_CLIP[2], _OF_A_CLIP[1]): 0.3,
 }
 
 # The spread of each raw signal over a training run: its usual size, and the deviation of its logarithm.
@@ -155,11 +161,16 @@ def _scales(contract: Contract) -> Iterator[PriorCost]:
             yield PriorCost(field, 2.5, findings.SCALE_NEGATIVE(field=field))
 
 
+def term_orders(contract: Contract) -> dict[tuple[str, ...], float]:
+    """Return the usual orders of the kinds of term for such a policy, each with its cost."""
+    return _TRACKER_ORDERS if contract.motion else TERM_ORDERS
+
+
 def _layout(contract: Contract) -> Iterator[PriorCost]:
     kinds = [term.kind for term in contract.terms.values()]
     fitting = [
         cost
-        for order, cost in TERM_ORDERS.items()
+        for order, cost in term_orders(contract).items()
         if [kind for kind in order if kind in kinds] == [kind for kind in kinds if kind in order]
     ]
     yield PriorCost("terms", min(fitting, default=UNCONVENTIONAL + 0.5))
@@ -178,17 +189,6 @@ def _lags(contract: Contract) -> Iterator[PriorCost]:
             yield PriorCost(f"{name}.delay_steps", UNCONVENTIONAL + 0.5)
         if stage.filter < 1:
             yield PriorCost(f"{name}.filter", UNCONVENTIONAL + 0.5)
-
-
-def _columns(contract: Contract) -> dict[str, np.ndarray]:
-    """Return where each term is in the observation, as `(age, width)` indices."""
-    columns = {name: np.zeros((term.history, term.width), int) for name, term in contract.terms.items()}
-    first = 0
-    for name, age in slots(contract):
-        width = contract.terms[name].width
-        columns[name][age] = np.arange(first, first + width)
-        first += width
-    return columns
 
 
 def _expected_spread(contract: Contract, name: str) -> tuple[np.ndarray, float]:
@@ -223,19 +223,19 @@ class WeightPriors:
         """Return how badly the contract's observation fits the weights."""
         key = (tuple(contract.terms.items()), contract.history, contract.action.scale)
         if key not in self._known:
-            columns = _columns(contract)
+            columns = observation_columns(contract)
             self._known[key] = [*self._normaliser(contract, columns), *self._first_layer(columns)]
         return self._known[key]
 
     def may_lack_normaliser(self, contract: Contract) -> bool:
-        """Say whether raw joint velocities reach a plain first layer. Training scales them, or else normalises them."""
+        """Say whether raw joint velocities reach a plain first layer. A walk's training scales or normalises them."""
         scales = [term.scale for term in contract.terms.values() if term.kind == "joint_vel_rel"]
         is_raw = bool(scales) and all(set(scale) == {1.0} for scale in scales)
-        return is_raw and self._std is None and self._norms is not None
+        return is_raw and not contract.motion and self._std is None and self._norms is not None
 
     def _normaliser(self, contract: Contract, columns: dict[str, np.ndarray]) -> Iterator[PriorCost]:
         """A normaliser's deviations are the raw signals' times the scales, and its mean of gravity points down."""
-        if self._std is None or self._mean is None:
+        if self._std is None or self._mean is None or contract.motion:  # the usual spreads are those of a walk
             return
         for name, term in contract.terms.items():
             if term.kind not in _SPREADS:

@@ -1,7 +1,7 @@
 """The commands that a contract is tried on, and how like a healthy policy the robot walks under each.
 
 The judge says what went wrong on a probe. Healthy policies have some of its failures too, such as a weak sidestep, so
-those are let pass here: they are no reason to edit a config.
+those are let pass here: they are no reason to edit a config. A motion tracker is tried on stretches of its clip.
 """
 
 import math
@@ -12,6 +12,7 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.envs.legged.judge import AXES, FAILURES, JITTER_RAD, TRACKED, judge_axes, judge_trial
+from gkjax.envs.legged.tracking import Errors, Following
 from gkjax.envs.trial import Outcome, Trial, steady, stream, trial_seed
 
 FALL = 12.0  # the loss of a fall at the very end; an earlier one loses more
@@ -42,18 +43,27 @@ _SHARES_SEEN = (-0.2, 1.9)  # of a turn, a sidestep or a walk backwards, in heal
 _USUAL_DRIFT = (0.05, 0.05, 0.08)  # on an axis that is not commanded, in m/s, m/s and rad/s
 _DRIFT_SEEN = 0.25  # m/s under a command to stand
 
+# A healthy tracker's mean errors are under the first, give or take the second.
+_USUAL_ERRORS = (Errors(0.07, 0.04, 0.09, 0.08), Errors(0.05, 0.035, 0.08, 0.12))
+_STRETCHES = 8
+_STANDING_EVERY = 4  # one probe in so many starts standing, as deployment does
+_WHOLE_CLIPS = 4
+_PAST_THE_FAILURE_S = 3.0
+_NO_COMMAND = (0.0, 0.0, 0.0)
+
 
 class Probe(NamedTuple):
     """One constant command, with the seed of its start.
 
     A `straight` one starts along the scene's x, and only its second half is judged, so that a robot which has got stuck
-    shows.
+    shows. One that is `on_clip` starts a motion tracker at a frame that its seed draws.
     """
 
     command: tuple[float, float, float]
     seed: int
     seconds: float = _SHORT_S
     straight: bool = False
+    on_clip: bool = False
 
     def trial(self, changes: Mapping[str, Any], params: Mapping[str, float]) -> Trial:
         """Return the probe as a trial, with these changes to the contract and to the model."""
@@ -65,6 +75,7 @@ class Probe(NamedTuple):
             settle=0.5 if self.straight else _SETTLE_S / self.seconds,
             changes=dict(changes),
             params=dict(params),
+            frame="random" if self.on_clip else None,
         )
 
 
@@ -118,18 +129,36 @@ def _whole_envelope(contract: Contract, walk: float) -> list[tuple[float, float,
     return list(dict.fromkeys(_rounded(*command) for command in commands))
 
 
+def _stretch(seed: int, index: int, seconds: float) -> Probe:
+    return Probe(_NO_COMMAND, seed, seconds, on_clip=index % _STANDING_EVERY > 0)
+
+
+def whole_clip_probes(seed: int, seconds: float) -> list[Probe]:
+    """Return probes that play a tracker's whole clip, which lasts `seconds`, from a standing start."""
+    return [
+        Probe(_NO_COMMAND, trial_seed(seed, _SEEDS_IN_A_BATCH // 2 + index), seconds) for index in range(_WHOLE_CLIPS)
+    ]
+
+
+def up_to_failure(probe: Probe, outcome: Outcome) -> Probe:
+    """Return a probe that ends soon after the fall that it had, or else as it is."""
+    return probe._replace(seconds=min(probe.seconds, math.ceil(outcome.seconds + _PAST_THE_FAILURE_S)))
+
+
 def short_probes(contract: Contract, seed: int, second: bool = False) -> list[Probe]:
     """Return a walk, the fastest walk, turns and sidesteps to each side, backwards and standing.
 
     The `second` set has other seeds, and walks a little faster.
     """
+    if contract.motion:
+        return [_stretch(trial_seed(seed, 10 * second + index), index, _SHORT_S) for index in range(_STRETCHES)]
     commands = _whole_envelope(contract, 0.6 if second else 0.5)
     return [Probe(command, trial_seed(seed, 10 * second + index)) for index, command in enumerate(commands)]
 
 
 def ahead_probe(contract: Contract) -> Probe:
     """Return a long walk in the direction that the scene starts the robot in, which is where its obstacles are."""
-    return Probe(_whole_envelope(contract, 0.5)[0], 0, _AHEAD_S, straight=True)
+    return Probe(_NO_COMMAND if contract.motion else _whole_envelope(contract, 0.5)[0], 0, _AHEAD_S, straight=True)
 
 
 def fresh_probes(contract: Contract, seed: int, batch: int, near: Sequence[Probe] = ()) -> list[Probe]:
@@ -138,6 +167,10 @@ def fresh_probes(contract: Contract, seed: int, batch: int, near: Sequence[Probe
     probes = []
     for index in range(_FRESH_PROBES):
         own_seed = trial_seed(seed, _SEEDS_IN_A_BATCH * (1 + batch) + index)
+        if contract.motion:
+            like = near[index % len(near)] if near and index >= _FRESH_PROBES // 2 else _stretch(0, index, _FRESH_S)
+            probes.append(like._replace(seed=own_seed))
+            continue
         rng = stream(own_seed, "repair")
         if not near or index < _FRESH_PROBES // 2:
             commands = _whole_envelope(contract, rng.uniform(min(0.45, top), min(0.8, top)))
@@ -171,6 +204,13 @@ def _healthy_policies_have(kind: str, axis: int, wanted: float, achieved: float)
     return bool(wanted) and not is_forward and _SHARES_SEEN[0] < achieved / wanted < _SHARES_SEEN[1]
 
 
+def _tracking_score(following: Following, failures: Sequence[str], jitter: tuple[Symptom, ...]) -> ProbeScore:
+    errors = following.mean if following.sees_heading else following.mean._replace(heading=0.0)
+    loss = sum(_surprise(max(error - usual, 0) / give) for error, usual, give in zip(errors, *_USUAL_ERRORS)) / 2
+    symptoms = (*(Symptom(kind) for kind in failures if kind != "jitter"), *jitter)
+    return ProbeScore(min(loss + _ASTRAY * bool(symptoms), FALL - 1), symptoms)
+
+
 def score_of(outcome: Outcome, contract: Contract) -> ProbeScore:
     """Score the outcome of a probe. `contract` says at which commands the policy was taught to stand."""
     trial = outcome.trial
@@ -181,13 +221,17 @@ def score_of(outcome: Outcome, contract: Contract) -> ProbeScore:
         loss = FALL + 2 * math.log(trial.seconds / max(outcome.seconds, 0.1))
         return ProbeScore(loss, tuple(map(Symptom, judge_trial(outcome, threshold).failures)), upright=False)
 
+    following = Following.within(outcome.observed)
+    if following:
+        return _tracking_score(following, judge_trial(outcome, None).failures, jitter)
+
     command = trial.schedule[0][1:]
     symptoms = list(jitter)
     ignored = None
     for axis, kind in enumerate(judge_axes(command, segment.velocity, threshold)):
         wanted = command[axis]
         achieved = float(segment.velocity[axis])
-        if kind in FAILURES and not _healthy_policies_have(kind, axis, wanted, achieved):
+        if kind and kind in FAILURES and not _healthy_policies_have(kind, axis, wanted, achieved):
             symptoms.append(Symptom(kind, AXES[axis], wanted, achieved))
         elif kind in FAILURES and axis > 0 and wanted and achieved / wanted < TRACKED:
             ignored = Symptom("dead zone", AXES[axis], wanted, achieved)

@@ -6,16 +6,25 @@ A scene is suspected before a config, since an edit of the gains can make up for
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gkjax.contract import DEFAULT_DRIVE, Drive, Source
 from gkjax.core.result import NOT_STORED
 from gkjax.diagnosis.repair.candidates import CandidateEvaluator, EditedContract, tempered
-from gkjax.diagnosis.repair.probes import Probe, ahead_probe, fresh_probes, outside_dead_zone, short_probes
+from gkjax.diagnosis.repair.probes import (
+    Probe,
+    ahead_probe,
+    fresh_probes,
+    outside_dead_zone,
+    short_probes,
+    up_to_failure,
+    whole_clip_probes,
+)
 from gkjax.envs.legged.env import LeggedEnv
 from gkjax.envs.legged.start import start_clearance, start_findings
+from gkjax.envs.trial import MAX_SECONDS
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.sim.actuators import scene_limits
 from gkjax.sim.obstacles import Obstacle, bare_scene, obstacle_geoms, obstacle_near
@@ -32,7 +41,6 @@ _FAR_FROM_TRAINING = 3.0  # times the armature that the config states for traini
 _OTHER_MOTOR = 1.5  # times the torque limit that the config states, or that much less
 _SHORT_STEP_MS = 0.5
 _LOOP_PROBES = 2
-_SETUP_CHANGES: dict[str, dict[str, Any]] = {"start": {"start_height": "ground"}, "limits": {"limits": "contract"}}
 _SUSPECT_COST = 2.0  # nats; an odd scene is likelier than the commonest mistake in a config
 
 
@@ -86,6 +94,23 @@ class OwnLoop:
         return self.failures == self.trials
 
 
+def _with_whole_clip(runner: CandidateEvaluator, given: Screening, seed: int) -> Screening:
+    """Play a tracker's whole clip too, since its stretches may all have missed the one moment at which it fails."""
+    reference = runner.evaluator.env.reference
+    if reference is None:
+        return given
+    original = given.original
+    whole = whole_clip_probes(seed, min(reference.seconds(), MAX_SECONDS))
+    runner.run({original: whole}, "original", "Playing the whole clip")
+    failed = original.failures(whole)
+    if len(failed) < len(whole) / 2:
+        return given._replace(counted=given.counted + whole)
+    shorter = [up_to_failure(*pair) for pair in zip(failed, runner.outcomes(original, failed))]
+    runner.run({original: shorter}, "original", "Playing the whole clip")
+    searched = shorter + given.searched[: len(given.searched) // 2]
+    return Screening(original, searched, searched, walks=False)
+
+
 def screen(runner: CandidateEvaluator, seed: int) -> Screening:
     """Run the given contract on the short probes, and on longer ones too unless it plainly fails."""
     contract = runner.evaluator.env.contract
@@ -101,7 +126,7 @@ def screen(runner: CandidateEvaluator, seed: int) -> Screening:
     longer = outside_dead_zone(original.scores, longer)
     counted = probes + longer
     if original.rarely_fails(counted):
-        return Screening(original, probes, counted, walks=True)
+        return _with_whole_clip(runner, Screening(original, probes, counted, walks=True), seed)
     return Screening(original, probes + original.failures(longer)[:2], counted, walks=False)
 
 
@@ -168,7 +193,7 @@ def _limit_suspects(env: LeggedEnv) -> Iterator[_Suspect]:
 
 def _suspects(env: LeggedEnv) -> Iterator[_Suspect]:
     robot = env.robot
-    height = env.setup.start_height
+    height = env.setup.start.height
     gap = start_clearance(robot, height, robot.standing_height)
     if gap and start_findings(robot, height):
         yield _Suspect("start", gap, 0.0, {})
@@ -181,10 +206,13 @@ def _suspects(env: LeggedEnv) -> Iterator[_Suspect]:
 
 def _control(runner: CandidateEvaluator, suspect: _Suspect, probes: Sequence[Probe], **changes: str) -> SceneControl:
     """Try the first probe, and the others only if the robot walks on it. So few trials are best run natively."""
-    if suspect.name in _SETUP_CHANGES:
-        evaluator = runner.evaluator
-        changed = LeggedEnv(dataclasses.replace(evaluator.env.setup, **_SETUP_CHANGES[suspect.name]))
-        runner = runner.elsewhere(evaluator.beside(changed))
+    setup = runner.evaluator.env.setup
+    changed = {
+        "start": dataclasses.replace(setup, start=setup.start.model_copy(update={"height": "ground"})),
+        "limits": dataclasses.replace(setup, limits="contract"),
+    }
+    if suspect.name in changed:
+        runner = runner.elsewhere(runner.evaluator.beside(LeggedEnv(changed[suspect.name])))
     tried = EditedContract(changes=changes, params=suspect.params)
     for some in (probes[:1], probes[1:]):
         runner.run({tried: some}, "scene", "Trying another scene", exact=True)

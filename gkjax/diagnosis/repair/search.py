@@ -150,7 +150,7 @@ class EditSearch:
             self._expand(self._parents())
 
     def _fit_pose(self, seed: int, deadline: float) -> None:
-        if not self._pose_fitted:
+        if not self._pose_fitted and not self.space.has_foreign_clip:
             self._pose_fitted = True
             for fitted in fit_pose(self.runner, self.space, self.original, self.probes, seed, deadline):
                 self._known.setdefault(fitted.key, fitted)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gkjax.core.findings import repair as findings
-from gkjax.core.result import Finding
+from gkjax.core.result import NOT_STORED, Finding
 from gkjax.diagnosis.repair.candidates import CandidateEvaluator, EditedContract
 from gkjax.diagnosis.repair.confirmation import Confirmation, SizeRange
 from gkjax.diagnosis.repair.probes import Probe, Symptom, ignored_axes
@@ -28,6 +28,7 @@ class WalkRecord(tables.FallCount):
         symptom: The commonest failure of the trials that stayed upright.
         shakes: Whether the joint targets jitter in most trials.
         bad_actions: The number of trials that ended because the policy's action was not a usable number.
+        tracks: Whether the policy tracks a clip. It then "walks" where it follows that, and has no speeds.
     """
 
     walks: int
@@ -36,13 +37,15 @@ class WalkRecord(tables.FallCount):
     symptom: Symptom | None = None
     shakes: bool = False
     bad_actions: int = 0
+    tracks: bool = field(default=False, metadata=NOT_STORED)
 
 
 def walk_record(runner: CandidateEvaluator, candidate: EditedContract, probes: Sequence[Probe]) -> WalkRecord:
     """Sum up how a candidate did on probes that it has run."""
     outcomes = runner.outcomes(candidate, probes)
     speeds = []
-    for probe, outcome in zip(probes, outcomes):
+    tracks = runner.evaluator.env.reference is not None
+    for probe, outcome in zip(probes, () if tracks else outcomes):
         speeds.append((probe.command[0], float(outcome.segments[0].velocity[0]) if outcome.upright else None))
     scores = {probe: candidate.scores[probe] for probe in probes}
     symptoms = [symptom for score in scores.values() if score.upright for symptom in score.symptoms]
@@ -56,6 +59,7 @@ def walk_record(runner: CandidateEvaluator, candidate: EditedContract, probes: S
         symptom=max(symptoms, key=lambda symptom: counts[symptom.kind, symptom.axis], default=None),
         shakes=sum(own.upright and own.segments[0].jitter > JITTER_RAD[1] for own in outcomes) > len(outcomes) / 3,
         bad_actions=sum(outcome.bad_action for outcome in outcomes),
+        tracks=tracks,
     )
 
 
@@ -127,6 +131,7 @@ class RepairSummary:
         scene_controls: The tests of the scene.
         own_loop: The test under the drive that the user's own loop probably has.
         lacks_normaliser: Whether the evidence points to an export that left the normaliser out.
+        foreign_clip: Whether the evidence shows that a tracker's clip belongs to another policy.
         dead_zone: Whether the robot stands still at some small commands.
         search: How far the search went.
         trials: The number of trials.
@@ -148,6 +153,7 @@ class RepairSummary:
     scene_controls: list[SceneControl] = field(default_factory=list)
     own_loop: OwnLoop | None = None
     lacks_normaliser: bool = False
+    foreign_clip: bool = False
     dead_zone: bool = False
     search: SearchEffort
     trials: int = 0
@@ -204,6 +210,8 @@ def next_steps(summary: RepairSummary) -> list[str]:
         return [findings.STEP_CHECK_OWN_LOOP.format(drive=summary.own_loop.drive)]
     if before.bad_actions == before.trials:
         return [findings.STEP_EXPORT_AGAIN]
+    if summary.foreign_clip:
+        return [findings.STEP_OWN_CLIP]
     steps = []
     if summary.lacks_normaliser:
         steps.append(findings.STEP_ADD_NORMALISER)

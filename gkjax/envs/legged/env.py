@@ -20,20 +20,24 @@ from gkjax.contract.pipeline import Arrays, Layout, compile_contract
 from gkjax.core.caching import digest
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import sha256
+from gkjax.core.findings.motion import CLIP_PLAYED
 from gkjax.core.findings.simulation import ROBOT_HELD_UP, STEP_CHANGED
 from gkjax.core.pytrees import stack
 from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
 from gkjax.envs.legged.axes import TrialWorld
+from gkjax.envs.legged.clip_poses import ground_contacts, scene_qpos
 from gkjax.envs.legged.goals import Goal, goal_of
 from gkjax.envs.legged.imu import mount
 from gkjax.envs.legged.judge import judge_trial
 from gkjax.envs.legged.params import check_params, varied_fields
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.support import is_held_up, is_weightless
-from gkjax.envs.legged.table import LeggedRow, Sizes, build_row
+from gkjax.envs.legged.table import LeggedRow, Sizes, build_row, start_draws
 from gkjax.envs.legged.task import LeggedState, LeggedTask
+from gkjax.envs.legged.tracking import Following, ReferenceMotion
 from gkjax.envs.trial import Outcome, Status, Trial, steady
+from gkjax.motion.playback import Reference
 from gkjax.sim.drives import ActuatedRobot, actuate_robot
 from gkjax.sim.engines import Engine, EngineKind, EngineOptions
 from gkjax.sim.robot import Robot
@@ -63,19 +67,23 @@ class LeggedShape(NamedTuple):
     fields: frozenset[str]  # the model fields that have a value for each trial
     layout: Layout
     sizes: Sizes
-    goal: Goal
+    goal: Goal | ReferenceMotion
 
 
 class CompiledContract(NamedTuple):
-    """A contract, with its pipeline as arrays in the robot's order of joints."""
+    """A contract, with its pipeline as arrays in the robot's order of joints, and any clip that it tracks."""
 
     contract: Contract
     layout: Layout
     arrays: Arrays
+    reference: Reference | None
+    tracking: ReferenceMotion | None
 
 
 def walking_command(contract: Contract) -> tuple[float, float, float]:
     """Return the command to walk straight ahead at 0.5 m/s, or as near to that as the contract allows."""
+    if contract.motion:
+        return (0.0, 0.0, 0.0)
     limits = contract.commands.limits or contract.commands.trained
     return (float(np.clip(0.5, *limits.vx)) if limits else 0.5, 0.0, 0.0)
 
@@ -115,14 +123,22 @@ class LeggedEnv:
         if changes not in self._contracts:
             contract = override(self.contract, json.loads(changes)) if trial.changes else self.contract
             self.setup.check(contract, "a trial")
-            self._contracts[changes] = CompiledContract(contract, *compile_contract(contract, self.robot.joint_names))
+            reference = self.setup.reference(contract)
+            tracking = ReferenceMotion.of(reference, contract, self.robot) if reference else None
+            layout, arrays = compile_contract(contract, self.robot.joint_names)
+            self._contracts[changes] = CompiledContract(contract, layout, arrays, reference, tracking)
         return self._contracts[changes]
+
+    @property
+    def reference(self) -> Reference | None:
+        """The clip that the policy tracks, or None if it follows velocity commands."""
+        return self.compiled(Trial()).reference
 
     def shape(self, trial: Trial) -> LeggedShape:
         """Return the trial's shape, or refuse a trial that cannot run here."""
         if not trial.seconds or not trial.schedule:
             raise InvalidInput("seconds, schedule: a trial of a legged robot needs both; run the study again")
-        contract, layout, _ = self.compiled(trial)
+        contract, layout, _, _, tracking = self.compiled(trial)
         check_params(self.robot.scene, trial.params)
         self._was_weightless |= is_weightless(trial.params)
         limits = self.setup.torque_limits(contract)
@@ -138,7 +154,7 @@ class LeggedEnv:
         )
         sizes = Sizes.of(trial, mount(self.robot, contract.imu), bool(self.robot.delays.any()))
         fields = varied_fields(self.robot.scene, trial.params)
-        return LeggedShape(actuation, fields, layout, sizes, goal_of(trial, contract))
+        return LeggedShape(actuation, fields, layout, sizes, tracking or goal_of(trial, contract))
 
     def actuated(self, shape: LeggedShape) -> ActuatedRobot:
         """Return the robot with the drive and the step of this shape. Each is compiled once."""
@@ -164,8 +180,15 @@ class LeggedEnv:
         return LeggedTask(self.actuated(shape), shape.layout, shape.goal, self.setup.functions)
 
     def make_engine(self, kind: EngineKind, shape: LeggedShape, options: EngineOptions) -> Engine:
-        """Return an engine for trials of this shape."""
-        return kind.make(self.actuated(shape).plant, options.but(fields=shape.fields))
+        """Return an engine for trials of this shape.
+
+        An engine that keeps only the contacts of the soles is also given those of whatever else a clip puts down.
+        """
+        plant = self.actuated(shape).plant
+        if self.reference and kind.drops_contacts:
+            touching = [*self.robot.soles, *ground_contacts(self.reference, self.robot).others]
+            plant = dataclasses.replace(plant, contact_geoms=(np.array(touching), self.robot.floor))
+        return kind.make(plant, options.but(fields=shape.fields))
 
     def control_period(self, shape: LeggedShape) -> float:
         """Return the length of a control step in s."""
@@ -177,10 +200,17 @@ class LeggedEnv:
 
     def row(self, shape: LeggedShape, trial: Trial) -> tuple[LeggedRow, TrialWorld]:
         """Return a trial's row, and the world that holds its model fields and its gains."""
-        contract, _, arrays = self.compiled(trial)
-        return build_row(
-            self.actuated(shape), contract, arrays, shape.goal, trial, shape.sizes, self.setup.start_height
-        )
+        contract, _, arrays, reference, _ = self.compiled(trial)
+        goal: Any = reference or shape.goal
+        return build_row(self.actuated(shape), contract, arrays, goal, trial, shape.sizes, self.setup.start)
+
+    def ghost(self, trial: Trial, steps: int) -> np.ndarray | None:
+        """Return the scene's qpos as a tracker's clip has it at a trial's first steps, or None for any other policy."""
+        reference = self.compiled(trial).reference
+        if reference is None:
+            return None
+        playback = self.row(self.shape(trial), trial)[0].targets
+        return scene_qpos(self.robot, reference, playback.frame(np.arange(steps)), playback)
 
     def batch(self, shape: LeggedShape, trials: Sequence[Trial]) -> TrialBatch:
         """Return trials of one shape as a table."""
@@ -212,7 +242,17 @@ class LeggedEnv:
             target_range=state.metrics.target_range.copy(),
             bad_action=bool(state.bad_action and not state.diverged),
             length=steps,
+            start_yaw=start_draws(trial, self.setup.start, 0)[0],
+            observed=self._following(trial, state),
         )
+
+    def _following(self, trial: Trial, state: LeggedState) -> dict[str, np.ndarray]:
+        contract, _, _, reference, _ = self.compiled(trial)
+        if reference is None or state.tracking is None:
+            return {}
+        sees_heading = any(term.kind == "motion_anchor_ori_b" for term in contract.terms.values())
+        height = self.robot.standing_height
+        return Following.from_sums(state.tracking, int(state.step), reference.fps, height, sees_heading).observed()
 
     def succeeds(self, outcome: Outcome) -> bool:
         """Say whether the robot stayed upright, and the judge finds no gross fault in how it moved."""
@@ -237,7 +277,10 @@ class LeggedEnv:
         functions = {name: _function_identity(function) for name, function in self.setup.functions.items()}
         files = [sha256(file) for file in self.setup.policy.files]
         versions = [metadata.version(package) for package in _PACKAGES]
-        keys = [self.setup.limits, self.setup.start_height]
+        start = self.setup.start
+        keys = [self.setup.limits, start.height, *start.model_dump(exclude={"height"}, exclude_none=True).items()]
+        if self.reference:
+            contract["motion"]["file"] = self.reference.clip.digest
         return digest([files, contract, scene.digest, assets, keys, functions, versions])
 
     def findings(self) -> list[Finding]:
@@ -249,7 +292,8 @@ class LeggedEnv:
                     STEP_CHANGED(step_ms=actuated.timestep * 1e3, wanted_ms=actuated.wanted_timestep * 1e3)
                 )
         held_up = [ROBOT_HELD_UP()] if self._was_weightless or self._scene_holds_it_up else []
-        return [*held_up, *dict.fromkeys(shortened), *self.setup.findings()]
+        played = [CLIP_PLAYED(reference=self.reference, contract=self.contract)] if self.reference else []
+        return [*held_up, *played, *dict.fromkeys(shortened), *self.setup.findings()]
 
     def manifest(self) -> dict[str, Any]:
         """Return the contract, and the drives and steps that trials have run with."""

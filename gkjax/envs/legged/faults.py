@@ -43,15 +43,15 @@ class DelayLines(NamedTuple):
     qvel: jax.Array  # (control steps, nv) likewise
 
 
-def at_rest(key: jax.Array, qpos: jax.Array, nv: int, pose: jax.Array, timestep: float, substeps: int) -> DelayLines:
-    """Return the delay lines of a robot that has long been at rest in `pose`."""
+def at_start(key: jax.Array, qpos: Array, qvel: Array, pose: Array, timestep: float, substeps: int) -> DelayLines:
+    """Return the delay lines of a robot that has long had this state, with `pose` as its target."""
     steps = math.ceil(MAX_LATENCY_S / timestep) + 1
     states = math.ceil(steps / substeps)
     return DelayLines(
         key=key,
         targets=jnp.tile(pose, (math.ceil(2 * steps / substeps) + 1, 1)),  # for both of their delays
         qpos=jnp.tile(qpos, (states, 1)),
-        qvel=jnp.zeros((states, nv), jnp.float32),
+        qvel=jnp.tile(qvel, (states, 1)),
     )
 
 

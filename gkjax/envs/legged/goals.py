@@ -1,7 +1,7 @@
 """Goals: what is asked of the robot, what counts as reaching it, and when the robot has failed.
 
 A trial's schedule cuts it into segments, and its goal says what the rows of that schedule mean. To add a goal, write a
-class that follows `Goal`, and list it in `GOALS`.
+class that follows `Goal`, and list it in `GOALS`. A contract that tracks a clip has the goal in `tracking` instead.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The one judge of whether a robot did what its velocity commands asked.
+"""The one judge of whether a robot did what its velocity commands or its clip asked.
 
 It looks at all three axes, whether they are commanded or not, at overshoot and at jitter. A gross fault is a failure.
 A mild one is a habit of the policy, and only a remark. docs/verdicts.md gives the evidence for each line.
@@ -12,6 +12,7 @@ import numpy as np
 
 from gkjax.core.findings.studies import describe as describe
 from gkjax.envs.legged.metrics import Smoothed
+from gkjax.envs.legged.tracking import Errors, Following
 from gkjax.envs.trial import Outcome, Segment
 
 AXES = ("vx", "vy", "wz")
@@ -36,6 +37,12 @@ DRIFT_MPS = (0.05, 0.25)  # of a robot that should stand: a habit, and a failure
 JITTER_RAD = (0.06, 0.1)  # likewise
 SATURATED = 0.2  # of the time at the torque limit
 
+# A motion tracker's errors, each smoothed over about a second, and the name of the failure past each line.
+CLIP_LINES = Errors(joint=0.35, body=0.2, height=0.4, heading=1.0)
+_CLIP_FAILURES = Errors("off the pose", "off the clip", "wrong height", "wrong heading")
+OFF_CLIP = ("ignores the clip", *_CLIP_FAILURES)
+_ASKS_TO_MOVE = 0.1  # rad rms; of a clip that moves less, the share that is followed means nothing
+
 STEADY_S = 2.0  # a shorter segment is mostly transient
 _STEADY_IN_OLD_SHARDS_S = 1.0  # they hold only the mean velocity, so there is no other way to judge them
 _CLEAR_S = 0.8  # of a segment's judged part must be clear of pushes
@@ -51,6 +58,7 @@ FAILURES = (
     "veering",
     "drift",
     "tracking error",
+    *OFF_CLIP,
     "jitter",
     "torque limit",
 )
@@ -233,10 +241,23 @@ def _judge_leg_of_tour(segment: Segment) -> Judgement:
     return _judgement([*judgement.failures, *judgement.remarks, "tracking error" if strays else None])
 
 
+def _judge_motion(outcome: Outcome, following: Following) -> Judgement:
+    """Judge a tracker that stayed up. Recovering from a push takes it off the clip, so then only its means count."""
+    segment = outcome.segments[0]
+    errors = following.mean if segment.pushed_mps else following.worst
+    if not following.sees_heading:
+        errors = errors._replace(heading=0.0)
+    kinds = [kind for kind, error, line in zip(_CLIP_FAILURES, errors, CLIP_LINES) if error > line]
+    if following.asked_rad >= _ASKS_TO_MOVE and following.followed < ENOUGH and not segment.pushed_mps:
+        kinds.append("ignores the clip")
+    return _judgement([*kinds, _jitter(segment.jitter)])
+
+
 def judge(outcome: Outcome, stand_threshold: float | None) -> list[Judgement]:
     """Judge each segment. A fall counts where it happened, and nothing after a fall or a divergence is judged."""
     trial = outcome.trial
     judgements = [Judgement(False)] * len(trial.schedule)
+    following = Following.within(outcome.observed)
     rest = []
     for index, (span, segment) in enumerate(zip(trial.spans(), outcome.segments)):
         is_last = index == len(trial.schedule) - 1
@@ -244,7 +265,9 @@ def judge(outcome: Outcome, stand_threshold: float | None) -> list[Judgement]:
             if outcome.fell:
                 judgements[index] = Judgement(True, ("bad action" if outcome.bad_action else "fall",))
             break
-        if trial.waypoints:
+        if following:
+            judgements[index] = _judge_motion(outcome, following)
+        elif trial.waypoints:
             judgements[index] = _judge_leg_of_tour(segment)
         elif is_steady(span, segment):
             judgements[index] = judge_segment(trial.schedule[index][1:], segment, stand_threshold)
@@ -272,8 +295,13 @@ def judge_trial(outcome: Outcome, stand_threshold: float | None) -> Judgement:
 def tracking_error(outcome: Outcome) -> float:
     """Return the distance between achieved and commanded (vx, vy, wz), as a mean over the segments.
 
-    A segment that was never reached counts as standing still, and on a tour as an error of 1.
+    A segment that was never reached counts as standing still, and on a tour as an error of 1. For a motion tracker it
+    is the mean error of the joints in rad, and the part of a trial that a fall cut off counts as an error of 1.
     """
+    following = Following.within(outcome.observed)
+    if following:
+        reached = 1.0 if outcome.upright else outcome.seconds / outcome.trial.seconds
+        return float(reached * following.mean.joint + 1 - reached)
     trial = outcome.trial
     errors = []
     for row, span, segment in zip(trial.schedule, trial.spans(), outcome.segments):

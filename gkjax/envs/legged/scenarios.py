@@ -18,14 +18,15 @@ from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
 from gkjax.envs.legged.env import LeggedEnv, LeggedShape
 from gkjax.envs.legged.goals import GOALS
-from gkjax.envs.legged.judge import JITTER_RAD, Judgement, judge, tracking_error
+from gkjax.envs.legged.judge import CLIP_LINES, JITTER_RAD, Judgement, judge, tracking_error
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.table import LeggedRow, Sizes
 from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.envs.legged.task_files import TaskSpec, task_trials
+from gkjax.envs.legged.tracking import Following
 from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.scored import Gauge, Shifts
-from gkjax.envs.trial import Outcome, Success, Trial
+from gkjax.envs.trial import JOINT_TOLERANCE, TRACKING_TOLERANCE, Outcome, Success, Trial
 from gkjax.policy.spaces import Part, Spaces
 from gkjax.sim.engines import Engine, EngineKind, EngineOptions
 from gkjax.sim.film import Stage
@@ -39,6 +40,7 @@ _SIGNAL_OF_TERM = {
     "joint_speed": "joint_vel",
 }
 _ENOUGH_WAYPOINTS = 0.5
+_TRAINING_STRETCH_S = 6.0
 DOES_TASK = "does_task"  # the info that is 1 where the judge passes an episode, whatever the battery calls a success
 
 
@@ -56,9 +58,9 @@ class _DeceivedTask(LeggedTask):
 
     shifts: Shifts = field(default_factory=dict)
 
-    def sensed(self, row: LeggedRow, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
-        command = command.at[:2].add(self.shifts.get("command", 0)).at[2:].add(self.shifts.get("command_yaw", 0))
-        signals = super().sensed(row, qpos, qvel, command)
+    def deceived(self, signals: Signals) -> Signals:
+        command = signals.command.at[:2].add(self.shifts.get("command", 0))
+        signals = signals._replace(command=command.at[2:].add(self.shifts.get("command_yaw", 0)))
         for term, name in _SIGNAL_OF_TERM.items():
             if term in self.shifts:
                 signals = signals._replace(**{name: getattr(signals, name) + self.shifts[term]})
@@ -76,7 +78,7 @@ def _attackable_terms(contract: Contract) -> dict[str, int]:
     kinds = {term.kind for term in contract.terms.values()}
     sensed = {
         "gyro": (3, {"base_ang_vel"}),
-        "gravity": (3, {"projected_gravity", "base_roll_pitch"}),
+        "gravity": (3, {"projected_gravity", "base_roll_pitch", "motion_anchor_ori_b"}),
         "base_velocity": (3, {"base_lin_vel"}),
         "encoder": (joints, {"joint_pos_rel", "joint_pos"}),
         "joint_speed": (joints, {"joint_vel_rel"}),
@@ -94,6 +96,9 @@ def _infos(outcome: Outcome, judgements: Sequence[Judgement]) -> dict[str, float
     """
     shaking = max(max(segment.jitter for segment in outcome.segments) - JITTER_RAD[0], 0)
     info = {"distance_m": outcome.distance_m, "tracking": -tracking_error(outcome) - shaking}
+    following = Following.within(outcome.observed)
+    if following:  # scaled, so that one tolerance suits a walk and a clip
+        info["tracking"] = -tracking_error(outcome) * TRACKING_TOLERANCE / JOINT_TOLERANCE - shaking
     if outcome.trial.waypoints:
         info["waypoints"] = float(np.mean([segment.at_place for segment in outcome.segments]))
     failed = any(own.failures for own in judgements) or info.get("waypoints", 1) < _ENOUGH_WAYPOINTS
@@ -149,7 +154,7 @@ def _common_shape(shapes: Sequence[LeggedShape]) -> LeggedShape:
     """Return one shape that has room for the trials of all these."""
     if len({shape.actuation for shape in shapes}) > 1:
         raise InvalidInput("scenarios: timestep_ms differs between them; give it once, in the battery's params")
-    goals = [goal for goal in GOALS if any(shape.goal == goal for shape in shapes)]
+    goals: list[Any] = [goal for goal in GOALS if any(shape.goal == goal for shape in shapes)] or [shapes[0].goal]
     return shapes[0]._replace(
         sizes=Sizes(*map(max, zip(*(dataclasses.astuple(shape.sizes) for shape in shapes)))),
         fields=frozenset().union(*(shape.fields for shape in shapes)),
@@ -197,6 +202,11 @@ class ScenarioEnv:
             "scenarios": {name: [own.task.model_dump(), own.params] for name, own in scenarios.items()},
         }
         self.varied = {name: own.variation for name, own in scenarios.items()}
+        self.reference = self._legged.reference
+        if self.reference:
+            self.description["contract"]["motion"]["file"] = self.reference.clip.digest
+        if setup.start.yaw_deg is not None or setup.start.frame is not None:
+            self.description = {**self.description, "start": setup.start.model_dump()}
         if any(variation.ranges for variation in self.varied.values()):
             ranges = {name: dict(variation.ranges) for name, variation in self.varied.items()}
             self.description = {**self.description, "vary": ranges}
@@ -240,8 +250,15 @@ class ScenarioEnv:
         return self._legged.batch(shape, [self._expand(trial) for trial in trials])
 
     def training_batch(self, starts: Sequence[Sequence[Trial]]) -> TrialBatch:
-        """Return a table of each lane's first trial, in which the lane restarts every time."""
-        return self.batch(self._shape, [lane[0] for lane in starts])
+        """Return a table of each lane's first trial, in which the lane restarts every time.
+
+        Half of a tracker's lanes start in the middle of the clip, or an attack would learn only its beginning.
+        """
+        trials = [self._expand(lane[0]) for lane in starts]
+        if self.reference and trials[0].seconds == self.reference.seconds():
+            stretch = min(_TRAINING_STRETCH_S, trials[0].seconds)
+            trials[1::2] = [trial.but(frame="random", seconds=stretch) for trial in trials[1::2]]
+        return self._legged.batch(self._shape, trials)
 
     def outcome(self, shape: LeggedShape, trial: Trial, state: LeggedState, engine: str) -> Outcome:
         """Return the episode, whose return is its number of steps upright."""
@@ -280,6 +297,10 @@ class ScenarioEnv:
         """Return nothing, since the battery itself is in the manifest."""
         return {}
 
+    def ghost(self, trial: Trial, steps: int) -> np.ndarray | None:
+        """Return what `LeggedEnv.ghost` does, for an episode."""
+        return self._legged.ghost(self._expand(trial), steps)
+
     def commanded(self, state: LeggedState) -> Array:
         """Return the joint targets."""
         return state.target
@@ -298,11 +319,15 @@ class ScenarioEnv:
         return state, inputs._replace(force=inputs.force.at[self._robot.trunk].add(push))
 
     def features(self, row: LeggedRow, state: LeggedState) -> jax.Array:
-        """Return the true signals, the command, the targets and the base's height."""
+        """Return the true signals, the command, the targets and the base's height, and where any clip is."""
         signals = self._task.signals(row, state.qpos, state.qvel, state.command)
         sensed = [getattr(signals, name) for name in _SIGNAL_OF_TERM.values()]
         position = self._task.situation(row, state.step, state.qpos).position
-        return jnp.concatenate([*sensed, state.command, state.target, position[2:]])
+        seen = [*sensed, state.command, state.target, position[2:]]
+        if self.reference:
+            beside = self._task.beside_clip(row, state.step, state.qpos)
+            seen += [beside.joint_pos, beside.joint_vel]
+        return jnp.concatenate(seen)
 
     def gauge(self, row: LeggedRow, state: LeggedState) -> Gauge:
         """Return how near the robot is to a fall and, if it must do its task, to missing its command."""
@@ -310,6 +335,10 @@ class ScenarioEnv:
         signals = self._task.signals(row, state.qpos, state.qvel, state.command)
         error = jnp.linalg.norm(jnp.append(signals.lin_vel[:2], signals.ang_vel[2]) - state.command)
         danger = now.posture._replace(standing_height=self._robot.standing_height).danger
+        if self.reference:
+            beside = self._task.beside_clip(row, state.step, state.qpos)
+            error = beside.errors.body / CLIP_LINES.body
+            danger = now.posture.danger_beside(beside.posture)
         if self.success.type == "task":
             danger = (danger + jnp.minimum(error, 1)) / 2
         start = self._task.situation(row, state.step, row.qpos).position

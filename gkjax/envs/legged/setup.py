@@ -15,9 +15,12 @@ from gkjax.core.files import PathLike
 from gkjax.core.findings import scenes, simulation
 from gkjax.core.programs import use_disk_cache
 from gkjax.core.result import Finding
+from gkjax.envs.legged.clip_poses import skeleton_of
 from gkjax.envs.legged.faults import MAX_LATENCY_S
 from gkjax.envs.legged.imu import mount
-from gkjax.envs.legged.start import StartHeight, start_findings
+from gkjax.envs.legged.start import Start, start_findings
+from gkjax.motion.clips import Clip
+from gkjax.motion.playback import Reference, find_clip, reference_of
 from gkjax.policy import Policy, load_policy
 from gkjax.sim.actuators import held_by_scene, scene_limits
 from gkjax.sim.drives import find_sensor
@@ -54,7 +57,18 @@ class PolicySetup:
     robot: Robot
     limits: Limits = "scene"  # whose torque limits act
     functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
-    start_height: StartHeight = None
+    start: Start = field(default_factory=Start)
+    _clips: dict[str | None, Clip] = field(default_factory=dict)  # by the file that a contract names
+
+    def reference(self, contract: Contract, origin: object = "contract") -> Reference | None:
+        """Return the clip as a contract plays it on this robot, or None for a contract that tracks no clip."""
+        motion = contract.motion
+        if motion is None:
+            return None
+        if motion.file not in self._clips:
+            self._clips[motion.file] = find_clip(motion, next(iter(self.policy.files), None), origin)
+        robot = self.robot
+        return reference_of(self._clips[motion.file], contract, skeleton_of(robot), robot.scene.driven_joints())
 
     def check(self, contract: Contract, origin: object) -> None:
         """Refuse a contract that this policy and this robot cannot run under. `origin` names it in the message."""
@@ -66,6 +80,8 @@ class PolicySetup:
             raise InvalidInput("keyframe, action.velocity_joints: a trial cannot change them; use set= for the study")
         check_widths(contract, origin, self.policy.obs_width, self.policy.action_width, self.policy.name)
         check_places(self.robot, contract, origin)
+        if self.reference(contract, origin) is None and self.start.frame is not None:
+            raise InvalidInput("start.frame: this policy tracks no clip; remove this key")
         for name, term in contract.terms.items():
             if term.kind == "custom":
                 _check_function(self.functions, contract, name, origin)
@@ -80,7 +96,7 @@ class PolicySetup:
     def findings(self) -> list[Finding]:
         """Return what is assumed or odd before anything moves. None of it changes a verdict."""
         found = [*assumptions(self.contract), *self.robot.scene.changes]
-        found += start_findings(self.robot, self.start_height) + self._actuator_findings()
+        found += start_findings(self.robot, self.start.height) + self._actuator_findings()
         sensed = [name for name, term in self.contract.terms.items() if term.kind == "sensor"]
         if sensed:
             found.append(simulation.SENSORS_IDEAL(terms=", ".join(sensed)))
@@ -153,7 +169,7 @@ def join(
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
     encoder: PathLike | None = None,
-    start_height: StartHeight = None,
+    start: Start | None = None,
 ) -> PolicySetup:
     """Load a policy, and check it against a contract and a scene that are already loaded.
 
@@ -167,7 +183,7 @@ def join(
             raise InvalidInput(f"functions.{name}: {origin} has no such term; add `{name}: {{kind: custom, width: N}}`")
     network = load_policy(policy, contract.inputs, encoder=encoder)
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
-    setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {}, start_height)
+    setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {}, start or Start())
     setup.check(contract, origin)
     if setup.robot.delays.max() > MAX_LATENCY_S:
         raise InvalidInput(f"{scene.path}: an actuator's delay is over the limit of {MAX_LATENCY_S} s; shorten it")
@@ -186,9 +202,9 @@ def load_setup(
     limits: Limits = "scene",
     functions: Mapping[str, TermFunction] | None = None,
     encoder: PathLike | None = None,
-    start_height: StartHeight = None,
+    start: Start | None = None,
 ) -> PolicySetup:
     """Load the three files. The other arguments are the commands' keys of the same names, with `changes` for `set`."""
     world = load_scene(scene)
     terms = load_contract(contract, world.naming(robot), preset, changes, also=also, policy=policy)
-    return join(policy, terms, contract, world, limits, functions, encoder, start_height)
+    return join(policy, terms, contract, world, limits, functions, encoder, start)

@@ -1,7 +1,8 @@
-"""How high a trial starts. A scene's own height is kept unless it is far above or inside the ground.
+"""Where a trial starts: the key `start`, and the height that gkjax chooses where that is silent.
 
-Many scenes place the base for a pose other than the policy's, or hang it up to be lowered by hand. A robot that is
-dropped from there, or shot out of the floor, fails for a reason that has nothing to do with its policy or its config.
+A scene's own height is kept unless it is far above or inside the ground. Many scenes place the base for a pose other
+than the policy's, or hang it up to be lowered by hand. A robot that is dropped from there, or shot out of the floor,
+fails for a reason that has nothing to do with its policy or its config.
 """
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,7 +11,7 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 
 from gkjax.core.findings import simulation
 from gkjax.core.result import Finding
-from gkjax.core.schema import Positive
+from gkjax.core.schema import Count, Number, Positive, Record
 
 if TYPE_CHECKING:
     from gkjax.sim.robot import Robot
@@ -23,15 +24,39 @@ _FAR_ABOVE = 0.5
 _FAR_INSIDE = 0.1
 
 
-def _one_message(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except ValidationError:
-        raise ValueError("should be the base's height over the ground in metres, or ground, or scene") from None
+def _should_be(what: str) -> WrapValidator:
+    """Refuse a value with one message, where a union would give the complaint of each of its branches."""
+
+    def check(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(f"should be {what}") from None
+
+    return WrapValidator(check)
 
 
-# The base's height over the ground in m, the lowest foot on the ground, or the scene's own. None lets gkjax choose.
-StartHeight = Annotated[Positive | Literal["ground", "scene"] | None, WrapValidator(_one_message)]
+StartHeight = Annotated[
+    Positive | Literal["ground", "scene"] | None,
+    _should_be("the base's height over the ground in metres, or ground, or scene"),
+]
+StartYaw = Annotated[Number | Literal["random"] | None, _should_be("a heading in degrees, or random")]
+StartFrame = Annotated[Count | Literal["random"] | None, _should_be("the number of a frame of the clip, or random")]
+
+
+class Start(Record):
+    """Where a legged robot starts. With None, gkjax chooses.
+
+    Attributes:
+        height: The base's height over the ground in m, the lowest foot on the ground, or the scene's own.
+        yaw_deg: The heading, to the left of the scene's x. By default each seed draws one.
+        frame: The frame of its clip at which a motion tracker starts, in the clip's own pose and at its speed. By
+            default it starts standing, with the clip at its beginning.
+    """
+
+    height: StartHeight = None
+    yaw_deg: StartYaw = None
+    frame: StartFrame = None
 
 
 def start_clearance(robot: "Robot", wanted: StartHeight, standing_height: float) -> float:

@@ -1,5 +1,6 @@
 """From a legged trial to its row in the table of arrays that the rollout consumes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,13 +11,15 @@ from gkjax.contract import Contract
 from gkjax.contract.pipeline import Arrays
 from gkjax.core import Array, rotations
 from gkjax.envs.legged.axes import AXES, TrialWorld
+from gkjax.envs.legged.clip_poses import clip_start
 from gkjax.envs.legged.faults import Faults
 from gkjax.envs.legged.goals import Goal
 from gkjax.envs.legged.imu import Mount, mount
 from gkjax.envs.legged.params import apply_params
-from gkjax.envs.legged.start import StartHeight, start_clearance
+from gkjax.envs.legged.start import Start, StartHeight, start_clearance
 from gkjax.envs.legged.timeline import Pushes, Segments, pushes_of, segments_of, step_at
 from gkjax.envs.trial import Trial
+from gkjax.motion.playback import Reference
 from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.robot import Robot
 
@@ -68,20 +71,31 @@ class LeggedRow(NamedTuple):
     faults: Faults | None
     imu: Mount | None
     sensors: Array | None  # what the scene's observed sensors read at the start
+    qvel: Array | None = None  # (nv,) at the start, for a robot that may not start at rest
 
 
-def _start(robot: Robot, trial: Trial, pose: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the qpos and the yaw in which a trial starts. Its seed draws the yaw and some noise on the joints."""
+def start_draws(trial: Trial, start: Start, joints: int) -> tuple[float, np.ndarray]:
+    """Return the yaw at which a trial starts, and the noise on its joints. Its seed draws both."""
     yaw = 0.0
-    joints = pose if robot.keyframe is None else robot.start[robot.qpos_index]
+    noise = np.zeros(joints)
     if not trial.noiseless:
         rng = trial.rng("start")
         yaw = rng.uniform(-np.pi, np.pi)
-        joints = joints + rng.normal(0, JOINT_NOISE, len(pose))
+        noise = rng.normal(0, JOINT_NOISE, joints)
+    if isinstance(start.yaw_deg, float):
+        yaw = math.radians(start.yaw_deg)
+    return yaw, noise
+
+
+def _standing(robot: Robot, pose: np.ndarray, yaw: float, noise: np.ndarray, height: StartHeight) -> np.ndarray:
+    """Return the qpos of a robot that starts standing."""
+    standing_height = robot.height_at(pose)
     qpos = robot.start.copy()
+    in_scene = start_clearance(robot, "scene", standing_height)
+    qpos[robot.base_qpos + 2] += start_clearance(robot, height, standing_height) - in_scene
     qpos[robot.base_qpos + 3 : robot.base_qpos + 7] = rotations.from_axis_angle(_UP, yaw)
-    qpos[robot.qpos_index] = joints
-    return qpos, yaw
+    qpos[robot.qpos_index] = (pose if robot.keyframe is None else robot.start[robot.qpos_index]) + noise
+    return qpos
 
 
 def _first_sensor_values(actuated: ActuatedRobot, qpos: np.ndarray) -> np.ndarray:
@@ -95,22 +109,26 @@ def build_row(
     actuated: ActuatedRobot,
     contract: Contract,
     pipeline: Arrays,
-    goal: Goal,
+    goal: Goal | Reference,
     trial: Trial,
     sizes: Sizes,
-    start_height: StartHeight = None,
+    start: Start,
 ) -> tuple[LeggedRow, TrialWorld]:
-    """Return a trial's row, and the world that holds its model fields and its gains."""
+    """Return a trial's row, and the world that holds its model fields and its gains. A tracker's goal is its clip."""
     robot = actuated.robot
     dt = contract.policy_dt
     pose = np.array(contract.default_pose)[pipeline.target_index]
     gains = np.array([contract.kp, contract.kd])[:, pipeline.target_index]
     if trial.nudge:
         gains *= 1 + trial.rng(f"nudge {trial.nudge}").normal(0, _NUDGE, gains.shape)
-    qpos, yaw = _start(robot, trial, pose)
-    standing_height = robot.height_at(pose)
-    in_scene = start_clearance(robot, "scene", standing_height)
-    qpos[robot.base_qpos + 2] += start_clearance(robot, start_height, standing_height) - in_scene
+    yaw, noise = start_draws(trial, start, len(pose))
+    qpos = _standing(robot, pose, yaw, noise, start.height)
+    qvel = None
+    if isinstance(goal, Reference):
+        qpos, qvel, targets, seconds_left = clip_start(robot, goal, trial, start.frame, qpos, noise)
+        trial = trial.but(seconds=min(trial.seconds, seconds_left))
+    else:
+        targets = goal.targets(trial, contract, np.append(robot.start_position[:2], yaw), sizes.segments)
     world = TrialWorld(actuated, trial, gains, yaw)
     apply_params(world, trial.params)
     gravity = world.field("opt.gravity")
@@ -120,15 +138,16 @@ def build_row(
         pipeline=pipeline,
         steps=max(1, step_at(trial.seconds, dt)),
         qpos=qpos,
-        standing_height=standing_height,
+        standing_height=robot.height_at(pose),
         down=gravity / np.linalg.norm(gravity) if gravity.any() else np.array([0.0, 0, -1]),
         torque_bounds=bounds.T,
         action_gain=0.0 if trial.zero_action else 1.0,
         segments=segments_of(trial, robot, pose, dt, sizes.segments),
-        targets=goal.targets(trial, contract, np.append(robot.start_position[:2], yaw), sizes.segments),
+        targets=targets,
         pushes=pushes_of(world.pushes, robot, dt, sizes.pushes),
         faults=world.faults if sizes.faults else None,
         imu=mount(robot, contract.imu),
         sensors=_first_sensor_values(actuated, qpos) if actuated.sensed else None,
+        qvel=qvel,
     )
     return row, world

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from gkjax.contract import pipeline
 from gkjax.contract.pipeline import Layout, Memory, Signals
+from gkjax.contract.terms import MOTION_KINDS
 from gkjax.core import rotations
 from gkjax.core.pytrees import select
 from gkjax.envs.env import Info
@@ -19,6 +20,8 @@ from gkjax.envs.legged.setup import TermFunction, TermInput
 from gkjax.envs.legged.table import LeggedRow
 from gkjax.envs.legged.terminations import Posture, has_run_away
 from gkjax.envs.legged.timeline import is_judged
+from gkjax.envs.legged.tracking import Comparison, ReferenceMotion, TrackingSums, measure
+from gkjax.motion.skeleton import BodyPose
 from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
@@ -41,6 +44,7 @@ class LeggedState(NamedTuple):
     lines: faults.DelayLines | None
     metrics: Metrics
     sensors: jax.Array | None  # the scene's own, in the last physics step
+    tracking: TrackingSums | None = None  # of a motion tracker
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class LeggedTask:
 
     actuated: ActuatedRobot
     layout: Layout
-    goal: Goal
+    goal: Goal | ReferenceMotion
     functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
 
     @property
@@ -69,7 +73,8 @@ class LeggedTask:
         model = self.plant.model
         sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.actuated.sensed)
         places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index, *robot.wheels, robot.centre_m)
-        return (*sizes, *places, self.plant.substeps, self.actuated.timestep, robot.ground, self.layout, self.goal)
+        timing = (self.plant.substeps, self.actuated.timestep)
+        return (*sizes, *places, *timing, robot.ground, self.layout, self.goal)
 
     @property
     def fingerprinted_by(self) -> tuple[object, ...]:
@@ -102,14 +107,37 @@ class LeggedTask:
             command=command,
         )
 
-    def sensed(self, row: LeggedRow, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
-        """Return the signals where the contract's IMU sits, before any fault distorts them."""
+    def at_imu(self, row: LeggedRow, qpos: jax.Array, qvel: jax.Array, command: jax.Array) -> Signals:
+        """Return the true signals where the contract's IMU sits."""
         signals = self.signals(row, qpos, qvel, command)
         return imu.carry(row.imu, qpos, qvel, signals) if row.imu else signals
 
-    def _outside_terms(self, row: LeggedRow, state: LeggedState, signals: Signals) -> Iterator[jax.Array]:
-        """Yield the raw value of each term that the pipeline cannot compute: a sensor, or a function of the user's."""
+    def deceived(self, signals: Signals) -> Signals:
+        """Return the signals as they are. An attack changes them here."""
+        return signals
+
+    def _believed_base(self, qpos: jax.Array, true: Signals, reported: Signals) -> BodyPose:
+        """Return the base's pose as its sensors give it. Whatever tilts the reported gravity tilts the base too."""
+        first = self.actuated.robot.base_qpos
+        quat = self._base_quat(qpos)
+        if reported.gravity is not true.gravity:
+            quat = rotations.compose(quat, rotations.between(reported.gravity, true.gravity))
+        return BodyPose(qpos[first : first + 3], quat)
+
+    def beside_clip(self, row: LeggedRow, step: jax.Array, qpos: jax.Array) -> Comparison:
+        """Compare a motion tracker with the frame that is due at a step."""
+        assert isinstance(self.goal, ReferenceMotion)
+        return self.goal.compare(row.targets, step, self.situation(row, step, qpos), self.actuated.robot)
+
+    def _outside_terms(
+        self, row: LeggedRow, state: LeggedState, signals: Signals, base: BodyPose
+    ) -> Iterator[jax.Array]:
+        """Yield the raw value of each term that the pipeline cannot compute, such as a sensor's or a clip's."""
         for kind, name in self.layout.outside:
+            if kind in MOTION_KINDS and isinstance(self.goal, ReferenceMotion):
+                order = row.pipeline.joint_index
+                yield self.goal.term(kind, name, row.targets, state.step, base, signals.joint_pos, order)
+                continue
             if kind == "sensor" and state.sensors is not None:
                 sensor = self.plant.model.sensor(name)
                 yield state.sensors[sensor.adr[0] : sensor.adr[0] + sensor.dim[0]]
@@ -134,16 +162,18 @@ class LeggedTask:
             yield jnp.ravel(jnp.asarray(self.functions[name](given), jnp.float32))
 
     def start(self, row: LeggedRow, key: jax.Array) -> tuple[LeggedState, State]:
-        """Return the task's state and the simulation's for a robot at rest."""
+        """Return the task's state and the simulation's at the start of a trial."""
         model = self.plant.model
         pose = row.qpos[self.actuated.robot.qpos_index]
         rest = jnp.zeros(model.nv, jnp.float32)
-        lines = faults.at_rest(key, row.qpos, model.nv, pose, self.actuated.timestep, self.plant.substeps)
+        qvel = rest if row.qvel is None else row.qvel
+        tracks = isinstance(self.goal, ReferenceMotion)
+        lines = faults.at_start(key, row.qpos, qvel, pose, self.actuated.timestep, self.plant.substeps)
         soles = model.nsensordata - self.actuated.sensed
         state = LeggedState(
             step=jnp.zeros((), jnp.int32),
             qpos=row.qpos,
-            qvel=rest,
+            qvel=qvel,
             command=rest[:3],
             measured=pose,
             target=pose,
@@ -154,19 +184,23 @@ class LeggedTask:
             lines=lines if row.faults else None,
             metrics=Metrics.empty(len(row.segments.start), len(pose), soles, self.layout.action_width),
             sensors=row.sensors,
+            tracking=TrackingSums.empty(len(pose), row.targets.first) if tracks else None,
         )
-        return state, State(row.qpos, rest, jnp.zeros(model.na, jnp.float32), rest)
+        return state, State(row.qpos, qvel, jnp.zeros(model.na, jnp.float32), rest)
 
     def observe(self, row: LeggedRow, state: LeggedState) -> tuple[LeggedState, jax.Array]:
         """Read the sensors, with their faults, and build the policy's observation."""
         command = self.goal.command(row.targets, self.situation(row, state.step, state.qpos))
         lines = state.lines
+        qpos = state.qpos
+        qvel = state.qvel
         if row.faults and lines:
             qpos, qvel = faults.late_state(row.faults, lines, self.actuated.timestep, self.plant.substeps)
-            lines, signals = faults.distort(row.faults, lines, self.sensed(row, qpos, qvel, command))
-        else:
-            signals = self.sensed(row, state.qpos, state.qvel, command)
-        outside = list(self._outside_terms(row, state, signals))
+        true = self.at_imu(row, qpos, qvel, command)
+        signals = self.deceived(true)
+        if row.faults and lines:
+            lines, signals = faults.distort(row.faults, lines, signals)
+        outside = list(self._outside_terms(row, state, signals, self._believed_base(qpos, true, signals)))
         memory, obs = pipeline.observe(self.layout, row.pipeline, state.memory, signals, outside)
         return state._replace(command=command, measured=signals.joint_pos, memory=memory, lines=lines), obs
 
@@ -212,14 +246,23 @@ class LeggedTask:
         lines = state.lines
         if row.faults and lines:
             lines = faults.record(row.faults, lines, output.qpos, output.qvel, self.actuated.timestep)
+        tracking = state.tracking
+        if isinstance(self.goal, ReferenceMotion):
+            assert tracking
+            beside = self.beside_clip(row, state.step + 1, qpos)
+            tracking = measure(tracking, beside, now, signals, self.dt)
+            fell = now.posture.fallen_from(beside.posture)
+        else:
+            fell = self.goal.failed(row.targets, now)
         moved = state._replace(
             step=state.step + 1,
             qpos=qpos,
             qvel=qvel,
-            fell=self.goal.failed(row.targets, now) | state.bad_action,
+            fell=fell | state.bad_action,
             lines=lines,
             metrics=state.metrics.add(sample, row.torque_bounds, now.segment, judged, self.dt),
             sensors=output.sensors[:sensed] if sensed else None,
+            tracking=tracking,
         )
         diverged = output.diverged | has_run_away(qvel)
         state = select(diverged, state._replace(diverged=diverged), moved)

@@ -1,8 +1,5 @@
 """A task for a legged robot: what it asks for, the files that state it, and the trials that it makes."""
 
-import csv
-import io
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from gkjax.core.csv_io import read_rows
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
-from gkjax.core.files import MIB, PathLike, conf_dir, read_bytes
+from gkjax.core.files import MIB, PathLike, conf_dir
 from gkjax.core.names import bare
 from gkjax.core.schema import Count, NonNegative, Positive, Range, Record, Vector, listed, validate
 from gkjax.core.yaml_io import read_yaml
@@ -39,7 +37,6 @@ _TO_RECOVER_S = 1.0  # a periodic push this near the end could not be judged
 _TO_FALL_S = 0.5
 _ZERO = (0.0, 0.0, 0.0)
 _COLUMNS = ["t", "vx", "vy", "wz"]
-_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # a spreadsheet's #N/A or #DIV/0! is a bad cell, not a comment
 
 
 def _not_negative(pair: tuple[float, float]) -> tuple[float, float]:
@@ -142,30 +139,8 @@ class TaskSpec(Record):
         return times[-1] + (times[-1] - times[-2] if len(times) > 1 else _LONE_SEGMENT_S)
 
 
-def _separator(text: str) -> str:
-    """Return what stands between the cells of the first line that is neither blank nor a comment."""
-    lines = (line.strip() for line in text.splitlines())
-    first = next((line for line in lines if line and not _COMMENT.match(line)), "")
-    is_between_numbers = {mark: len(re.findall(rf"[^,\s] *{mark}", first)) >= len(_COLUMNS) - 1 for mark in ";\t"}
-    return next((mark for mark, found in is_between_numbers.items() if found), ",")
-
-
-def _csv_rows(path: PathLike) -> list[tuple[int, list[str]]]:
-    """Return the number and the cells of each line that is neither blank nor a comment."""
-    try:
-        text = read_bytes(path, "schedule", 4 * MIB).decode("utf-8-sig")
-        separator = _separator(text)
-        if separator != ",":  # a spreadsheet that separates with something else may write decimal commas
-            text = text.replace(",", ".")
-        lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InvalidInput(f"{path}: not UTF-8 CSV ({error}); save it as that") from None
-    return [(number, row) for number, row in rows if any(row) and not _COMMENT.match(row[0])]
-
-
 def _read_csv(path: PathLike) -> dict[str, Any]:
-    rows = _csv_rows(path)
+    rows = read_rows(path, "schedule", 4 * MIB)
     header = [cell.lower() for cell in rows[0][1]] if rows else []
     if all(header.count(name) == 1 for name in _COLUMNS):
         rows = rows[1:]

@@ -6,6 +6,8 @@ from gkjax.core import Array, rotations
 
 FALL_HEIGHT = 0.6  # of the standing height
 FALL_TILT = 1.0  # rad of roll or pitch
+BELOW_CLIP = 0.3  # of the standing height; training ends an episode at about as much
+OFF_CLIP_TILT = 0.8  # rad between the directions of gravity in the robot's base and in the clip's
 RUNAWAY_SPEED = 1e4  # rad/s or m/s; an unstable integration passes this long before MuJoCo's own limit
 
 
@@ -40,6 +42,24 @@ class Posture(NamedTuple):
         roll, pitch, _ = rotations.roll_pitch_yaw(self.quat)
         sunk = (1 - self.height / self.standing_height) / (1 - FALL_HEIGHT)
         return xp.clip(xp.maximum(xp.hypot(roll, pitch) / FALL_TILT, sunk), 0, 1)
+
+    def _off_clip(self, clip: "Posture") -> tuple[Array, Array]:
+        """Return how far the robot is below a clip and how far it is tilted from it, each as a share of its limit."""
+        xp = self.quat.__array_namespace__()
+        up = xp.asarray([0, 0, 1], self.quat.dtype)
+        cosine = xp.sum(rotations.unrotate(self.quat, up) * rotations.unrotate(clip.quat, up), axis=-1)
+        below = (clip.height - self.height) / (BELOW_CLIP * self.standing_height)
+        return below, xp.arccos(xp.clip(cosine, -1, 1)) / OFF_CLIP_TILT
+
+    def fallen_from(self, clip: "Posture") -> Array:
+        """Say whether the robot is down, and the clip that it tracks is not down in the same way."""
+        below, tilted = self._off_clip(clip)
+        return self.fallen & ((below > 1) | (tilted > 1))
+
+    def danger_beside(self, clip: "Posture") -> Array:
+        """Return `danger` for a robot that tracks a clip."""
+        xp = self.quat.__array_namespace__()
+        return xp.clip(xp.maximum(*self._off_clip(clip)), 0, 1)
 
 
 def has_run_away(qvel: Array) -> Array:

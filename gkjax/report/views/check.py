@@ -5,11 +5,12 @@ from collections import Counter
 from typing import Any
 
 from gkjax.contract import Contract
-from gkjax.core.findings.studies import counted_modes, largest_pd_margin
+from gkjax.core.findings.studies import counted_modes, largest_pd_margin, some
 from gkjax.core.result import Study
 from gkjax.report.blocks import BLUE, RED, Block, Plot, Table
 from gkjax.studies import check as checks
 from gkjax.studies.check import CheckSummary, SetupCheck
+from gkjax.studies.clip_checks import ClipLimits
 from gkjax.studies.stability import PD_LIMIT
 
 _NAMED_AS = {"fail": "failed", "warn": "warnings", "skipped": "not run"}
@@ -36,6 +37,12 @@ def _what_passed(details: Any, contract: Contract) -> str:
             return counted_modes(drive, modes.unstable, modes.tipping, modes.drift) + unseen
         case checks.CommandProblems():
             return "the commands lie inside the trained range and outside dead zones"
+        case checks.ClipEvidence():
+            return "nothing in the clip or in the policy's file speaks against its rate, its order or its quaternions"
+        case ClipLimits(speeds_known=known, on_the_ground=bodies):
+            speeds = "and speeds" if known else "(no file states their speeds; add set.velocity_limit)"
+            touching = f"; beside the feet it puts down {some(list(bodies))}" if bodies else ""
+            return f"the clip keeps within the joints' ranges {speeds}{touching}"
         case checks.LimitDifferences(rows):
             return f"they differ on {len(rows)} joints, and a walk reaches none" if rows else "contract and scene agree"
         case checks.StartContacts(clearance_m):
@@ -71,10 +78,11 @@ def headline(study: Study[CheckSummary]) -> str:
         if names:
             parts.append(f"{word}: {', '.join(names)}")
     walk = study.summary.walk
+    trial, asked = ("the short trial", "clip") if study.summary.contract.motion else ("the short walk", "command")
     if not walk.upright:
-        parts.append(f"the short walk {walk.status} after {walk.seconds:g} s")
+        parts.append(f"{trial} {walk.status} after {walk.seconds:g} s")
     elif study.summary.walk_failures:
-        parts.append(f"the short walk does not follow its command ({', '.join(study.summary.walk_failures)})")
+        parts.append(f"{trial} does not follow its {asked} ({', '.join(study.summary.walk_failures)})")
     return "; ".join(parts) + "."
 
 

@@ -28,7 +28,8 @@ def headline(study: Study[DoctorSummary]) -> str:
     text = with_next_step(first.problem, first.next)
     if first.serious:
         return f"{text[0].upper()}{text[1:]}."
-    return f"The robot walks, and its config needs no repair. Worth knowing: {text}."
+    does = "walks" if "envelope" in study.summary.parts.studies else "follows its clip"
+    return f"The robot {does}, and its config needs no repair. Worth knowing: {text}."
 
 
 def blocks(study: Study[DoctorSummary]) -> list[Block]:

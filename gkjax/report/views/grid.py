@@ -27,7 +27,8 @@ def headline(study: Study[GridSummary]) -> str:
     if not falling:
         broken = sum(bool(cell.counts.diverged) for cell in cells)
         diverged = f" Simulations diverged in {broken}." if broken else ""
-        follows = "" if astray or study.summary.conduct.not_judged else " It follows its command in all."
+        asked = "clip" if cells[0].motion else "command"
+        follows = "" if astray or study.summary.conduct.not_judged else f" It follows its {asked} in all."
         stays_up = f"The robot does not fall in any of the {len(cells)} cells, with {seeds} seeds each."
         return f"{stays_up}{follows}{diverged}{rest}"
     worst = max(falling, key=lambda cell: cell.counts.fall_rate or 0)
@@ -102,7 +103,7 @@ def _table(summary: GridSummary) -> Table:
             ", ".join(f"{kind} ({cell.conduct.failure_kinds[kind]})" for kind in cell.conduct.astray),
             cell.counts.diverged,
             fixed(cell.counts.distance_m, 2),
-            [fixed(value, 2) for value in cell.achieved],
+            fixed(cell.motion.joint_error_rad) if cell.motion else [fixed(value, 2) for value in cell.achieved],
         ]
         for cell in cells
     ]
@@ -112,7 +113,7 @@ def _table(summary: GridSummary) -> Table:
         "other failures",
         "diverged",
         "distance, m",
-        "achieved vx, vy, wz",
+        "joint error, rad" if any(cell.motion for cell in cells) else "achieved vx, vy, wz",
     )
     return Table("Cells", columns, rows, note)
 

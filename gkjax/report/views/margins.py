@@ -21,13 +21,22 @@ _HEADLINE_AXES = {
 }
 
 
+def _setting(summary: MarginsSummary) -> str:
+    stretch = summary.stretch
+    if stretch is None:
+        return f"at {describe(summary.command)}"
+    if stretch.all_along:
+        return f"in stretches of {stretch.seconds:g} s from all along {stretch.clip}"
+    return f"in {stretch.seconds:g} s of {stretch.clip}"
+
+
 def _no_margins(summary: MarginsSummary) -> str:
     what = "diverges"
     if summary.nominal.failures:
         kinds = ", ".join(summary.failure_kinds)
         what = f"fails on {summary.nominal.failures} of {summary.nominal.trials} seeds ({kinds})"
     setting = f"With vary={summary.varied.name} alone" if summary.varied.ranges else "With no disturbance"
-    return f"{setting} the robot {what} at {describe(summary.command)}, so it has no margins."
+    return f"{setting} the robot {what} {_setting(summary)}, so it has no margins."
 
 
 def headline(study: Study[MarginsSummary]) -> str:
@@ -35,14 +44,14 @@ def headline(study: Study[MarginsSummary]) -> str:
     summary = study.summary
     if study.verdict != Verdict.PASS:
         return _no_margins(summary)
-    setting = describe(summary.command)
+    setting = _setting(summary)
     parts = [_HEADLINE_AXES[own.axis].format(own.inner.value) for own in summary.margins if own.axis in _HEADLINE_AXES]
     parts = parts or [f"{own.axis} {own.direction} to {own.inner.value:g}" for own in summary.margins[:3]]
     if summary.pushes:
         parts.append(f"a {min(own.survived_n for own in summary.pushes.directions):.0f} N push from any side")
-    text = (
-        f"At {setting} the robot takes, one at a time, {', '.join(parts)}." if parts else f"It stays up at {setting}."
-    )
+    text = f"It stays up {setting}."
+    if parts:
+        text = f"{setting[0].upper()}{setting[1:]} the robot takes, one at a time, {', '.join(parts)}."
     both = summary.together
     if both:
         text += f" With all disturbances together it falls in {both.counts.falls} of {both.counts.trials} trials"
@@ -79,7 +88,7 @@ def _brackets_table(summary: MarginsSummary) -> Table:
         [own.axis, own.direction, own.unit, own.nominal, *_rung_cells(own.inner), *_rung_cells(own.outer)]
         for own in summary.margins
     ]
-    note = f"A failure is a fall, or a command that is not followed, within {summary.run_seconds:g} s. "
+    note = f"A failure is a fall, or a command or a clip that is not followed, within {summary.run_seconds:g} s. "
     note += what_varied(summary.varied)
     return Table("Brackets", columns, rows, note)
 
@@ -99,7 +108,7 @@ def _polar_plot(pushes: PushMargins) -> Plot:
 
     note = (
         f"A push of {pushes.duration_s:g} s on {pushes.body}, in the direction shown. The line is the weakest "
-        f"of {pushes.phases} gait phases, and the band reaches the strongest."
+        f"of {pushes.phases} moments of the gait or the clip, and the band reaches the strongest."
     )
     return Plot("Largest push survived", draw, (4.6, 4), note)
 

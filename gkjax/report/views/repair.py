@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkjax.core.findings.repair import conduct, own_loop_failure, scene_test
+from gkjax.core.findings.repair import conduct, does, own_loop_failure, scene_test
 from gkjax.core.result import Study
 from gkjax.diagnosis.repair.summary import RepairSummary, WalkRecord
 from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, percent
@@ -19,10 +19,10 @@ def headline(study: Study[RepairSummary]) -> str:
     before = summary.before
     after = summary.after
     if summary.status == "not_needed":
-        return f"No repair is needed: the robot walks in {before.walks} of {before.trials} trials."
+        return f"No repair is needed: the robot {does(before)} in {before.walks} of {before.trials} trials."
     if after:
         edits = "; ".join(edit.text for edit in summary.edits)
-        now = f"walks in {after.walks} of {after.trials} fresh trials"
+        now = f"{does(after)} in {after.walks} of {after.trials} fresh trials"
         if after.speed_share:
             now += f", at {after.speed_share:.0%} of the commanded speed"
         walks = f"As given, the robot {conduct(before)}. With the edit it {now}."
@@ -36,6 +36,8 @@ def headline(study: Study[RepairSummary]) -> str:
         return f"Look at the scene: {scene_test(fault, loop)}.{symptom}"
     if loop and loop.fails:
         return f"No repair found: {own_loop_failure(loop)}."
+    if summary.foreign_clip:
+        return f"No repair found, and {summary.clues[0]}. The robot {conduct(before)}."
     among = f" among {summary.search.contracts} contracts" if summary.search.contracts else ""
     stopped = f", before the {summary.search.budget_s:g} s ran out" if summary.search.out_of_time else ""
     return f"No repair found{among}{stopped}. The robot {conduct(before)}."
@@ -48,7 +50,10 @@ def blocks(study: Study[RepairSummary]) -> list[Block]:
     if summary.after:
         records["edited" if summary.doubts else "repaired"] = summary.after
     rows = [[name, each.trials, each.falls, each.walks, percent(each.speed_share)] for name, each in records.items()]
-    columns = ("contract", "trials", "falls", "walks", "of the commanded speed")
+    columns: Sequence[str] = ("contract", "trials", "falls", does(summary.before), "of the commanded speed")
+    if summary.before.tracks:
+        columns = columns[:-1]
+        rows = [row[:-1] for row in rows]
     parts: list[Block] = [Table("Trials", columns, rows, _effort(summary))]
     if summary.diff is not None:
         changes = [
@@ -56,7 +61,7 @@ def blocks(study: Study[RepairSummary]) -> list[Block]:
             for change in summary.changes
         ]
         parts += [Table("Changes", ("field", "of", "before", "after"), changes), Listing("Diff", summary.diff)]
-    return [*parts, _speed_plot(records)]
+    return parts if summary.before.tracks else [*parts, _speed_plot(records)]
 
 
 def _effort(summary: RepairSummary) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 from gkjax.core.result import Study
 from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.release.replay import EpisodeReplay
-from gkjax.report.blocks import BLUE, Block, Plot, Table
-from gkjax.studies.replay import BaseSeries, TrialReplay
+from gkjax.report.blocks import BLUE, GREEN, GREY, Block, Plot, Table
+from gkjax.studies.replay import BaseSeries, ClipSeries, TrialReplay
 
 _TRIAL_ENDINGS = {"upright": "stays upright for", "fell": "falls after", "diverged": "diverges after"}
 _EPISODE_ENDINGS = {"success": "succeeds", "failure": "fails", "diverged": "diverges"}
@@ -57,9 +57,32 @@ def _base_plot(series: BaseSeries) -> Plot:
     return Plot("The base over time", draw, (9, 5), "Dashed is the command. The dot is the start.")
 
 
+def _clip_plot(series: BaseSeries, clip: ClipSeries) -> Plot:
+    def draw(figure: Any) -> None:
+        panels = figure.subplot_mosaic([["error", "path"], ["height", "path"]], width_ratios=(2, 1))
+        panels["error"].plot(series.time, clip.largest_error, color=GREY, linewidth=1, label="worst joint")
+        panels["error"].plot(series.time, clip.mean_error, color=BLUE, linewidth=1, label="mean")
+        panels["error"].set(ylabel="joint error, rad", ylim=(0, None))
+        panels["error"].legend()
+        for position, style in (
+            (clip.position, {"color": GREEN, "linestyle": "--"}),
+            (series.position, {"color": BLUE}),
+        ):
+            panels["height"].plot(series.time, position[:, 2], linewidth=1, **style)
+            panels["path"].plot(*position[:, :2].T, marker="o", markevery=[0], linewidth=1, **style)
+        panels["height"].set(xlabel="time, s", ylabel="height, m")
+        panels["path"].set(xlabel="x, m", ylabel="y, m")
+        panels["path"].set_aspect("equal", adjustable="datalim")
+
+    return Plot("The robot beside its clip", draw, (9, 4), "Green is the clip, as in the video. The dot is the start.")
+
+
 def blocks(study: Study[TrialReplay | EpisodeReplay]) -> list[Block]:
     """Plot the trial, and list how it was set up."""
     replay = study.summary
-    plot = _base_plot(replay.series) if isinstance(replay, TrialReplay) else _episode_plot(replay)
+    if isinstance(replay, EpisodeReplay):
+        plot = _episode_plot(replay)
+    else:
+        plot = _clip_plot(replay.series, replay.beside_clip) if replay.beside_clip else _base_plot(replay.series)
     rows: list[list[Any]] = [[key, json.dumps(value)] for key, value in replay.setup.items()]
     return [plot, Table("The trial", ("key", "value"), [*rows, ["files", replay.files]])]

@@ -1,5 +1,7 @@
-"""One command over many seeds."""
+"""One command, or one clip, over many seeds."""
 
+import math
+import statistics
 from typing import Any
 
 from gkjax.core.findings.studies import describe
@@ -9,8 +11,10 @@ from gkjax.envs.legged.variation import Variation
 from gkjax.report.blocks import BLUE, RED, Block, Plot, Table, fixed, percent, rate
 from gkjax.rollout.tables import FallCount, Totals
 from gkjax.studies.conduct import Conduct
+from gkjax.studies.motion import JointEffort, MotionSummary
 from gkjax.studies.run import RunSummary
 
+_JOINTS_SHOWN = 5
 FAILURE_WORDS = {
     "bad action": "gets no usable action",
     "fall": "falls",
@@ -21,6 +25,11 @@ FAILURE_WORDS = {
     "veering": "moves on an axis that was not commanded",
     "drift": "walks off when it should stand",
     "tracking error": "strays far from the command",
+    "ignores the clip": "hardly moves with the clip",
+    "off the pose": "holds its joints far from the clip's",
+    "off the clip": "strays far from the clip",
+    "wrong height": "has a part of its body far above or below the clip's",
+    "wrong heading": "faces far from the clip's heading",
     "jitter": "shakes its joints",
 }
 
@@ -42,6 +51,26 @@ def _share(events: int, trials: int, interval: list[float]) -> str:
     return f"{events} of {trials} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
+def _motion_headline(summary: RunSummary, motion: MotionSummary) -> str:
+    totals = summary.totals
+    conduct = summary.conduct
+    sane = totals.trials - totals.diverged
+    seconds = summary.template.seconds
+    played = motion.clip if seconds >= motion.clip_seconds else f"{seconds:g} s of {motion.clip}"
+    if totals.falls:
+        falls = _share(totals.falls, sane, totals.fall_rate_ci95)
+        others = conduct.failed - totals.falls
+        also = f", and in {others} more it {how_it_strays(conduct)}" if others else ""
+        when = statistics.median_low(motion.falls_at_s)
+        return f"The robot falls in {falls} trials of {played}, typically {when:.1f} s into the clip{also}."
+    if conduct.failed:
+        how = f"in {conduct.failed} of {sane} trials it {how_it_strays(conduct)}"
+        return f"The robot does not fall, but does not follow {played}: {how}."
+    trials = "its one trial" if sane == 1 else f"all {sane} trials"
+    errors = f"a mean joint error of {motion.joint_error_rad:.3f} rad and a drift of {motion.drift_m:.2f} m"
+    return f"The robot completes {played} in {trials}, with {errors}."
+
+
 def headline(study: Study[RunSummary]) -> str:
     """Say whether the robot stayed upright and followed the command."""
     totals = study.summary.totals
@@ -52,9 +81,13 @@ def headline(study: Study[RunSummary]) -> str:
         return "Every simulation diverged, so nothing is known about the policy."
     conduct = study.summary.conduct
     varied = what_varied(study.summary.varied)
+    motion = study.summary.motion
+    if motion and "bad action" not in conduct.failure_kinds:
+        return f"{_motion_headline(study.summary, motion)} {varied}"
     if "bad action" in conduct.failure_kinds:
         count = conduct.failure_kinds["bad action"]
-        return f"The policy gives an action that is not a usable number in {count} of {sane} trials at {setting}."
+        where = f"of {motion.clip}" if motion else f"at {setting}"
+        return f"The policy gives an action that is not a usable number in {count} of {sane} trials {where}."
     if totals.falls:
         falls = _share(totals.falls, sane, totals.fall_rate_ci95)
         others = conduct.failed - totals.falls
@@ -117,10 +150,46 @@ def _histograms(study: Study[RunSummary]) -> Plot:
     return Plot("Spread over the seeds", draw, (9, 2.6), "The dashed line is the command." if upright else "")
 
 
+def _motion_blocks(motion: MotionSummary) -> list[Block]:
+    errors = (motion.joint_error_rad, motion.body_error_m, motion.heading_error_rad, motion.drift_m)
+    columns = ("completed", "joint error, rad", "body error, m", "heading error, rad", "final drift, m")
+    note = "Means over the trials that finish. The body error leaves out the drift and the heading."
+    following = Table("Following the clip", columns, [[percent(motion.completed), *map(fixed, errors)]], note)
+
+    def strain(own: JointEffort) -> float:
+        return max(own.peak_torque / (own.torque_limit or math.inf), own.peak_speed / (own.speed_limit or math.inf))
+
+    rows = [
+        [
+            own.joint,
+            fixed(own.error_rad),
+            own.peak_torque,
+            own.torque_limit,
+            percent(own.at_torque_limit),
+            own.peak_speed,
+            own.speed_limit,
+        ]
+        for own in sorted(motion.joints, key=lambda own: (-strain(own), -own.at_torque_limit))
+    ]
+    columns_by_joint = ("joint", "error, rad", "peak N m", "of", "at the limit", "peak rad/s", "of")
+    parts: list[Block] = [following, Table("The joints nearest their limits", columns_by_joint, rows[:_JOINTS_SHOWN])]
+    if len(rows) > _JOINTS_SHOWN:
+        parts.append(Table("The other joints", columns_by_joint, rows[_JOINTS_SHOWN:], place="detail"))
+
+    def draw(figure: Any) -> None:
+        panel = figure.subplots()
+        panel.hist(motion.falls_at_s, bins=60, range=(0, max(motion.clip_seconds, *motion.falls_at_s)), color=RED)
+        panel.set(xlabel="time in the clip, s", ylabel="falls")
+
+    return parts + ([Plot("Where it falls", draw, (9, 2.6))] if motion.falls_at_s else [])
+
+
 def blocks(study: Study[RunSummary]) -> list[Block]:
     """Lay out the counts, the tracking, the torque and the spread over the seeds."""
     summary = study.summary
     parts: list[Block] = [totals_table(summary.totals, summary.varied)]
+    if not summary.tracking:
+        return parts + (_motion_blocks(summary.motion) if summary.motion else [])
     measured = summary.tracking["vx"].achieved is not None
     if measured:
         parts.append(_tracking_table(summary))

@@ -102,6 +102,7 @@ class EngineKind:
         generous_iterations: A solver budget to try when its usual one fails the probe.
         converges: Whether it solves MuJoCo's own equations to the end, so that a fine measurement such as the edge of a
             dead zone needs no more checking than any other trial.
+        drops_contacts: Whether it leaves out every contact but those of the plant's `contact_geoms`.
         legged_only: Whether it takes only a legged robot's scene, so that `auto` does not try it on any other.
         chunk: The size of chunk that it takes in every study, where the user has chosen none.
         block: As in `EngineOptions`, for an engine so fast that the controller's work on finished lanes would show.
@@ -116,6 +117,7 @@ class EngineKind:
     keys: tuple[str, ...] = ()
     generous_iterations: int | None = None
     converges: bool = False
+    drops_contacts: bool = False
     legged_only: bool = False
     chunk: int | None = None
     block: int | None = None
@@ -152,6 +154,7 @@ ENGINES = {
             auto_on="accelerator",
             keys=("solver_iterations",),
             generous_iterations=10,
+            drops_contacts=True,
         ),
         EngineKind("warp", "Warp", "gkjax.sim.engines.warp:WarpEngine", keys=("solver_iterations", "max_contacts")),
         GYMNASIUM,

@@ -185,6 +185,8 @@ def _fails_only_where_nothing_is_promised(
     """Say whether every failure is at a command to walk backwards, in a range that was only assumed."""
     if contract.commands.limits or contract.commands.trained or summary.basic_failures or not summary.follows:
         return False
+    if any(outcome.bad_action for outcome in plain):  # no command excuses an action that is not a number
+        return False
     opposed = summary.opposed(small=False)
     opposes_others = any(axis != "vx" or max(commands) > 0 for axis, commands in opposed.items())
     return not (opposes_others or fails_unless_backwards(contract, plain))

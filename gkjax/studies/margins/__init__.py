@@ -38,6 +38,15 @@ class AllTogether:
     ranges: AxisRanges
 
 
+@dataclass(frozen=True)
+class ClipStretch:
+    """How much of its clip each trial of a motion tracker plays, and whether each seed starts at a frame of its own."""
+
+    clip: str
+    seconds: float
+    all_along: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class MarginsSummary:
     """What `margins` found. A policy that fails undisturbed has only `nominal`."""
@@ -51,6 +60,7 @@ class MarginsSummary:
     trials: int | None = field(default=None, metadata=STORED_IF_SET)
     sim_seconds: float | None = field(default=None, metadata=STORED_IF_SET)
     command: tuple[float, ...] = field(metadata=NOT_STORED)
+    stretch: ClipStretch | None = field(default=None, metadata=STORED_IF_SET)  # of a motion tracker
     failure_kinds: Sequence[str] = field(default=(), metadata=NOT_STORED)  # of the undisturbed trials
 
 
@@ -140,6 +150,8 @@ def run_margins(
     env = evaluator.env
     log = TrialLog(evaluator)
     command = template.schedule[0][1:]
+    all_along = "random" in (template.frame, env.setup.start.frame)
+    stretch = ClipStretch(env.reference.clip.path.name, template.seconds, all_along) if env.reference else None
     chosen = ladders(env.robot, env.contract, env.actuated(env.shape(template)).timestep, axes)
     for end in (0, 1):
         check_params(env.robot.scene, {name: bounds[end] for name, bounds in ranges.items()})
@@ -150,7 +162,9 @@ def run_margins(
     nominal = criterion.count(outcomes)
     if nominal.upper_bound >= RATE:
         kinds = list(conduct.failure_kinds)
-        summary = MarginsSummary(nominal=nominal, varied=variation, command=command, failure_kinds=kinds)
+        summary = MarginsSummary(
+            nominal=nominal, varied=variation, command=command, stretch=stretch, failure_kinds=kinds
+        )
         return _no_margins(log, outcomes, summary, findings)
 
     summary = MarginsSummary(
@@ -163,6 +177,7 @@ def run_margins(
         trials=len(log.outcomes),
         sim_seconds=evaluator.simulated_s,
         command=command,
+        stretch=stretch,
     )
     findings += _open_brackets(summary.margins) + tables.divergence(log.outcomes)
     combined = summary.together and summary.together.counts

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gkjax.envs.trial import PUNCH_S, Push, Trial, horizontal
+from gkjax.motion.playback import Reference
 from gkjax.rollout.recording import record
 from gkjax.rollout.search import Bracket, Search, TrialLog, halving, narrow
 
 WARM_UP_S = 3.0
+_ON_CLIP_S = 0.5  # for which a motion tracker runs before its push
 _RECOVERY_S = 2.5
 _LARGEST_MPS = 4.8  # the search ends at the push that would change the whole robot's speed by this
 _BISECTIONS = 6
@@ -65,18 +67,34 @@ def _largest(template: Trial, at: float, angle: float, top: float) -> Search[tup
     return found
 
 
-def push_margins(log: TrialLog, template: Trial) -> PushMargins:
-    """Find the largest push that the robot survives while it does `template`."""
+def _gait_phases(log: TrialLog, template: Trial) -> tuple[float | None, list[tuple[Trial, float]]]:
+    """Return the gait's period, and a trial with the time of a push for each of its phases."""
     robot = log.evaluator.env.robot
     dt = log.evaluator.env.contract.policy_dt
     _, walk = record(log.evaluator, template.but(noiseless=True, seconds=WARM_UP_S + 2))
     period = gait_period(walk.qpos[walk.time >= WARM_UP_S - 1][:, robot.qpos_index], dt)
     times = [WARM_UP_S + round((period or 0) * phase / _PHASES / dt) * dt for phase in range(_PHASES if period else 1)]
     branch = template.but(noiseless=True, seconds=round(times[-1] + _RECOVERY_S, 6))
+    return period, [(branch, round(at, 6)) for at in times]
+
+
+def _clip_moments(reference: Reference, template: Trial) -> list[tuple[Trial, float]]:
+    """Return a trial with the time of a push for each of some moments that are spread over a clip."""
+    latest = max(reference.last - (_ON_CLIP_S + _RECOVERY_S) * reference.fps, reference.first)
+    frames = np.unique(np.linspace(reference.first, latest, _PHASES).astype(int)).tolist()
+    branch = template.but(noiseless=True, seconds=_ON_CLIP_S + _RECOVERY_S)
+    return [(branch.but(frame=frame), _ON_CLIP_S) for frame in frames]
+
+
+def push_margins(log: TrialLog, template: Trial) -> PushMargins:
+    """Find the largest push that the robot survives while it does `template`."""
+    robot = log.evaluator.env.robot
+    reference = log.evaluator.env.reference
+    period, times = (None, _clip_moments(reference, template)) if reference else _gait_phases(log, template)
     top = round(robot.mass * _LARGEST_MPS / PUNCH_S)
     angles = np.arange(_DIRECTIONS) * 360 / _DIRECTIONS
-    searches = [_largest(branch, round(at, 6), np.radians(angle), top) for angle in angles for at in times]
-    brackets = log.solve(searches, "Pushes by direction", fork_s=WARM_UP_S)
+    searches = [_largest(branch, at, np.radians(angle), top) for angle in angles for branch, at in times]
+    brackets = log.solve(searches, "Pushes by direction", fork_s=times[0][1])
     directions = []
     for index, angle in enumerate(angles.tolist()):
         survived, failed = zip(*brackets[index * len(times) : (index + 1) * len(times)])
