@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
 
@@ -16,16 +16,23 @@ from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_eval
 from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys, start_of
 from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
+from gkjax.contract.formats.onnx_metadata import read_metadata
 from gkjax.contract.naming import recognise
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.files import PathLike
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings.contract import NOT_APPLIED
+from gkjax.core.findings.motion import CLIP_PLAYED
 from gkjax.core.result import Finding, Result, Study, Verdict
 from gkjax.core.yaml_io import read_yaml
 from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
+from gkjax.motion.playback import Reference, find_clip, reference_of
+from gkjax.motion.skeleton import Skeleton
 from gkjax.recorder.manifest import LIVE_CONTRACT
-from gkjax.trace import Trace, load_trace
+from gkjax.trace import ChannelName, Trace, load_trace
+
+if TYPE_CHECKING:
+    from gkjax.sim.scene import Scene
 
 TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
 ConfigKey = Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")]
@@ -69,10 +76,12 @@ def verify(
     if scene and not policy:
         raise InvalidInput("policy: scene= runs the policy in closed loop; add policy=PATH, or use gkjax residual")
     task_spec = _task_to_run(task, schedule, scene)
-    as_stored = load_trace(trace, NEEDS)
+    as_stored = load_trace(trace, set(NEEDS) - {ChannelName.COMMAND})  # a motion tracker has no command
     recording = _with_live_noise(as_stored)
     config = _config_of(recording, contract)
     stated = _load_contract(config, recording, keys, policy)
+    if not stated.motion and not recording.has(ChannelName.COMMAND):
+        load_trace(trace, NEEDS)  # it says what is wrong with the commands
     check_widths(recording, stated, config)
     _refuse_unused_noise(as_stored, stated, trace)
     inputs: _Inputs = {"contract": config, "policy": policy}
@@ -84,22 +93,34 @@ def verify(
         network = ReferencePolicy(Path(policy))
         inputs |= {f"policy:{file.name}": file for file in network.files[1:]}
         policy_check = check_policy(recording, network, stated.joints)
-    study = _with_contract(verify_trace(recording, stated, ConfigLocator(Path(config)), policy_check), stated)
-    if not (scene and policy):
+    target = None
+    if scene:
+        from gkjax.sim.scene import load_scene
+
+        target = load_scene(scene)
+    reference = _reference(stated, config, recording, policy, target)
+    study = _with_contract(
+        verify_trace(recording, stated, ConfigLocator(Path(config)), policy_check, reference), stated
+    )
+    if reference:
+        inputs["motion"] = reference.clip.path
+        study = dataclasses.replace(
+            study, findings=[*study.findings, CLIP_PLAYED(reference=reference, contract=stated)]
+        )
+    if not (target and policy):
         return _finish(study, recording, inputs, _unused_keys({**keys, "seeds": seeds}))
-
-    from gkjax.sim.scene import load_scene
-
-    target = load_scene(scene)
     if study.verdict != Verdict.PASS:
         return _finish(study, recording, inputs | {"scene": scene}, findings.SCENE_NOT_JUDGED())
 
     from gkjax.diagnosis.transfer import CHUNK, judge_transfer
     from gkjax.envs.legged.setup import join
+    from gkjax.studies.motion import refuse_tracker
 
     functions = own_functions(keys["functions"])
     setup = join(policy, stated, config, target, keys["limits"], functions, start=start_of(keys["start"]))
     evaluator = evaluator_for(setup, keys, CHUNK)
+    if task_spec:
+        refuse_tracker(evaluator, "task")
     work = partial(judge_transfer, study, evaluator, recording, task_spec, keys["seed"], seeds)
     transfer = from_evaluator(evaluator, evaluator.audited(work), fingerprints(evaluator))
     return _finish(transfer, recording, inputs | _source_model(recording) | {"schedule": schedule})
@@ -203,6 +224,22 @@ def _config_of(trace: Trace, given: PathLike | None) -> PathLike:
 def _load_contract(config: PathLike, trace: Trace, keys: ContractKeys, policy: PathLike | None = None) -> Contract:
     naming = _naming(trace, keys)
     return load_contract(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
+
+
+def _reference(
+    contract: Contract, config: PathLike, trace: Trace, policy: PathLike | None, scene: "Scene | None"
+) -> Reference | None:
+    """Return the clip of a contract that tracks one, on the scene's robot, or with no scene on the usual waist."""
+    if contract.motion is None:
+        return None
+    holder = policy or (config if read_metadata(config, "contract") else None)
+    clip = find_clip(contract.motion, holder, config)
+    if scene is None:
+        return reference_of(clip, contract, Skeleton.of_waist(contract.joints), trace.robot_joints)
+    from gkjax.envs.legged.clip_poses import skeleton_of
+    from gkjax.sim.robot import robot_of
+
+    return reference_of(clip, contract, skeleton_of(robot_of(scene, contract)), scene.driven_joints())
 
 
 def _refuse_unused_noise(trace: Trace, contract: Contract, path: PathLike) -> None:

@@ -3,7 +3,19 @@
 Every function takes NumPy arrays or JAX arrays, and returns the kind that it was given.
 """
 
+import numpy as np
+
 from gkjax.core import Array
+
+_NEXT = np.array([1, 2, 0])
+_PREVIOUS = np.array([2, 0, 1])
+
+
+def _cross(first: Array, second: Array) -> Array:
+    """NumPy's own function takes ten times as long for one vector, and every trial's start needs dozens."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return first[..., _NEXT] * second[..., _PREVIOUS] - first[..., _PREVIOUS] * second[..., _NEXT]
+    return first.__array_namespace__().cross(first, second)
 
 
 def rotate(quat: Array, vector: Array) -> Array:
@@ -11,11 +23,10 @@ def rotate(quat: Array, vector: Array) -> Array:
 
     `quat` is the orientation of the body in the world.
     """
-    xp = quat.__array_namespace__()
     real = quat[..., :1]
     imaginary = quat[..., 1:]
-    twice_cross = 2 * xp.cross(imaginary, vector)
-    return vector + real * twice_cross + xp.cross(imaginary, twice_cross)
+    twice_cross = 2 * _cross(imaginary, vector)
+    return vector + real * twice_cross + _cross(imaginary, twice_cross)
 
 
 def inverse(quat: Array) -> Array:

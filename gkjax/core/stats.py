@@ -173,13 +173,3 @@ def detectable_drop(pairs: int, alpha: float) -> float | None:
     if losses_needed > pairs:
         return None
     return float(betaincinv(losses_needed, pairs - losses_needed + 1, POWER))
-
-
-def equal_rates(events: Sequence[int], trials: Sequence[int]) -> float | None:
-    """Return the p-value of the chi-squared test that several groups share one rate, or None if it cannot be made."""
-    from scipy.stats import chi2_contingency
-
-    table = [(count, total - count) for count, total in zip(events, trials) if total]
-    if len(table) < 2 or not all(map(sum, zip(*table))):
-        return None
-    return float(chi2_contingency(table, correction=False).pvalue)

@@ -94,6 +94,8 @@ class ConfigLocator:
     def locate(self, field: str) -> str:
         """Return where a dotted field is, such as `observations.joint_vel_rel.scale (deploy.yaml line 57)`."""
         section, dot, rest = field.partition(".")
+        if section == "motion" and self._keys:  # a deploy config has no place for it
+            return f"the contract's {field}"
         dotted_key = self._keys.get(field, self._keys.get(section, section) + dot + rest)
         node = self._root
         line = None

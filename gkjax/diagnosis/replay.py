@@ -1,6 +1,6 @@
 """Running a contract's pipeline over a trace's recorded states and recorded actions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,23 +67,31 @@ def check_widths(trace: Trace, contract: Contract, config: object) -> None:
 def recorded_signals(trace: Trace, joints: Sequence[str]) -> Signals:
     """Return the trace's state and command at each policy step, in the base frame and in the order of `joints`."""
     quat = trace.at_steps(ChannelName.BASE_QUAT)
+    has_command = trace.has(ChannelName.COMMAND)  # a motion tracker's trace may have none
     return Signals(
         lin_vel=rotations.unrotate(quat, trace.at_steps(ChannelName.BASE_LIN_VEL)),
         ang_vel=trace.at_steps(ChannelName.BASE_ANG_VEL),
         gravity=rotations.unrotate(quat, DOWN),
         joint_pos=trace.by_joint(ChannelName.JOINT_POS, joints),
         joint_vel=trace.by_joint(ChannelName.JOINT_VEL, joints),
-        command=trace.at_steps(ChannelName.COMMAND),
+        command=trace.at_steps(ChannelName.COMMAND) if has_command else np.zeros((len(quat), 3)),
     )
 
 
-def replay(trace: Trace, contract: Contract) -> TraceReplay:
-    """Run the contract's pipeline over a trace. Terms that the state cannot give are taken as zero."""
+def replay(trace: Trace, contract: Contract, given: Mapping[str, np.ndarray] | None = None) -> TraceReplay:
+    """Run the contract's pipeline over a trace.
+
+    `given` holds the raw value on each row of terms that the state cannot give, by name. Any others are taken as zero.
+    """
     layout, arrays = pipeline.compile_contract(contract)
     signals = recorded_signals(trace, contract.joints)
     actions = trace.action
     reset = trace.reset
-    outside = [np.zeros(width) for kind, width in zip(layout.kinds, layout.widths) if kind not in pipeline.TERMS]
+    outside = [
+        (given or {}).get(name, np.zeros((len(actions), width)))
+        for name, kind, width in zip(pipeline.frame_order(contract), layout.kinds, layout.widths)
+        if kind not in pipeline.TERMS
+    ]
 
     obs = np.empty((len(actions), contract.obs_width))
     target = np.empty_like(actions)
@@ -95,7 +103,7 @@ def replay(trace: Trace, contract: Contract) -> TraceReplay:
         if reset[row]:
             memory = at_reset
         last_action[row] = memory.actions[0]
-        memory, obs[row] = pipeline.observe(layout, arrays, memory, now, outside)
+        memory, obs[row] = pipeline.observe(layout, arrays, memory, now, [values[row] for values in outside])
         memory, target[row] = pipeline.actuate(arrays, memory, actions[row], now.joint_pos)
 
     settled = np.arange(len(actions)) >= _memory_steps(contract, layout)

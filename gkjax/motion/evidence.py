@@ -60,7 +60,7 @@ def sliding(reference: Reference) -> float:
     are read wrongly swings its feet about in the air.
     """
     frames = np.linspace(reference.first, reference.last - 1, _SAMPLED_FRAMES)
-    now, then = (reference.posed(frames + step)[1].position for step in (0, 1))
+    now, then = (reference.posed(frames + step).position for step in (0, 1))
     speed = np.linalg.norm(then - now, axis=-1) * reference.fps
     return float(np.median((speed + 10 * np.abs(now[..., 2])).min(axis=1)))
 

@@ -4,6 +4,7 @@ A `Reference` joins a clip, a skeleton and a contract. How the clip is read is a
 so trials that differ in the rate, the anchor or the order of the columns share one compiled program.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -135,6 +136,14 @@ class Reference:
         """The name of the anchor's body."""
         return self.skeleton.links[self.anchor].name
 
+    @functools.cached_property
+    def _joint_columns(self) -> np.ndarray:
+        return np.array([names.find(joint, self.columns) for joint in self.skeleton.joints])
+
+    @functools.cached_property
+    def _spine(self) -> tuple[Skeleton, np.ndarray]:
+        return self.skeleton.only([self.anchor, self.held])
+
     def seconds(self, start: float | None = None) -> float:
         """Return for how long the clip plays from a frame, or from its first, in whole policy steps."""
         frames = self.last - (self.first if start is None else start)
@@ -142,35 +151,40 @@ class Reference:
 
     def playback(self, start: float | None = None) -> Playback:
         """Return the playback from a frame, or from the first, with the clip left in its own world."""
-        columns = [names.find(joint, self.columns) for joint in self.skeleton.joints]
         return Playback(
             first=np.float64(self.first if start is None else start),
             last=np.float64(self.last),
             frames_per_step=np.float64(self.fps * self.policy_dt),
             velocity_gain=np.float64(self.fps if self.clip.joint_vel is None else 1),
-            columns=np.array(columns),
+            columns=self._joint_columns,
             quat_columns=np.array(QUAT_COLUMNS[self.quat_order]),
             held=np.int64(self.held),
             anchor=np.int64(self.anchor),
             placement=BodyPose(np.zeros(3), np.array([1.0, 0, 0, 0])),
         )
 
-    def posed(self, frames: Array, playback: Playback | None = None) -> tuple[ClipFrame, BodyPose]:
-        """Return what the clip holds at some frames, and the pose of every link there."""
+    def at(self, frames: Array, playback: Playback | None = None) -> tuple[ClipFrame, BodyPose]:
+        """Return what the clip holds at some frames, and the pose of its base there."""
         frame = read_frame(self.clip.table, playback or self.playback(), np.asarray(frames, float))
-        links = self.skeleton.poses(frame.joint_pos)
-        return frame, frame.base(links, self.held).of_link(None).then(links)
+        spine, numbers = self._spine
+        return frame, frame.base(spine.poses(frame.joint_pos), numbers[self.held]) if self.held else frame.held
+
+    def posed(self, frames: Array) -> BodyPose:
+        """Return the pose of every link at some frames, in the clip's own world."""
+        frame, base = self.at(frames)
+        return base.of_link(None).then(self.skeleton.poses(frame.joint_pos))
 
     def placed(self, start: float, base: BodyPose, joint_pos: np.ndarray, floor: float) -> Playback:
         """Return the playback from a frame, with the clip moved to where a robot stands and turned to its heading.
 
         The heading is the anchor's. The clip keeps its own heights over the `floor`.
         """
-        _, links = self.posed(start)
-        own = base.then(self.skeleton.poses(joint_pos).of_link(self.anchor))
-        _, _, yaws = rotations.roll_pitch_yaw(np.array([own.quat, links.quat[self.anchor]]))
+        frame, wanted = self.at(start)
+        spine, numbers = self._spine
+        anchors = spine.poses(np.array([joint_pos, frame.joint_pos])).of_link(numbers[self.anchor])
+        _, _, yaws = rotations.roll_pitch_yaw(rotations.compose(np.array([base.quat, wanted.quat]), anchors.quat))
         turn = rotations.from_yaw(np.float64(yaws[0] - yaws[1] if self.align else 0))
-        shift = base.position - rotations.rotate(turn, links.position[0])
+        shift = base.position - rotations.rotate(turn, wanted.position)
         return self.playback(start)._replace(placement=BodyPose(np.append(shift[:2], floor), turn))
 
 

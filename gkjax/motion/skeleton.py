@@ -3,6 +3,7 @@
 The functions take NumPy or JAX arrays with any leading axes, so a rollout and a check of a whole trace share them.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -53,6 +54,11 @@ class Link(NamedTuple):
     slide: tuple[float, ...] = _ZERO  # the axis of a slide
     pivot: tuple[float, ...] = _ZERO  # where the hinge is in the body
     rest: float = 0.0  # the angle at which the model is drawn
+
+
+@functools.lru_cache(maxsize=16)
+def _as_arrays(links: tuple[Link, ...]) -> dict[str, np.ndarray]:
+    return {name: np.array(values) for name, values in zip(Link._fields, zip(*links))}
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,7 @@ class Skeleton:
     def poses(self, joint_pos: Array) -> BodyPose:
         """Return every link's pose in the base's frame, with an axis of links before the last."""
         xp = joint_pos.__array_namespace__()
-        fields = {name: np.array(values) for name, values in zip(Link._fields, zip(*self.links))}
+        fields = _as_arrays(self.links)
         hinge, slide, pivot, offset, quat, rest = (
             xp.asarray(fields[name], joint_pos.dtype) for name in ("hinge", "slide", "pivot", "offset", "quat", "rest")
         )

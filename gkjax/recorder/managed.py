@@ -40,7 +40,7 @@ class ManagedEnvRecorder(Recorder, abc.ABC):
         robot: The robot in the environment's scene.
         group: The group of observations that the policy takes.
         terms: The config of each term of that group, by its name.
-        command: The name of the environment's velocity command.
+        command: The name of the environment's command. One that is no velocity, such as a clip, is not recorded.
         quat_order: The order of the framework's quaternions.
     """
 
@@ -82,10 +82,11 @@ class ManagedEnvRecorder(Recorder, abc.ABC):
         env = self._env
         pose = ("root_link_pos_w", "root_link_quat_w", "joint_pos")
         velocity = ("root_link_lin_vel_w", "root_link_ang_vel_b", "joint_vel")
+        command = first_env(env.command_manager.get_command(self._command))
         row: dict[str, Any] = {
             "obs": first_env(obs[self._group]),
             "action": first_env(action),
-            "command": first_env(env.command_manager.get_command(self._command)),
+            "command": None if len(command) == 2 * len(self._robot.joint_names) else command,
             "qpos": np.concatenate([self._read(name) for name in pose]),
             "qvel": np.concatenate([self._read(name) for name in velocity]),
             "reset": int(env.episode_length_buf[0]) == 0,

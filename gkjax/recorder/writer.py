@@ -83,7 +83,7 @@ class Recorder:
         *,
         obs: ArrayLike,
         action: ArrayLike,
-        command: ArrayLike,
+        command: ArrayLike | None = None,
         qpos: ArrayLike,
         qvel: ArrayLike,
         target: ArrayLike | None = None,
@@ -96,7 +96,7 @@ class Recorder:
         Args:
             obs: The observation that the policy was given.
             action: The policy's raw output.
-            command: The command (vx, vy, wz).
+            command: The command (vx, vy, wz). A motion tracker has none.
             qpos: The base's position and quaternion, then the joint positions, that `obs` was built from.
             qvel: The base's linear and angular velocity, then the joint velocities, at the same instant.
             target: The joint targets that `action` gave.
@@ -109,6 +109,8 @@ class Recorder:
         """
         step = 0 if reset else self._episode_step
         values = {"obs": obs, "action": action, "command": command, "qpos": qpos, "qvel": qvel}
+        if command is None:
+            del values["command"]
         if target is not None:
             values["target"] = target
         if effort is not None:
@@ -137,7 +139,8 @@ class Recorder:
         quat = arrays["qpos"][:, 3:7]
         if self._manifest["state_layout"]["quat_order"] == "xyzw":
             quat = np.roll(quat, 1, axis=1)
-        gaps = find_gaps(arrays["command"], quat, arrays["qvel"][:, 6:], arrays["reset"])
+        command = arrays.get("command", np.zeros((len(quat), len(AXES))))
+        gaps = find_gaps(command, quat, arrays["qvel"][:, 6:], arrays["reset"], AXES if "command" in arrays else ())
         return [gap.advice for gap in gaps]
 
     def close(self) -> None:

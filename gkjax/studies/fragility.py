@@ -1,16 +1,17 @@
 """`fragility`: where in its clip a motion tracker is easiest to push over.
 
-Each trial starts on the clip, is pushed once, and has a little time to recover. There are three rounds:
+Each trial starts on the clip, is pushed once, and has a little time to recover. There are four rounds:
 
 1. Pushes of widely different sizes find the one that topples the robot about half of the time, over the whole clip.
 2. Every second gets that same push, which gives each its chance of failing.
-3. Every second gets pushes near its own limit, which gives the push that it takes.
+3. The seconds that stand out get pushes near their own limits.
+4. The weakest and the strongest are compared on fresh trials, since the ends of any ranking are partly luck.
 
 The limits come from one logistic curve in the logarithm of the force, with a common slope and a level for each second.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,16 +33,18 @@ from gkjax.studies.margins.ladders import RATE
 from gkjax.studies.motion import NO_COMMAND
 
 LEAD_S = 0.5  # on the clip before the push, for the policy to take over
-RECOVERY_S = 2.0  # after it
-_TO_FALL_S = 0.8  # a push nearer than this to the clip's end could topple nothing, so it is not made
+RECOVERY_S = 1.5  # after it; about 95% of the falls come this soon
 _SHORTEST_S = 0.25  # of the last stretch
 _SPEEDS_MPS = (0.3, 3.0)  # what the first round's pushes add to the speed of the whole robot
-_SCOUTS = 4  # trials for each second in the first round
+_SCOUTS = 1  # trials for each second in each half of the first round
 _UNPUSHED = 2
+_CONTENDERS = 4  # seconds at each end of the ranking
+_CONFIRMING = 3  # times `seeds`
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly over a unit
 _FEWEST_IN_A_ROUND = 64
-_NEAR_LIMIT = 0.25  # the deviation of the logarithm of the third round's forces
+_NEAR_LIMIT = 0.2  # in the logarithm of the force
 _LEVEL_PRIOR = 0.7  # the deviation of the logarithm of a second's limit, before its own trials count
-_SLOPE_PRIOR = (5.0, 5.0)  # its mean and its deviation
+_SLOPE_PRIOR = (8.0, 8.0)  # its mean and its deviation
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,16 @@ class ClipMoment:
 
 
 @dataclass(frozen=True)
+class EndsCompared:
+    """The weakest and the strongest second on fresh trials, in pairs that share the common push and its side."""
+
+    trials: int  # of each
+    weakest_failures: int
+    strongest_failures: int
+    p_value: float  # of the one-sided sign test
+
+
+@dataclass(frozen=True)
 class FragilitySummary:
     """The fragility map of a clip.
 
@@ -82,7 +95,7 @@ class FragilitySummary:
         push_s: How long a push lasts.
         body: The body that is pushed.
         varied: What the seeds drew beside the push.
-        p_uniform: The chance of so uneven a map if every second were equally fragile.
+        ends: The weakest second against the strongest.
         moments: Each second, the weakest first. There are none if the robot mostly fails with no push.
         unpushed: How the trials with no push went.
     """
@@ -93,7 +106,7 @@ class FragilitySummary:
     push_s: float
     body: str
     varied: Variation
-    p_uniform: float | None
+    ends: EndsCompared | None
     moments: list[ClipMoment]
     unpushed: Conduct
 
@@ -101,21 +114,26 @@ class FragilitySummary:
 def stretches(reference: Reference) -> list[tuple[float, float]]:
     """Return the seconds of a clip in which a push has time to act."""
     first = reference.first / reference.fps
-    last = reference.last / reference.fps - _TO_FALL_S
+    last = reference.last / reference.fps - RECOVERY_S
     starts = np.arange(first, last - _SHORTEST_S).tolist()
     if not starts:
-        raise InvalidInput(f"{reference.clip.path}: motion: too short for a push to act; give a clip of over 1 s")
+        raise InvalidInput(f"{reference.clip.path}: motion: too short for a push to act; give a clip of 2 s or more")
     return [(round(start, 3), round(min(start + 1, last), 3)) for start in starts]
 
 
-def pushed_trial(reference: Reference, span: tuple[float, float], force: float, seed: int) -> Trial:
-    """Return a trial that is pushed at a moment within `span` and in a direction that its seed draws."""
-    rng = stream(seed, "fragility")
-    moment = rng.uniform(*span)
+def pushed_trial(
+    reference: Reference, span: tuple[float, float], force: float, seed: int, shares: np.ndarray | None = None
+) -> Trial:
+    """Return a trial that is pushed once within `span`.
+
+    `shares` gives the moment as a share of the span, and the side as a share of a turn. By default the seed draws them.
+    """
+    when, side = stream(seed, "fragility").uniform(size=2) if shares is None else shares
+    moment = span[0] + float(when) * (span[1] - span[0])
     frame = max(math.floor((moment - LEAD_S) * reference.fps), math.ceil(reference.first))
     at = round(max(moment - frame / reference.fps, 0), 3)
-    push = Push(at=at, force=horizontal(force, rng.uniform(-np.pi, np.pi)))
-    seconds = min(round(at + RECOVERY_S, 3), reference.seconds(frame))
+    push = Push(at=at, force=horizontal(force, 2 * np.pi * side))
+    seconds = round(at + RECOVERY_S, 3)
     return Trial(seed=seed, seconds=seconds, schedule=NO_COMMAND, frame=frame, pushes=(push,))
 
 
@@ -170,23 +188,29 @@ class _Rounds:
         """Return how many trials each second gets in a round. A short clip gets more than is usual."""
         return max(usual, math.ceil(_FEWEST_IN_A_ROUND / len(self.spans)))
 
-    def run(self, stage: str, forces: np.ndarray) -> list[Sequence[Outcome]]:
-        """Run one trial for each of `forces (seconds, trials)`, and return the outcomes of each second."""
-        if len(self.outcomes) + forces.size > MAX_SEEDS:
+    def run(self, stage: str, forces: Mapping[int, Sequence[float]], spread: bool = False) -> dict[int, list[Outcome]]:
+        """Run a trial for each force of each second, and return the outcomes by second.
+
+        The side from which a push comes matters more than its moment. With `spread`, every second therefore gets the
+        same sides and the same moments within it, evenly spread, so that the seconds differ by less luck.
+        """
+        places = [(second, index, round(force, 1)) for second in forces for index, force in enumerate(forces[second])]
+        if len(self.outcomes) + len(places) > MAX_SEEDS:
             raise InvalidInput(f"seeds: {len(self.spans)} seconds of so many are over {MAX_SEEDS} trials; use fewer")
-        places = [(second, round(float(force), 1)) for (second, _), force in np.ndenumerate(forces)]
+        shift = stream(self._seed, stage).uniform(size=2)
         trials = []
-        for number, (second, force) in enumerate(places, start=len(self.outcomes)):
-            trial = pushed_trial(self._reference, self.spans[second], force, trial_seed(self._seed, number))
+        for number, (second, index, force) in enumerate(places, start=len(self.outcomes)):
+            shares = (shift + index * np.array([_GOLDEN, 1 / len(forces[second])])) % 1 if spread else None
+            trial = pushed_trial(self._reference, self.spans[second], force, trial_seed(self._seed, number), shares)
             trials.append(self._varied.drawn(trial.but(params=self._params)))
-        outcomes = self._evaluator.run(trials, stage)
-        self.outcomes += outcomes
-        for (second, force), outcome in zip(places, outcomes):
+        by_second: dict[int, list[Outcome]] = {}
+        for (second, _, force), outcome in zip(places, self._evaluator.run(trials, stage)):
+            by_second.setdefault(second, []).append(outcome)
+            self.outcomes.append(outcome)
             self.columns.append({"stage": stage, "second": self.spans[second][0], "force_n": force})
             if force and not outcome.diverged:
                 self._pushed.append((second, force, outcome.fell))
-        each = forces.shape[1]
-        return [outcomes[start : start + each] for start in range(0, len(outcomes), each)]
+        return by_second
 
     def limits(self, usual: float, pooled: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Fit all the pushes so far, by second or with `pooled` for the whole clip. See `fit_limits`."""
@@ -197,6 +221,18 @@ class _Rounds:
     def brackets(self, second: int) -> bool:
         """Say whether a second has seen both a fall and a recovery, without which its limit would be a guess."""
         return len({fell for own, _, fell in self._pushed if own == second}) == 2
+
+
+def _usual_push(rounds: _Rounds, mass: float, rng: np.random.Generator) -> float:
+    """Find the force that topples the robot about half of the time, from pushes of many sizes and then of near ones."""
+    lowest, highest = np.log(np.array(_SPEEDS_MPS) * mass / PUNCH_S)
+    usual = math.exp((lowest + highest) / 2)
+    shape = (len(rounds.spans), rounds.count(_SCOUTS))
+    rounds.run("Sizing the push", dict(enumerate(np.exp(rng.uniform(lowest, highest, shape)).tolist())))
+    (near,), _ = rounds.limits(usual, pooled=True)
+    rounds.run("Sizing the push, again", dict(enumerate(np.exp(rng.normal(near, _NEAR_LIMIT, shape)).tolist())))
+    (limit,), _ = rounds.limits(usual, pooled=True)
+    return math.exp(limit)
 
 
 def _moment(
@@ -217,6 +253,33 @@ def _moment(
     )
 
 
+def _map(
+    rounds: _Rounds, push_n: float, usual: float, seeds: int, unpushed: Mapping[int, Sequence[Outcome]]
+) -> tuple[list[ClipMoment], EndsCompared | None]:
+    """Run the rounds after the first, and return the seconds with the weakest first."""
+    seconds = range(len(rounds.spans))
+    common = rounds.run("The common push", dict.fromkeys(seconds, [push_n] * seeds), spread=True)
+    limits, _ = rounds.limits(usual)
+    order = np.argsort(limits, kind="stable").tolist()
+    far = [second for second in seconds if abs(limits[second] - math.log(push_n)) > _NEAR_LIMIT]
+    sizes = np.resize([-_NEAR_LIMIT / 2, 0, _NEAR_LIMIT / 2], seeds)
+    chosen = sorted({*order[:_CONTENDERS], *order[-_CONTENDERS:], *far})
+    rounds.run("Its own limit", {second: np.exp(limits[second] + sizes).tolist() for second in chosen}, spread=True)
+    limits, errors = rounds.limits(usual)
+    order = np.argsort(limits, kind="stable").tolist()
+    moments = []
+    for second in order:
+        limit = (limits[second], errors[second]) if rounds.brackets(second) else None
+        moments.append(_moment(rounds.spans[second], common[second], limit, unpushed[second]))
+    if len(order) < 2:
+        return moments, None
+    ends = dict.fromkeys((order[0], order[-1]), [push_n] * (_CONFIRMING * seeds))
+    fresh = rounds.run("Confirming the ends", ends, spread=True).values()
+    weak, strong = (np.array([outcome.fell for outcome in own]) for own in fresh)
+    p_value = stats.sign_test(int((weak & ~strong).sum()), int((strong & ~weak).sum()))
+    return moments, EndsCompared(len(weak), int(weak.sum()), int(strong.sum()), p_value)
+
+
 def run_fragility(
     evaluator: Evaluator,
     *,
@@ -233,7 +296,7 @@ def run_fragility(
         push_n: The common push, or None to find the one that topples the robot about half of the time.
         params: Axes that are fixed in every trial.
         seed: The base seed.
-        seeds: How many trials in each second get the common push. Half as many get pushes near its own limit.
+        seeds: How many trials in each second get the common push.
         variation: What the seeds draw beside the push.
     """
     env = evaluator.env
@@ -243,26 +306,15 @@ def run_fragility(
     if env.setup.start.frame is not None:
         raise InvalidInput("start.frame: fragility starts all along the clip; use set.motion.start_s and end_s instead")
     rounds = _Rounds(evaluator, reference, seed, params, variation)
-    seconds = len(rounds.spans)
-    unpushed = rounds.run("No push", np.zeros((seconds, rounds.count(_UNPUSHED))))
+    unpushed = rounds.run("No push", dict.fromkeys(range(len(rounds.spans)), [0.0] * rounds.count(_UNPUSHED)))
     calm = list(rounds.outcomes)
     conduct = Conduct.of(calm, None)
-    moments = []
-    p_uniform = None
-    if conduct.failed <= len(calm) / 2:
-        rng = stream(seed, "forces")
-        lowest, highest = np.log(np.array(_SPEEDS_MPS) * env.robot.mass / PUNCH_S)
-        rounds.run("Sizing the push", np.exp(rng.uniform(lowest, highest, (seconds, rounds.count(_SCOUTS)))))
-        (usual,) = np.exp(rounds.limits(math.exp((lowest + highest) / 2), pooled=True)[0])
+    moments: list[ClipMoment] = []
+    ends = None
+    if conduct.failed + sum(outcome.diverged for outcome in calm) <= len(calm) / 2:
+        usual = _usual_push(rounds, env.robot.mass, stream(seed, "forces"))
         push_n = push_n or float(f"{usual:.2g}")
-        common = rounds.run("The common push", np.full((seconds, seeds), push_n))
-        near = rounds.limits(usual)[0][:, None] + rng.normal(0, _NEAR_LIMIT, (seconds, math.ceil(seeds / 2)))
-        rounds.run("Each second's own limit", np.exp(near))
-        limits, errors = rounds.limits(usual)
-        for second in np.argsort(limits, kind="stable").tolist():
-            limit = (limits[second], errors[second]) if rounds.brackets(second) else None
-            moments.append(_moment(rounds.spans[second], common[second], limit, unpushed[second]))
-        p_uniform = stats.equal_rates([own.failures for own in moments], [own.trials for own in moments])
+        moments, ends = _map(rounds, push_n, usual, seeds, unpushed)
 
     summary = FragilitySummary(
         totals=tables.Totals.of(rounds.outcomes),
@@ -271,7 +323,7 @@ def run_fragility(
         push_s=PUNCH_S,
         body=env.robot.scene.model.body(env.robot.trunk).name,
         varied=variation,
-        p_uniform=p_uniform,
+        ends=ends,
         moments=moments,
         unpushed=conduct,
     )

@@ -186,7 +186,12 @@ def _build_trace(
     if layout and "p/qpos" in arrays:
         channels |= _physics_channels(arrays.of_physics_steps(), manifest, layout, times)
     channels[ChannelName.ACTION] = Channel(times, arrays.table("action"))
-    if with_state or "command" in arrays:
+    has_command = "command" in arrays
+    if ChannelName.BASE_QUAT in needs and ChannelName.COMMAND not in needs:  # a motion tracker's log may hold any
+        has_command = has_command and held["command"].shape[1:] == (_COMMAND_WIDTH,)
+    elif with_state:
+        has_command = True
+    if has_command:
         channels[ChannelName.COMMAND] = Channel(times, arrays.table("command", _COMMAND_WIDTH))
     if "target" in arrays:
         joints = manifest.target_joint_names

@@ -385,3 +385,57 @@ def unexplained(
         f"({worst_column}, row {worst_row}); {reason}"
     )
     return Mismatch(UNEXPLAINED, text, columns=columns, size=largest)
+
+
+# A motion tracker's clip is played otherwise.
+
+COLUMN_BY_COLUMN = Mismatch("layout", "lists the rotation's two columns one after the other, and not row by row")
+
+
+def clip_rate(found: float, stated: float) -> Mismatch:
+    """The clip advances at another frame rate."""
+    text = f"plays the clip at a frame rate of {found:.3g}, and the contract's is {stated:g}"
+    return Mismatch("rate", text if found else "stays on one frame of the clip", "motion.fps", size=found)
+
+
+def clip_columns(moved: Sequence[tuple[str, str]]) -> Mismatch:
+    """The clip's columns go to other joints. Each pair is a column's own joint, and the one that gets it."""
+    pairs = short_list([f"{theirs} gets the column of {ours}" for ours, theirs in moved])
+    text = f"reads the clip in another joint order: {pairs}"
+    return Mismatch("permutation", text, "motion.columns", columns=tuple(theirs for _, theirs in moved))
+
+
+def clip_lag(steps: float) -> Mismatch:
+    """The clip starts late."""
+    return Mismatch("delay", f"is {steps:.0f} steps behind the clip", "delay_steps", size=round(steps))
+
+
+def other_clip(name: str) -> Mismatch:
+    """The recorded reference is another motion."""
+    text = f"holds another clip: it is no part of {name}, at any frame rate or in any joint order"
+    return Mismatch("other_clip", text, "motion.file")
+
+
+def clip_quaternion(stored: str, read: str) -> Mismatch:
+    """The clip's quaternions are read in the other order."""
+    return Mismatch(
+        "quaternion", f"has the wrong quaternion order: the clip's {stored} is read as {read}", "motion.quat_order"
+    )
+
+
+def other_anchor(body: str, stated: str, side: str) -> Mismatch:
+    """Another body is the anchor on the `robot`, in the `clip`, or in `both`."""
+    where = {"both": "", "robot": " on the robot's side", "clip": " on the clip's side"}[side]
+    return Mismatch("anchor", f"takes {body} as the anchor{where}, and the contract's is {stated}", "motion.anchor")
+
+
+def heading_not_aligned(gap: float) -> Mismatch:
+    """The clip keeps its own heading."""
+    text = f"has no heading alignment: the clip is not turned to the robot's start, which is {gap:.2g} rad off"
+    return Mismatch("heading", text, "motion.align", size=gap)
+
+
+def heading_off(gap: float) -> Mismatch:
+    """The clip is turned, but not to the robot's heading at the start."""
+    text = f"has a heading alignment that is {gap:.2g} rad from the robot's heading at the start"
+    return Mismatch("heading", text, "motion.align", size=gap)

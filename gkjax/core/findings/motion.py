@@ -137,3 +137,29 @@ ANCHOR_UNUSUAL = ANOTHER_POLICYS_CLIP.reworded(
         + (f"and the policy's own metadata gives {usual}" if exported else f"which is on a limb; {usual} is usual")
     )
 )
+
+# verify
+
+FOLLOWS_THE_CLIP = FindingKind(
+    "CLIP_TERM_NOT_CHECKED",
+    Severity.WARNING,
+    "A term that comes from the clip could not be judged on this trace.",
+    "{term} was not judged, since it depends on what is already wrong with the clip's other terms",
+    "Give what the message asks for, or mend the other causes, and run verify again.",
+)
+ANCHOR_NEEDS_SCENE = FOLLOWS_THE_CLIP.reworded(
+    "{term} differs from what the base alone gives, and only the robot's model can place its anchor; add scene=PATH"
+)
+ANCHOR_NEEDS_POSITION = FOLLOWS_THE_CLIP.reworded("{term} was not judged; record the base's position too")
+ANCHOR_NEEDS_ORIGIN = FOLLOWS_THE_CLIP.reworded(
+    "{term} differs, which may only be that training moved the clip to its environment's origin; record positions "
+    "from that origin"
+)
+CLIP_TIMING_DIFFERS = FindingKind(
+    "CLIP_TIMING_DIFFERS",
+    Severity.NOTE,
+    "A term of the clip is right only to within about a step of its timing, as between one deploy stack and another.",
+    "{term} is the clip's to within {steps:g} steps, but is interpolated or advanced otherwise than gkjax does it",
+    "Nothing is needed.",
+)
+START_AT_ANOTHER_HEADING = "start the robot at another heading than the clip's, so that a missing alignment would show"

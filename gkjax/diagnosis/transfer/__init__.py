@@ -27,7 +27,7 @@ from gkjax.diagnosis.transfer.differences import ModelDifference, find_differenc
 from gkjax.diagnosis.transfer.matching import match_models
 from gkjax.diagnosis.transfer.nominal import DECISIVE_SEEDS, NominalRun, NominalSummary, run_nominal
 from gkjax.diagnosis.transfer.remedy import PATCHED_FILE, Remedy, find_remedy
-from gkjax.diagnosis.transfer.schedule import reference_schedule
+from gkjax.diagnosis.transfer.schedule import clip_schedule, reference_schedule
 from gkjax.diagnosis.transfer.unswappable import Unswappable, find_unswappable
 from gkjax.diagnosis.verdict import CheckStatus, Evidence, decide
 from gkjax.diagnosis.verify import VerifySummary
@@ -35,6 +35,7 @@ from gkjax.envs.legged.task_files import TaskSpec
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.search import TrialLog
+from gkjax.studies.clip_checks import ClipWitness
 from gkjax.studies.task import TaskSummary, run_task
 from gkjax.trace import Trace
 
@@ -204,7 +205,12 @@ class _TwoModels:
         return dynamics
 
     def run_nominal(self) -> NominalRun:
-        schedule = reference_schedule(self._trace, self._contract, self._target)
+        clip = self._evaluator.env.reference
+        if clip:  # the trace and the contract may share a mistake, which no boundary shows
+            self.findings += [doubt.finding for doubt in ClipWitness(self._evaluator.env.setup).doubts(self._contract)]
+            schedule = clip_schedule(self._trace, self._contract, self._target, clip)
+        else:
+            schedule = reference_schedule(self._trace, self._contract, self._target)
         on_target = partial(self.runner.log.run, stage="Running the target")
         on_source = self._run_on_source if self.source else None
         nominal = run_nominal(schedule, self._seed, self._seeds, on_target, on_source)

@@ -36,6 +36,12 @@ class NominalSegment:
     end_s: float
     command: list[float]
     judged: bool
+    tracks: bool = field(default=False, metadata=NOT_STORED)
+
+    @property
+    def asked(self) -> str:
+        """What the segment asks for, in words."""
+        return "the clip" if self.tracks else describe(tuple(self.command))
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class NominalSummary:
         """Say where and how the target's or the source's runs most often fail first."""
         failure = runs.first_failures[0]
         segment = self.segments[failure.segment]
-        return findings.failure_in_segment(failure.kind, segment.start_s, describe(tuple(segment.command)))
+        return findings.failure_in_segment(failure.kind, segment.start_s, segment.asked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +149,7 @@ class NominalRun:
         """Return the run as a result holds it."""
         trial = self.schedule.trial
         segments = [
-            NominalSegment(start, end, command, bool(judged))
+            NominalSegment(start, end, command, bool(judged), self.schedule.tracks)
             for (start, end), (_, *command), judged in zip(trial.spans(), trial.schedule, self.schedule.judged)
         ]
         return NominalSummary(

@@ -8,11 +8,14 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.core import names, rotations
+from gkjax.diagnosis.verify.clip_terms import played_clip
 from gkjax.envs.legged.judge import judge, judge_segment
 from gkjax.envs.legged.terminations import Posture
 from gkjax.envs.legged.timeline import AFTER_PUSH_S
 from gkjax.envs.trial import MAX_PUSHES, Outcome, Push, ScheduleRow, Segment, Trial
+from gkjax.motion.playback import Reference
 from gkjax.sim.robot import Robot
+from gkjax.studies.motion import NO_COMMAND
 from gkjax.trace import ChannelName, Trace
 
 MAX_SECONDS = 120.0
@@ -31,12 +34,14 @@ class ReferenceSchedule:
         judged: Whether each segment's tracking is judged. A fall counts in any segment.
         passed_by_trace: How many segments the recorded robot got through before it fell.
         stand_threshold: The size of command below which the policy was taught to stand.
+        tracks: Whether its one segment is a clip, and not a command.
     """
 
     trial: Trial
     judged: np.ndarray
     passed_by_trace: int
     stand_threshold: float | None
+    tracks: bool = False
 
     @property
     def segment_count(self) -> int:
@@ -46,7 +51,7 @@ class ReferenceSchedule:
     @property
     def judged_walking(self) -> np.ndarray:
         """Whether each segment is judged and asks the robot to move."""
-        moving = [any(command) for _, *command in self.trial.schedule]
+        moving = [self.tracks or any(command) for _, *command in self.trial.schedule]
         return np.asarray(self.judged & moving)
 
     def first_failure(self, outcome: Outcome) -> tuple[int, str | None]:
@@ -72,6 +77,33 @@ class ReferenceSchedule:
                 if any(kind != "fall" for kind in judgement.failures):
                     judged[index] = False
         return dataclasses.replace(self, judged=judged)
+
+
+def clip_schedule(trace: Trace, contract: Contract, robot: Robot, reference: Reference) -> ReferenceSchedule:
+    """Return one segment that plays a tracker's clip as far as the trace's first episode did, from where that began.
+
+    An episode that began at the clip's first frame starts standing.
+    """
+    frames = played_clip(trace, contract, reference).timing.frames
+    rows = (np.cumsum(trace.reset) <= trace.reset[0]) & (frames <= reference.last)
+    first = int(np.clip(frames[0], reference.first, reference.last - 1))
+    seconds = round(min(max(rows.sum(), 1) * contract.policy_dt, reference.seconds(first), MAX_SECONDS), 6)
+    trial = Trial(
+        seconds=seconds,
+        schedule=NO_COMMAND,
+        pushes=_pushes(trace, robot, seconds),
+        frame=first if first > reference.first + 1 else None,
+    )
+    quat = trace.at_steps(ChannelName.BASE_QUAT)[rows]
+    _, base = reference.at(frames[rows].clip(0))
+    wanted = Posture(
+        base.quat, robot.centre_height(base.position, base.quat) + robot.start_ground_height, robot.standing_height
+    )
+    height = wanted.height
+    if trace.has(ChannelName.BASE_POS):
+        height = robot.centre_height(trace.at_steps(ChannelName.BASE_POS)[rows], quat) + robot.start_ground_height
+    has_fallen = Posture(quat, height, robot.standing_height).fallen_from(wanted).any()
+    return ReferenceSchedule(trial, np.array([True]), int(not has_fallen), None, tracks=True)
 
 
 def reference_schedule(trace: Trace, contract: Contract, robot: Robot) -> ReferenceSchedule:

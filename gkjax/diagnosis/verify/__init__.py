@@ -4,7 +4,7 @@ A control loop is checked at three boundaries. Each starts from recorded inputs,
 into the next:
 
     B  observations -> actions                 `network`
-    A  state -> observations                   `observations`, with `history` and `sources`
+    A  state -> observations                   `observations`, with `history`, `sources` and `clip_terms`
     C  actions -> joint targets -> efforts     `targets` and `gains`
 
 Each of those modules lists the channels of a trace that it needs in `NEEDS`. A trace without those of boundary A is
@@ -18,13 +18,16 @@ from gkjax.contract import Contract
 from gkjax.core.errors import InvalidInput
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings.mismatches import UNEXPLAINED
+from gkjax.core.findings.motion import START_AT_ANOTHER_HEADING
 from gkjax.core.result import NOT_STORED, Cause, Finding, Study
 from gkjax.diagnosis.config_fields import ConfigLocator
 from gkjax.diagnosis.replay import replay
 from gkjax.diagnosis.verdict import CheckStatus, Evidence, TraceKind, decide
 from gkjax.diagnosis.verify import gains, observations, targets
 from gkjax.diagnosis.verify.checks import BoundaryCheck, BoundarySummary
+from gkjax.diagnosis.verify.clip_terms import played_clip
 from gkjax.diagnosis.verify.coverage import find_blind_spots
+from gkjax.motion.playback import Reference
 from gkjax.recorder.excitation import Gap
 from gkjax.trace import Trace
 
@@ -82,20 +85,25 @@ class VerifySummary:
     evidence: Evidence = field(metadata=NOT_STORED)
 
 
-def check_boundaries(trace: Trace, contract: Contract, policy_check: BoundaryCheck | None = None) -> BoundaryResults:
+def check_boundaries(
+    trace: Trace, contract: Contract, policy_check: BoundaryCheck | None = None, reference: Reference | None = None
+) -> BoundaryResults:
     """Check boundaries A and C.
 
     Args:
         trace: A trace that has the channels in `NEEDS`, and the contract's widths.
         contract: What the recorded code should do.
         policy_check: The outcome of `network.check_policy`, or None if no policy was given.
+        reference: The clip, if the contract tracks one. Its skeleton takes the contract's joints.
     """
-    replayed = replay(trace, contract)
+    played = played_clip(trace, contract, reference) if reference else None
+    of_clip = played.terms if played else {}
+    replayed = replay(trace, contract, {name: term.values for name, term in of_clip.items()})
     if not replayed.known.any():
         raise InvalidInput(f"{trace.path}: reset: no episode begins in this short trace; record from a reset")
 
     checks = [policy_check or BoundaryCheck("B", "policy", "skipped", findings=[findings.POLICY_NOT_CHECKED()])]
-    checks += observations.check_observations(trace, contract, replayed)
+    checks += observations.check_observations(trace, contract, replayed, of_clip)
     checks += targets.check_rate(trace, contract)
     if trace.has(*targets.NEEDS):
         checks.append(targets.check_targets(trace, contract, replayed))
@@ -108,17 +116,24 @@ def check_boundaries(trace: Trace, contract: Contract, policy_check: BoundaryChe
         checks.append(BoundaryCheck("C", "kp", "skipped", findings=[findings.GAINS_NOT_CHECKED()]))
         checks.append(BoundaryCheck("C", "kd", "skipped"))
         clip_levels = {}
-    return BoundaryResults(checks, find_blind_spots(trace, contract, replayed), clip_levels)
+    gaps = find_blind_spots(trace, contract, replayed)
+    if played and played.hides_alignment:
+        gaps.append(Gap(START_AT_ANOTHER_HEADING, required=False))
+    return BoundaryResults(checks, gaps, clip_levels)
 
 
 def verify_trace(
-    trace: Trace, contract: Contract, config: ConfigLocator, policy_check: BoundaryCheck | None = None
+    trace: Trace,
+    contract: Contract,
+    config: ConfigLocator,
+    policy_check: BoundaryCheck | None = None,
+    reference: Reference | None = None,
 ) -> Study[VerifySummary]:
     """Judge a trace at boundaries B, A and C.
 
     `config` is the contract's file, which causes point into. The other arguments are those of `check_boundaries`.
     """
-    results = check_boundaries(trace, contract, policy_check)
+    results = check_boundaries(trace, contract, policy_check, reference)
     evidence = Evidence(
         reference="own" if trace.written_by_evaluator else trace.manifest.kind,
         observations=results.status("A"),
@@ -172,6 +187,8 @@ def _causes(checks: list[BoundaryCheck], contract: Contract, config: ConfigLocat
 
 def _contract_field(check: BoundaryCheck, key: str, contract: Contract) -> str:
     """Return the dotted field of the contract that a mismatch at A or C concerns. `key` is the mismatch's."""
+    if key.startswith("motion."):
+        return key
     if check.term == "target":
         if key in ("joints", "policy_dt"):
             return key

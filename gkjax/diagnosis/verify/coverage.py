@@ -3,6 +3,7 @@
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.terms import MOTION_KINDS
 from gkjax.core.findings import diagnosis as findings
 from gkjax.diagnosis.replay import TraceReplay
 from gkjax.diagnosis.verify import history
@@ -29,7 +30,7 @@ def find_blind_spots(trace: Trace, contract: Contract, replayed: TraceReplay) ->
         return gaps
 
     for name, frames in history.split(replayed.obs, contract).items():
-        if contract.terms[name].kind == "constant" or why_not_checkable(contract, name):
+        if contract.terms[name].kind in ("constant", *MOTION_KINDS) or why_not_checkable(contract, name):
             continue
         newest = frames[:, 0]
         advice = _blind_spot(name, term_signal(name, newest, newest, trace, contract, replayed), fixed_axes)
@@ -40,6 +41,8 @@ def find_blind_spots(trace: Trace, contract: Contract, replayed: TraceReplay) ->
 
 def _fixed_command_axes(contract: Contract) -> list[str]:
     """Return the axes on which the contract allows only one command, so that no trace can vary them."""
+    if contract.motion:
+        return list(AXES)
     limits = contract.commands.limits
     if limits is None:
         return []

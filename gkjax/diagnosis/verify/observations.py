@@ -1,6 +1,7 @@
 """Boundary A: the contract's pipeline, on the recorded state, gives the recorded observations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,15 +10,18 @@ from gkjax.contract.pipeline import term_stages
 from gkjax.contract.terms import IMU_KINDS, OUTSIDE_KINDS
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings import mismatches
+from gkjax.core.findings.motion import CLIP_TIMING_DIFFERS
 from gkjax.core.result import Finding
 from gkjax.diagnosis import replay
 from gkjax.diagnosis.config_fields import rounding_slack
 from gkjax.diagnosis.replay import TraceReplay
 from gkjax.diagnosis.verify import history
 from gkjax.diagnosis.verify.checks import BoundaryCheck
+from gkjax.diagnosis.verify.clip_terms import ClipTerm
+from gkjax.diagnosis.verify.clip_timing import SLACK_STEPS
 from gkjax.diagnosis.verify.explanations import check_signal
 from gkjax.diagnosis.verify.history import TermFrames
-from gkjax.diagnosis.verify.signals import RecordedSignal, float32_tolerance
+from gkjax.diagnosis.verify.signals import RecordedSignal, SignalSource, float32_tolerance
 from gkjax.diagnosis.verify.sources import term_sources
 from gkjax.recorder.excitation import AXES
 from gkjax.trace import Trace
@@ -25,18 +29,21 @@ from gkjax.trace import Trace
 # The channels that this check needs.
 NEEDS = replay.NEEDS
 _AXIS_LABELS = {"velocity_commands": AXES, **dict.fromkeys(IMU_KINDS, ("x", "y", "z"))}
+_OF_CLIP_JOINTS = {"motion_command": ("", " velocity"), "motion_joint_pos": ("",), "motion_joint_vel": ("",)}
 _CLOCK_DRIFT = 2e-6  # for each step, of a clock that is summed in float32
 
 
-def check_observations(trace: Trace, contract: Contract, replayed: TraceReplay) -> list[BoundaryCheck]:
-    """Check the history's arrangement, and then each term's newest frame.
+def check_observations(
+    trace: Trace, contract: Contract, replayed: TraceReplay, of_clip: Mapping[str, ClipTerm]
+) -> list[BoundaryCheck]:
+    """Check the history's arrangement, and then each term's newest frame. `of_clip` holds a motion's terms.
 
     Where several terms fail and some are unexplained, the terms are also tried in another order.
     """
     expected = history.split(replayed.obs, contract)
     options = history.arrangements(contract)
     arranged = history.best_arrangement(trace.obs, trace.reset, options, expected)
-    checks = _check_arranged(trace, contract, replayed, arranged, expected)
+    checks = _check_arranged(trace, contract, replayed, arranged, expected, of_clip)
 
     failures = sum(check.status == "fail" for check in checks)
     if failures < 2 or not _count_unexplained(checks):
@@ -47,7 +54,7 @@ def check_observations(trace: Trace, contract: Contract, replayed: TraceReplay) 
     reordered = history.best_arrangement(trace.obs, trace.reset, options, expected)
     if list(reordered.terms) == list(contract.terms):
         return checks
-    return min(checks, _check_arranged(trace, contract, replayed, reordered, expected), key=_count_unexplained)
+    return min(checks, _check_arranged(trace, contract, replayed, reordered, expected, of_clip), key=_count_unexplained)
 
 
 def why_not_checkable(contract: Contract, name: str) -> Finding | None:
@@ -69,13 +76,24 @@ def term_labels(contract: Contract, name: str) -> Sequence[str]:
     term = contract.terms[name]
     if term.kind == "gait_phase":
         return [wave if len(term.phases) == 1 else f"{wave} at {phase:g}" for wave, phase in term.waves]
+    if term.kind in _OF_CLIP_JOINTS and term.ahead == (0,):
+        return [joint + ending for ending in _OF_CLIP_JOINTS[term.kind] for joint in contract.joints]
     return contract.term_joints(name) or _AXIS_LABELS.get(term.kind) or _numbered_columns(term.width)
 
 
 def term_signal(
-    name: str, recorded: np.ndarray, expected: np.ndarray, trace: Trace, contract: Contract, replayed: TraceReplay
+    name: str,
+    recorded: np.ndarray,
+    expected: np.ndarray,
+    trace: Trace,
+    contract: Contract,
+    replayed: TraceReplay,
+    sources: Sequence[SignalSource] = (),
 ) -> RecordedSignal:
-    """Describe an observation term for the search. `recorded` and `expected` hold its newest frame on each row."""
+    """Describe an observation term for the search. `recorded` and `expected` hold its newest frame on each row.
+
+    `sources` are for a term that the pipeline does not compute.
+    """
     term = contract.terms[name]
     stages = term_stages(contract, name)
     step = trace.episode_step
@@ -96,7 +114,7 @@ def term_signal(
         labels=term_labels(contract, name),
         recorded=recorded,
         expected=expected,
-        sources=term_sources(name, recorded, trace, contract, replayed),
+        sources=sources or term_sources(name, recorded, trace, contract, replayed),
         stages=stages,
         episode_step=step,
         known=known,
@@ -117,7 +135,12 @@ def _count_unexplained(checks: list[BoundaryCheck]) -> int:
 
 
 def _check_arranged(
-    trace: Trace, contract: Contract, replayed: TraceReplay, arranged: Contract, expected: TermFrames
+    trace: Trace,
+    contract: Contract,
+    replayed: TraceReplay,
+    arranged: Contract,
+    expected: TermFrames,
+    of_clip: Mapping[str, ClipTerm],
 ) -> list[BoundaryCheck]:
     """Check the recorded observations against `contract`, after splitting them as `arranged` says."""
     recorded = history.split(trace.obs, arranged)
@@ -137,7 +160,12 @@ def _check_arranged(
             checks.append(BoundaryCheck("A", "history", "pass"))
 
     for stated_place, name in enumerate(contract.terms):
-        checks.append(_check_term(name, recorded[name][:, 0], expected[name][:, 0], trace, contract, replayed))
+        newest = (name, recorded[name][:, 0], expected[name][:, 0], trace, contract, replayed)
+        if name in of_clip:
+            signal = term_signal(*newest, sources=[SignalSource(of_clip[name].values)])
+            checks.append(_check_clip_term(name, signal, of_clip[name], as_stated=arranged == contract))
+        else:
+            checks.append(_check_term(*newest))
         place = list(arranged.terms).index(name)
         if place != stated_place:
             checks.append(BoundaryCheck("A", name, "fail", [mismatches.term_order(place, stated_place)]))
@@ -162,3 +190,29 @@ def _check_term(
         varies=bool(np.ptp(recorded, axis=0).any()),
     )
     return BoundaryCheck("A", name, "fail", [wrong], (), signal.labels, expected, recorded)
+
+
+def _check_clip_term(name: str, signal: RecordedSignal, term: ClipTerm, as_stated: bool) -> BoundaryCheck:
+    """Check a term of a motion. What was fitted from its columns counts only if those lie where the contract says."""
+    if term.unchecked:
+        return BoundaryCheck("A", name, "open", findings=[term.unchecked])
+    signal = replace(signal, known=signal.known & term.known)
+    compared = {
+        "labels": signal.labels,
+        "expected": signal.expected[signal.known],
+        "recorded": signal.recorded[signal.known],
+    }
+    if term.wrong and as_stated:
+        return BoundaryCheck("A", name, "fail", term.wrong, **compared)
+    slack = (term.slack + term.slack.mean(axis=0) + signal.noise) * np.abs(signal.stages.scale)
+    if not signal.matches(signal.expected) and replace(signal, tolerance=signal.tolerance + slack).matches(
+        signal.expected
+    ):
+        notes = [] if signal.noise else [CLIP_TIMING_DIFFERS(term=name, steps=SLACK_STEPS)]
+        return BoundaryCheck("A", name, "pass", findings=notes, **compared)
+    check = check_signal("A", name, signal)
+    if check.unexplained and term.if_unexplained and as_stated:
+        return replace(check, mismatches=[term.if_unexplained])
+    if check.status == "fail" and term.in_doubt and (check.unexplained or len(check.mismatches) > 1):
+        return BoundaryCheck("A", name, "open", findings=[term.in_doubt])
+    return check

@@ -36,9 +36,9 @@ def skeleton_of(robot: Robot) -> Skeleton:
 
 def scene_qpos(robot: Robot, reference: Reference, frames: np.ndarray, playback: Playback | None = None) -> np.ndarray:
     """Return the scene's qpos `(frames, nq)` with the robot posed as the clip is at some frames."""
-    frame, links = reference.posed(frames, playback)
+    frame, base = reference.at(frames, playback)
     qpos = np.tile(robot.start, (len(frames), 1))
-    qpos[:, robot.base_qpos : robot.base_qpos + 7] = np.hstack(links.of_link(0))
+    qpos[:, robot.base_qpos : robot.base_qpos + 7] = np.hstack(base)
     qpos[:, robot.qpos_index] = frame.joint_pos
     return qpos
 

@@ -120,7 +120,9 @@ class Following(NamedTuple):
             return None
         values = {name: np.asarray(observed[_PREFIX + name]) for name in cls._fields}
         plain: dict[str, Any] = {name: value if value.ndim else value.item() for name, value in values.items()}
-        return cls(**plain | {name: Errors(*values[name].tolist()) for name in ("mean", "worst", "worst_s")})
+        for name in ("mean", "worst", "worst_s"):
+            plain[name] = Errors(*values[name].tolist())
+        return cls(**plain)
 
     def observed(self) -> dict[str, np.ndarray]:
         """Return the record as `Outcome.observed` holds it."""

@@ -35,13 +35,14 @@ def headline(study: Study[FragilitySummary]) -> str:
     weakest = summary.moments[0]
     strongest = summary.moments[-1]
     push = f"a {summary.push_n:g} N push"
-    if summary.p_uniform is None or summary.p_uniform >= _ALPHA:
+    ends = summary.ends
+    if ends is None or ends.p_value >= _ALPHA:
         falls = sum(own.failures for own in summary.moments)
         trials = sum(own.trials for own in summary.moments)
         return f"{lead}No second of the clip is shown to be weaker than another: {push} topples {falls} of {trials}."
     return (
-        f"{lead}The robot is weakest at {_span(weakest)} s of the clip, where {push} topples {weakest.failures} of "
-        f"{weakest.trials}, against {strongest.failures} of {strongest.trials} at {_span(strongest)} s."
+        f"{lead}The robot is weakest at {_span(weakest)} s of the clip, where {push} topples {ends.weakest_failures} "
+        f"of {ends.trials} fresh trials, against {ends.strongest_failures} at {_span(strongest)} s."
     )
 
 
@@ -83,7 +84,7 @@ def blocks(study: Study[FragilitySummary]) -> list[Block]:
         return []
     note = (
         f"Each trial starts on the clip {LEAD_S:g} s before a level push of {summary.push_s:g} s on {summary.body}, "
-        f"from a random side, and has {RECOVERY_S:g} s to recover or until the clip ends. "
+        f"from a random side, and has {RECOVERY_S:g} s to recover. The clip's last {RECOVERY_S:g} s are left out. "
     )
     note += what_varied(summary.varied) if summary.varied.ranges else ""
     weakest = Table("The weakest moments", _COLUMNS, _rows(summary.moments[:_WEAKEST_SHOWN]), note.strip())

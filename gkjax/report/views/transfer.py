@@ -8,7 +8,6 @@ from collections import Counter
 from gkjax.diagnosis.transfer import CounterfactualSummary, ModelComparison, TaskComparison, TransferSummary
 from gkjax.diagnosis.transfer.nominal import ModelRuns, NominalSummary
 from gkjax.diagnosis.transfer.remedy import PATCHED_FILE, Remedy
-from gkjax.envs.legged.judge import describe
 from gkjax.report.blocks import Block, Table
 from gkjax.report.views.residual import residual_sentence, residual_tables
 from gkjax.report.views.task import headline as task_headline
@@ -99,7 +98,7 @@ def _nominal_table(nominal: NominalSummary) -> Table:
     for index, segment in enumerate(nominal.segments):
         failures = [_first_failures(runs, index) for runs in models.values()]
         span = f"{segment.start_s:g} to {segment.end_s:g}"
-        rows.append([span, describe(tuple(segment.command)), segment.judged, *failures])
+        rows.append([span, segment.asked, segment.judged, *failures])
     columns = ("time, s", "command", "judged", *(f"{name} first fails" for name in models))
     note = (
         f"{nominal.target.seeds} seeds, of which the target loses {nominal.lost} to the "
