@@ -102,9 +102,10 @@ def doctor(seed: int) -> None:
     for name, tracker in TRACKERS.items():
         result = gkjax.doctor(*tracker.files, seed=seed, **tracker.keys)
         table = tracker.table()
-        _, errors, lowest = tracker.plain(table).run((len(table.rows) - 1) / table.fps)
+        seconds = min((len(table.rows) - 1) / table.fps, 60)
+        lowest = [tracker.plain(table).run(seconds, yaw)[2] for yaw in np.linspace(-3, 3, 10)]
         print(f"{name}: exit {result.exit_code} in {result.manifest['wall_s']:.0f} s: {result.headline}")
-        print(f"  a plain loop: {errors.mean():.3f} rad, and never under {lowest:.0%} of the clip's height", flush=True)
+        print(f"  a plain loop falls from {np.sum(np.array(lowest) < 0.5)} of {len(lowest)} headings", flush=True)
 
 
 def plants(seed: int, count: int) -> Iterator[tuple[str, str, np.random.Generator]]:

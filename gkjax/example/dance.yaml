@@ -21,7 +21,10 @@ terms:
   joint_vel_rel: {scale: 1}
   last_action: {scale: 1}
 motion:
-  file: dance.csv  # its joints are in the order of the scene's motors
+  file: dance.csv
+  sdk_order: [left_hip_yaw_joint, left_hip_roll_joint, left_hip_pitch_joint, left_knee_joint, left_ankle_pitch_joint,
+    left_ankle_roll_joint, right_hip_yaw_joint, right_hip_roll_joint, right_hip_pitch_joint, right_knee_joint,
+    right_ankle_pitch_joint, right_ankle_roll_joint]  # a CSV's columns follow it
   fps: 30
   anchor: torso
 training:

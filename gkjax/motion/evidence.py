@@ -14,6 +14,7 @@ from gkjax.motion.playback import Reference
 
 _SAMPLED_FRAMES = 400
 _LEAST_SPREAD = 0.05  # rad; a joint that hardly moves in the clip says little
+_SAME_MOTION = 0.05  # a `gap`
 _MOVING = 0.2  # rad/s rms
 
 
@@ -32,7 +33,8 @@ def every_frame(reference: Reference) -> tuple[np.ndarray, np.ndarray, np.ndarra
     frames = np.arange(int(reference.first), int(reference.last) + 1)
     columns = reference.playback().columns
     joint_pos = reference.clip.joint_pos[:, columns]
-    return frames, joint_pos[frames], np.gradient(joint_pos, axis=0)[frames] * reference.fps
+    change = np.diff(joint_pos, axis=0)
+    return frames, joint_pos[frames], change[np.minimum(frames, len(change) - 1)] * reference.fps
 
 
 def excesses(reference: Reference, values: np.ndarray, bounds: np.ndarray, slack: float) -> list[Excess]:
@@ -132,3 +134,15 @@ class TrainingClip(NamedTuple):
         if self.speed is None or not moving.any():
             return None
         return reference.fps * float(np.median(self.speed[moving] / speed[moving]))
+
+
+def columns_like(given: Reference, other: Reference) -> tuple[str, ...] | None:
+    """Return the joint in each column under which a clip is the same motion as another, or None if it is not."""
+    angles = every_frame(other)[1]
+    columns, gap = TrainingClip(angles.mean(axis=0), angles.std(axis=0), None).best_columns(given)
+    if gap > _SAME_MOTION:
+        return None
+    if np.array_equal(columns, given.playback().columns):
+        return given.columns
+    by_column = dict(zip(columns.tolist(), other.skeleton.joints))
+    return tuple(by_column.get(index, f"unused {index}") for index in range(len(given.columns)))

@@ -17,7 +17,7 @@ from tests.release import toys
 from tests.support import BIPED, codes, edited
 
 FILES = dict(zip(("policy", "contract", "scene"), BIPED))
-WALKS = ("run", "envelope", "task", "check", "grid", "margins", "repair", "doctor")
+WALKS = ("run", "envelope", "task", "check", "grid", "margins", "fragility", "repair", "doctor")
 BATTERIES = ("gate", "compare", "attack")
 SECTIONS = {
     "performance": {},
@@ -26,6 +26,7 @@ SECTIONS = {
     "adversarial": {"epsilon": 0.1, "train": False, "gradient": False},
 }
 REQUIRED = {
+    "fragility": {"policy": example.DANCE_POLICY, "contract": example.DANCE_CONTRACT},
     "task": {"task": "tour"},
     "grid": {"axes": {"friction": [0.5, 1]}},
     "margins": {"axes": "friction", "pushes": False, "seeds": 2},
@@ -104,6 +105,8 @@ SHARED = {
     "functions": None,  # tests/simulation/test_terms.py
     "vecnormalize": None,  # tests/policy/test_sb3.py
     "env": None,  # a legged battery refuses it, as tests/release/test_gate.py shows
+    "motion": None,  # a walker refuses it and the next, and tests/motion shows what they do for a tracker
+    "motion_fps": None,
     "limits": "contract",
     "start": {"height": 0.7},
     "engine": "native",
@@ -196,6 +199,7 @@ def test_every_key_of_a_command_that_only_reads_is_refused_or_shows_in_the_resul
 
     others = {"trace": other_trace, "reference": files["contract"], "task": "tour", "seeds": 7, "robot": "g1"}
     others |= {"preset": "nonsense", "encoder": example.POLICY, "functions": {"extra": "math:sin"}}
+    others |= {"motion": example.DANCE_CLIP, "motion_fps": 30}
     usual = answer()
     ignored = []
     for key in commands()[name].keys.keys() - {"out"}:

@@ -85,7 +85,7 @@ def test_mjlab_metadata_old_and_new(tmp_path):
         ({"joint_stiffness": "1,nan,1,1,1"}, InvalidInput, r"joint_stiffness\[1\]: should be a finite"),
         ({"joint_stiffness": "1.000", "joint_damping": "-0.000"}, InvalidInput, "kp, kd: .* plain motors"),
         ({"joint_names": "a,a,b,c,d"}, InvalidInput, "joint_names: joint a appears twice"),
-        ({"command_names": "motion"}, Unsupported, "no term command .the commands are motion"),
+        ({"command_names": "pose"}, Unsupported, "no term command .the commands are pose"),
     ],
 )
 def test_metadata_refusals(tmp_path, change, error, cause):

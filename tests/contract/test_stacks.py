@@ -141,7 +141,8 @@ def test_holosoma_sorts_its_terms_by_name(tmp_path):
 
 
 def test_holosomas_tracker_is_not_taken_for_a_walker(data):
-    assert "terms" in load_draft(data / "field/holosoma/fastsac_g1_29dof_dancing.onnx").gaps
+    contract = load_draft(data / "field/holosoma/fastsac_g1_29dof_dancing.onnx").complete()
+    assert list(contract.terms)[-2:] == ["motion_command", "motion_anchor_ori_b"] and contract.obs_width == 154
 
 
 @pytest.mark.parametrize(

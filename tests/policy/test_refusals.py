@@ -135,10 +135,6 @@ def test_real_pytorch_archives(data):
     assert "Stable-Baselines3" in refusal(data / "gym_policies/victim_ant.zip", Unsupported)
 
 
-def test_a_policy_that_holds_a_motion_clip_is_named_for_what_it_is(data):
-    assert "motion-tracking policy" in refusal(data / "field/spinkick/spinkick_safe.onnx", Unsupported)
-
-
 def test_truncated_and_missing_external_weights(tmp_path):
     path = save(mlp(), tmp_path, **EXTERNAL)
     os.truncate(tmp_path / "weights.data", 150)

@@ -150,6 +150,10 @@ FOLLOWS_THE_CLIP = FindingKind(
 ANCHOR_NEEDS_SCENE = FOLLOWS_THE_CLIP.reworded(
     "{term} differs from what the base alone gives, and only the robot's model can place its anchor; add scene=PATH"
 )
+ORDER_NEEDS_SCENE = FOLLOWS_THE_CLIP.reworded(
+    "{term} is the clip with its columns in another order than the trace's joints, and nothing states their order; add "
+    "scene=PATH, or set.motion.columns=[...]"
+)
 ANCHOR_NEEDS_POSITION = FOLLOWS_THE_CLIP.reworded("{term} was not judged; record the base's position too")
 ANCHOR_NEEDS_ORIGIN = FOLLOWS_THE_CLIP.reworded(
     "{term} differs, which may only be that training moved the clip to its environment's origin; record positions "

@@ -36,6 +36,8 @@ def conduct(record: Walks) -> str:
         return f"diverges in {record.diverged} {of_all}"
     if record.walks < record.trials:
         return f"fails {record.trials - record.walks} {of_all} ({_symptom(*record.symptom)})"
+    if record.tracks:
+        return "leaves its clip only now and then"
     return f"walks at {record.speed_share:.0%} of the commanded speed" if record.speed_share else "stays upright"
 
 
@@ -317,7 +319,7 @@ FAILS = FindingKind(
     Severity.FAILURE,
     "The robot fails a study, although its config needs no repair.",
     "{headline}",
-    "Record a trace of the failing commands in the training simulator, and run gkjax verify on it.",
+    "Record a trace of what fails in the training simulator, and run gkjax verify on it.",
 )
 STEP_FLAT_SCENE = "Run it again on a flat scene, since these trials may have met the obstacles in this one."
 NEEDS_FRICTION = FindingKind(

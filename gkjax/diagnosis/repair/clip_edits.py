@@ -7,13 +7,15 @@ from gkjax.contract import Contract
 from gkjax.contract.terms import MOTION_KINDS
 from gkjax.core.errors import GkjaxError
 from gkjax.diagnosis.repair.anatomy import Anatomy
-from gkjax.diagnosis.repair.edits import COMMON, UNCOMMON, Edit, applied, other_orders
+from gkjax.diagnosis.repair.edits import COMMON, RARE, UNCOMMON, Edit, applied, other_orders
 from gkjax.diagnosis.repair.priors import STRONG, UNCONVENTIONAL, PriorCost
 from gkjax.envs.legged.setup import PolicySetup
+from gkjax.motion.evidence import columns_like
 from gkjax.motion.playback import Reference
 from gkjax.studies.clip_checks import USUAL_RATES, ClipDoubt, ClipWitness
 
 _FIRST = 1.5  # the cost of an edit that the evidence points to
+_SAME_MOTION = RARE + 2  # and of playing another file of the same motion
 _COMMONEST_RATES = (30.0, 50.0, 60.0)
 _MOST_NEIGHBOURS = 4  # other clips to try; each needs a program of its own
 _CLIP_SUFFIXES = (".csv", ".npz")
@@ -82,7 +84,8 @@ class ClipEdits:
         if self._witness.own_clip and reference.clip.digest != self._witness.own_clip.digest:
             values = reading | {"motion.file": None, "motion.fps": None}
             cost = _FIRST if self.is_foreign(contract) else UNCOMMON
-            yield Edit("motion_file", "play the clip that the policy's own file holds", cost, values, compiles=True)
+            text = "play the clip that the policy's own file holds"
+            yield from self._instead(contract, reference, Edit("motion_file", text, cost, values, compiles=True))
             return
         homes = [file.absolute().parent for file in (*self._setup.policy.files[:1], reference.clip.path)]
         fitting = 0
@@ -90,7 +93,20 @@ class ClipEdits:
             edit = Edit("motion_file", f"play {file.name}", COMMON, reading | {"motion.file": str(file)}, compiles=True)
             if fitting < _MOST_NEIGHBOURS and self._is_another_fitting_clip(applied(contract, edit.values), reference):
                 fitting += 1
-                yield edit
+                yield from self._instead(contract, reference, edit)
+
+    def _instead(self, contract: Contract, given: Reference, edit: Edit) -> Iterator[Edit]:
+        """Yield the edit that plays another file. If that holds the same motion, a misreading is far more likely."""
+        other = self._setup.reference(applied(contract, edit.values))
+        assert other
+        columns = columns_like(given, other)
+        if columns is None:
+            yield edit
+            return
+        if columns != given.columns:
+            text = f"read the clip's joints as those of {other.clip.path.name}, which holds the same motion"
+            yield Edit("motion_joints", text, _FIRST + 0.1, {"motion.columns": columns})
+        yield Edit(edit.term, edit.text, _SAME_MOTION, edit.values, compiles=True)
 
     def _is_another_fitting_clip(self, contract: Contract, given: Reference) -> bool:
         try:

@@ -6,7 +6,7 @@ mistake, with the turn between the clip's world and the robot's left free, so th
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -114,6 +114,7 @@ class PlayedClip:
         self._links = reference.skeleton.poses(self._joint_pos)
         self._wrong: list[Mismatch] = []
         self._foreign: Mismatch | None = None
+        self._order_is_open = False
         self.hides_alignment = False
         self.timing = self._find_timing()
         self._known = self.timing.frames <= reference.last
@@ -132,6 +133,15 @@ class PlayedClip:
         stated = self._trace.manifest.obs_noise
         return stated.get(name, stated.get(self._contract.terms[name].kind, 0.0))
 
+    @property
+    def _order_is_a_guess(self) -> bool:
+        """A CSV follows the robot's SDK. If no file and no scene gives that order, the trace's own stands in."""
+        motion = self._contract.motion
+        assert motion
+        clip = self._stated.clip
+        is_stated = motion.columns or motion.sdk_order or clip.joint_names or self._stated.skeleton.has_lengths
+        return clip.kind == "csv" and not is_stated
+
     def _find_timing(self) -> ClipTiming:
         step = self._trace.episode_step
         stated = stated_timing(self._stated, step)
@@ -145,6 +155,9 @@ class PlayedClip:
         found = find_timing(self._stated, joint_pos, looks_at, self._episodes, self._noise(name))
         frames = found.frames + (step - looks_at) * found.reference.fps * self._contract.policy_dt
         if found.fits:
+            if self._order_is_a_guess and found.reference.columns != self._stated.columns:
+                self._stated = replace(self._stated, columns=found.reference.columns)
+                self._order_is_open = True
             self._wrong = list(self._timing_mismatches(found.reference, frames))
             played = found.reference if self._wrong else self._stated
             return ClipTiming(played, frames, True)
@@ -321,10 +334,13 @@ class PlayedClip:
         if witness and name == witness[0]:
             term.wrong = self._wrong
             term.if_unexplained = self._foreign
+            if self._order_is_open and not self._wrong:
+                term.unchecked = catalogue.ORDER_NEEDS_SCENE(term=name)
         elif self._foreign or (self._wrong and kind != _ORIENTATION):
             term.unchecked = catalogue.FOLLOWS_THE_CLIP(term=name)
         elif kind == _ORIENTATION:
             term.wrong = self._anchor_wrong
+            term.slack += slack.mean() / 4  # the fitted turn takes up some of a difference in timing
             if self._wrong or not self.timing.fits:
                 term.in_doubt = catalogue.FOLLOWS_THE_CLIP(term=name)
             elif not (self._stated.skeleton.has_lengths or self._stated.anchor):

@@ -99,8 +99,9 @@ def _in_recorded_order(reference: Reference, frames: np.ndarray, recorded: np.nd
     from scipy.optimize import linear_sum_assignment
 
     joints = reference.skeleton.joints
-    expected = joints_at(reference, frames[:_PROBED_ROWS])
-    costs = np.abs(recorded[:_PROBED_ROWS, :, None] - expected[:, None, :]).mean(axis=0)
+    every = max(len(frames) // (4 * _PROBED_ROWS), 1)
+    expected = joints_at(reference, frames[::every])
+    costs = np.abs(recorded[::every, :, None] - expected[:, None, :]).mean(axis=0)
     _, sources = linear_sum_assignment(costs + _PRINTED * (1 - np.eye(len(joints))))
     places = reference.playback().columns
     columns = list(reference.columns)
@@ -124,8 +125,10 @@ def _search(
     speed, first = _locate(
         sorted_clip, np.sort(recorded[longest], axis=1), step[longest], [rate * dt for rate in rates]
     )
-    reference = _in_recorded_order(reference, first + step[longest] * speed, recorded[longest])
-    speed, _ = _refined(reference, recorded[longest], step[longest], speed, first, free_speed=speed > 0)
+    early = longest[:_PROBED_ROWS]
+    roughly = _in_recorded_order(reference, first + step[early] * speed, recorded[early])
+    speed, first = _refined(roughly, recorded[longest], step[longest], speed, first, free_speed=speed > 0)
+    reference = _in_recorded_order(reference, first + step[longest] * speed, recorded[longest])  # some joints move late
     clip = joints_at(reference, every)
     frames = np.zeros(len(step))
     for rows in episodes:

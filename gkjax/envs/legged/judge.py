@@ -42,6 +42,8 @@ CLIP_LINES = Errors(joint=0.35, body=0.2, height=0.4, heading=1.0)
 _CLIP_FAILURES = Errors("off the pose", "off the clip", "wrong height", "wrong heading")
 OFF_CLIP = ("ignores the clip", *_CLIP_FAILURES)
 _ASKS_TO_MOVE = 0.1  # rad rms; of a clip that moves less, the share that is followed means nothing
+_ASKS_A_LOT = 0.2  # a healthy tracker may skip a smaller movement than this
+_SKIPPED_S = 5.0  # for up to so long
 
 STEADY_S = 2.0  # a shorter segment is mostly transient
 _STEADY_IN_OLD_SHARDS_S = 1.0  # they hold only the mean velocity, so there is no other way to judge them
@@ -248,7 +250,8 @@ def _judge_motion(outcome: Outcome, following: Following) -> Judgement:
     if not following.sees_heading:
         errors = errors._replace(heading=0.0)
     kinds = [kind for kind, error, line in zip(_CLIP_FAILURES, errors, CLIP_LINES) if error > line]
-    if following.asked_rad >= _ASKS_TO_MOVE and following.followed < ENOUGH and not segment.pushed_mps:
+    least_asked = _ASKS_TO_MOVE if outcome.seconds > _SKIPPED_S else _ASKS_A_LOT
+    if following.asked_rad >= least_asked and following.followed < ENOUGH and not segment.pushed_mps:
         kinds.append("ignores the clip")
     return _judgement([*kinds, _jitter(segment.jitter)])
 
