@@ -250,8 +250,9 @@ def _judge_motion(outcome: Outcome, following: Following) -> Judgement:
     if not following.sees_heading:
         errors = errors._replace(heading=0.0)
     kinds = [kind for kind, error, line in zip(_CLIP_FAILURES, errors, CLIP_LINES) if error > line]
-    least_asked = _ASKS_TO_MOVE if outcome.seconds > _SKIPPED_S else _ASKS_A_LOT
-    if following.asked_rad >= least_asked and following.followed < ENOUGH and not segment.pushed_mps:
+    skips_much = following.asked_rad >= _ASKS_A_LOT and following.followed < ENOUGH
+    skips_long = following.asked_rad >= _ASKS_TO_MOVE and following.followed < TRACKED and outcome.seconds > _SKIPPED_S
+    if (skips_much or skips_long) and not segment.pushed_mps:
         kinds.append("ignores the clip")
     return _judgement([*kinds, _jitter(segment.jitter)])
 
