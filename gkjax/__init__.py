@@ -41,7 +41,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
 _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
-    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins", "fragility"),
+    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain"),
     "api.record": ("record",),
     "api.merge": ("merge",),
     "api.replay": ("replay",),

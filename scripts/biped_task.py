@@ -1,4 +1,4 @@
-"""The bundled biped's training tasks: the legged task with random kicks, and a reward for a walk or a dance."""
+"""The bundled biped's training tasks: the legged task with random kicks, and a reward to walk, climb or dance."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from gkjax.motion.playback import Playback
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
 KNEE_LIFT = 0.6  # rad of extra bend at the top of a swing
+UNDERFOOT = np.outer([-0.1, 0.1, 0.2, 0.3], [1, 0, 0])  # m from the base, where the ground decides a swing
 SMOOTHING = 0.08  # of the velocity that is compared with the command, so that sway within a stride is free
 
 
@@ -83,7 +84,8 @@ class WalkTask:
     def view(self, row: LeggedRow, walk: Walk, obs: jax.Array) -> jax.Array:
         """The critic sees the newest frame and the true velocities, height and contacts."""
         state = walk.legged
-        extra = (self._signals(row, state).lin_vel, walk.velocity, state.qpos[2:3], self._feet(state))
+        height = self.inner.situation(row, state.step, state.qpos).posture.height
+        extra = (self._signals(row, state).lin_vel, walk.velocity, height[None], self._feet(state))
         return jnp.concatenate([state.memory.frames[0], *extra])
 
     def _feet(self, state: LeggedState) -> jax.Array:
@@ -94,21 +96,42 @@ class WalkTask:
         planar = jnp.exp(-rough[:2].sum() / 0.25) + 1.2 * jnp.exp(-jnp.sqrt(fine[:2].sum()) / 0.15)
         return planar + 0.5 * jnp.exp(-rough[2] / 0.4) + 0.7 * jnp.exp(-jnp.sqrt(fine[2]) / 0.2)
 
+    def _knee_lift(self, row: LeggedRow, state: LeggedState) -> jax.Array | float:
+        return KNEE_LIFT
+
     def _gait(self, row: LeggedRow, now: Signals, state: LeggedState) -> jax.Array:
         """Each foot swings in its half of the clock. With no command, both stay down."""
         angle = 2 * jnp.pi * state.step * self.contract.policy_dt / self.contract.terms["gait_phase"].period
         swing = jnp.maximum(jnp.sin(angle) * np.array([1, -1]), 0) * now.command.any()
+        lift = self._knee_lift(row, state)
         knees = (now.joint_pos - row.pipeline.default_pose)[self._joints("knee")]
         on_time = self._feet(state) == (swing < 0.3)
-        return (
-            0.8 * on_time.all() + 0.3 * on_time.mean() + 0.7 * jnp.exp(-jnp.sum((knees - KNEE_LIFT * swing) ** 2) / 0.1)
-        )
+        return 0.8 * on_time.all() + 0.3 * on_time.mean() + 0.7 * jnp.exp(-jnp.sum((knees - lift * swing) ** 2) / 0.1)
 
     def _cost(self, row: LeggedRow, now: Signals, walk: Walk) -> jax.Array:
         away = (now.joint_pos - row.pipeline.default_pose) ** 2
         posture = 3 * away[self._joints("hip_yaw")].sum() + 2 * away[self._joints("hip_roll")].sum()
         wobble = 8 * jnp.sum(now.gravity[:2] ** 2) + 0.04 * jnp.sum(now.ang_vel[:2] ** 2) + now.lin_vel[2] ** 2
         return posture + 0.2 * away.sum() + wobble + 0.03 * walk.jerk
+
+
+@dataclass(frozen=True, eq=False)
+class ClimbTask(WalkTask):
+    """The walk, over generated terrain. It is to lift its feet only where it must, which takes the height scan."""
+
+    def start(self, row: LeggedRow, key: jax.Array) -> tuple[Walk, State]:
+        """An environment that is steered walks forward. The others have a level floor, and keep every command."""
+        walk, physics = super().start(row, key)
+        forward = jax.random.uniform(jax.random.fold_in(key, 1), minval=0.35, maxval=0.8) * np.array([1, 0, 0])
+        return walk._replace(goal=jnp.where(row.steering.gain > 0, forward, walk.goal)), physics
+
+    def _knee_lift(self, row: LeggedRow, state: LeggedState) -> jax.Array:
+        now = self.inner.situation(row, state.step, state.qpos)
+        heights = self.inner.ground(row).height(now.position + rotations.turn(jnp.asarray(UNDERFOOT), now.yaw))
+        return KNEE_LIFT + jnp.minimum(10 * (heights.max() - heights[0]), 0.6)
+
+    def _cost(self, row: LeggedRow, now: Signals, walk: Walk) -> jax.Array:
+        return 0.6 * super()._cost(row, now, walk) - 0.5
 
 
 class Dance(NamedTuple):

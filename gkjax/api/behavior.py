@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import BeforeValidator, Field
 
@@ -40,6 +40,9 @@ StretchKey = Annotated[
 ]
 ScheduleKey = Annotated[PathKey | None, Field(description="a task file, or CSV rows of t,vx,vy,wz")]
 Values = Annotated[list[Number], BeforeValidator(listed), Field(min_length=1)]
+Kinds = Annotated[
+    list[Literal["stairs_up", "stairs_down", "slope", "rough", "blocks"]], BeforeValidator(listed), Field(min_length=1)
+]
 
 _USUAL_COMMAND = (0.5, 0.0, 0.0)
 _USUAL_S = 10.0
@@ -47,6 +50,7 @@ _MARGIN_S = 4.0
 _PUSH_EVERY_S = 5.0
 _PUNCH_N = (300.0, 600.0)
 _PROBE_SEEDS = 10
+_SLOWEST_CROSSING = 0.15  # m/s
 
 
 def _variation(evaluator: "Evaluator", vary: Vary, fixed: Collection[str]) -> "Variation":
@@ -253,7 +257,7 @@ def margins(
     contract: ContractKey,
     scene: SceneKey,
     *,
-    axes: Annotated[Names | None, Field(description="which axes to bracket; all of them if not given")] = None,
+    axes: Annotated[Names | None, Field(description="which axes to bracket; all but terrain if not given")] = None,
     pushes: Annotated[bool, Field(description="find the largest push survived, by direction")] = True,
     together: Annotated[
         dict[str, Range] | None, Field(description="ranges for all disturbances together, as {friction:[0.4,1]}")
@@ -309,5 +313,38 @@ def fragility(
         return run_fragility(
             evaluator, push_n=push_n, params=params or {}, seed=keys["seed"], seeds=seeds, variation=variation
         )
+
+    return study(policy, contract, scene, keys, work)
+
+
+@command
+def terrain(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    kinds: Annotated[
+        Kinds | None, Field(description="of stairs_up, stairs_down, slope, rough, blocks; else all")
+    ] = None,
+    speeds: Annotated[
+        Range | None, Field(description="[low,high] in m/s; [0.5,1] within the contract's limits")
+    ] = None,
+    angle_deg: Annotated[NonNegative, Field(le=30, description="the largest angle at which it is approached")] = 20.0,
+    vary: VaryKey = "start",
+    params: Params = None,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """What ground can it cross?"""
+    from gkjax.studies.motion import refuse_tracker
+    from gkjax.studies.terrain import AXIS_OF_KIND, approaches, run_terrain
+
+    if speeds and speeds[0] < _SLOWEST_CROSSING:
+        raise InvalidInput(f"speeds: {speeds[0]:g} m/s is too slow to cross anything; give {_SLOWEST_CROSSING} or more")
+
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        refuse_tracker(evaluator, "terrain")
+        variation = _variation(evaluator, vary, params or {})
+        criterion = approaches(evaluator, speeds, angle_deg, keys["seed"], params or {}, variation)
+        return run_terrain(evaluator, kinds or list(AXIS_OF_KIND), criterion)
 
     return study(policy, contract, scene, keys, work)

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from gkjax.contract import Drive
 from gkjax.contract.model import FrameRate
 from gkjax.core.progress import Progress
-from gkjax.core.schema import Count, Number, listed
+from gkjax.core.schema import Count, NonNegative, Number, listed
 from gkjax.envs.legged.start import Start, StartFrame, StartHeight, StartYaw
 from gkjax.envs.trial import MAX_SEEDS, Vary
 from gkjax.sim import engines
@@ -119,10 +119,11 @@ class StartKeys(TypedDict, total=False):
     height: StartHeight
     yaw_deg: StartYaw
     frame: StartFrame
+    steer: NonNegative | None
 
 
 StartKey = Annotated[
-    StartKeys | None, key(None, "start.height= metres, ground or scene; start.yaw_deg=; start.frame= of a clip")
+    StartKeys | None, key(None, "start.height= metres, ground or scene; start.yaw_deg=; start.steer=; start.frame=")
 ]
 
 

@@ -31,6 +31,7 @@ def _replay_trial(
     from gkjax.contract import Naming
     from gkjax.contract.formats import own
     from gkjax.envs.legged.setup import join
+    from gkjax.envs.legged.start import Start
     from gkjax.envs.trial import Trial
     from gkjax.rollout.evaluator import EngineChoice, Evaluator
     from gkjax.rollout.tables import TRIAL_SCHEMA
@@ -45,7 +46,10 @@ def _replay_trial(
     encoder = manifest.inputs["encoder"].path if "encoder" in manifest.inputs else None
     origin = folder / "result.json"
     limits = manifest.config.limits or "scene"
-    setup = join(policy, contract, origin, scene, limits, own_functions(functions), encoder, manifest.config.start)
+    start = manifest.config.start
+    if stored.progress_m is None:  # before that column, terrain changed neither the heading nor the commands
+        start = (start or Start()).model_copy(update={"yaw_deg": "random", "steer": 0.0})
+    setup = join(policy, contract, origin, scene, limits, own_functions(functions), encoder, start)
     evaluator = Evaluator.of_setup(setup, EngineChoice(*manifest.engine_to_replay(stored.engine)), progress)
     inputs = fingerprints(evaluator)
     check_unchanged(inputs, manifest.inputs)

@@ -5,6 +5,7 @@ fields at all. They are written out here, so that the model has only one form of
 """
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -12,14 +13,18 @@ from typing import Any
 from gkjax.contract.model import PER_JOINT, Contract, Source
 from gkjax.contract.terms import (
     EULER_WIDTHS,
+    FIELDS_BY_KIND,
     JOINT_KINDS,
     KINDS,
     MAX_JOINTS,
     MAX_TERM_WIDTH,
     MOTION_KINDS,
     OUTSIDE_KINDS,
+    SCAN,
     TERM_WIDTHS,
+    Term,
     motion_width,
+    rays_along,
 )
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.names import repeated
@@ -109,10 +114,24 @@ def _take_stated_width(term: dict[str, Any], where: str) -> int:
     return width
 
 
+def _scan_width(term: dict[str, Any], where: str) -> int:
+    grid = validate(
+        Term, {"kind": SCAN, "scale": 1} | {k: term[k] for k in ("size", "resolution") if k in term}, where, "."
+    )
+    if grid.size is None:
+        raise InvalidInput(f"{where}.size: missing; give the grid's length and width in m, such as [1.6, 1.0]")
+    rays = math.prod(rays_along(side, grid.resolution) for side in grid.size)
+    if rays > MAX_TERM_WIDTH:
+        raise InvalidInput(f"{where}.resolution: it gives over {MAX_TERM_WIDTH} rays; give it and the size in m")
+    return rays
+
+
 def _term_width(term: dict[str, Any], joints: int, where: str) -> int:
     """Return the width of a term that does not have exactly one column for each joint."""
     if term["kind"] in MOTION_KINDS:
         return motion_width(term["kind"], joints) * len(listed(term.get("ahead", 0)))
+    if term["kind"] == SCAN:
+        return _scan_width(term, where)
     if term["kind"] == "gait_phase":
         waves = listed(term.get("columns", ("sin", "cos")))
         phases = listed(term.get("phases", 0))
@@ -137,6 +156,8 @@ def _expand_term(name: str, term: Any, data: dict[str, Any], origin: object) -> 
         return term  # validation refuses it
     term = {"kind": name, "scale": 1.0, **(term or {})}
     kind = str(term["kind"])
+    if kind == "custom" and "resolution" in term:  # the user's own function takes the place of a config's height scan
+        term = {key: value for key, value in term.items() if key not in FIELDS_BY_KIND[SCAN]}
     if kind not in KINDS:
         raise Unsupported(f"{where}: gkjax has no term {kind:.80}; {suggest(kind[:80], KINDS)}")
 

@@ -4,12 +4,14 @@ A term is one named part of the policy's observation, such as the gyro or the jo
 signal it holds. `pipeline.TERMS` computes each kind.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
-from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Record, listed
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Record, Vector, listed
 
 MAX_JOINTS = 512
 MAX_TERMS = 64
@@ -35,9 +37,11 @@ COMMAND_AXES = ("vx", "vy", "wz")
 MOTION_JOINT_KINDS = {"motion_command": 2, "motion_joint_pos": 1, "motion_joint_vel": 1}
 MOTION_WIDTHS = {"motion_anchor_ori_b": 6, "motion_anchor_pos_b": 3, "motion_phase": 1}
 MOTION_KINDS = (*MOTION_JOINT_KINDS, *MOTION_WIDTHS)
-# The pipeline does not compute these, or those of a motion. It is handed their values.
+SCAN = "height_scan"
+# The pipeline does not compute these, a scan, or those of a motion. It is handed their values.
 OUTSIDE_KINDS = ("custom", "sensor", "base_yaw")
 KINDS = (*TERM_WIDTHS, "joint_pos", "constant", "command_part", "base_roll_pitch", *OUTSIDE_KINDS, *MOTION_KINDS)
+KINDS += (SCAN,)
 
 # The fields that only some kinds take.
 FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
@@ -54,6 +58,7 @@ FIELDS_BY_KIND: dict[str, tuple[str, ...]] = {
     "command_part": ("axes",),
     "constant": ("value",),
     "sensor": ("sensor",),
+    SCAN: ("size", "resolution", "ordering", "origin", "offset", "body"),
     **dict.fromkeys(JOINT_KINDS, ("joints",)),
     **dict.fromkeys(MOTION_KINDS, ("ahead",)),
 }
@@ -63,6 +68,7 @@ _REQUIRED_FIELD = {
     "gait_phase": ("period", "the clock's period in seconds"),
     "command_part": ("axes", "some of vx, vy and wz"),
     "constant": ("value", "a number or a list"),
+    SCAN: ("size", "the grid's length and width in m, such as [1.6, 1.0]"),
     "sensor": ("sensor", "the name of one of the scene's sensors"),
 }
 # Few contracts have these, so a term lists them only when they are set.
@@ -80,6 +86,11 @@ _Axes = Annotated[tuple[Literal["vx", "vy", "wz"], ...], Field(min_length=1, max
 def motion_width(kind: str, joints: int) -> int:
     """Return the number of columns that a term of a motion has for one frame of the clip."""
     return MOTION_WIDTHS.get(kind) or MOTION_JOINT_KINDS[kind] * joints
+
+
+def rays_along(side: float, resolution: float) -> int:
+    """Return how many rays of a height scan lie along one side of its grid. The first is at the edge."""
+    return math.floor(side / resolution + 1e-6) + 1
 
 
 class Term(Record):
@@ -105,6 +116,12 @@ class Term(Record):
         value: A constant's columns.
         sensor: The name of the scene's sensor that a sensor term reads.
         ahead: For a term of a motion, how many policy steps ahead each of its frames is. They lie side by side.
+        size: The length and the width of a height scan's grid, in m.
+        resolution: The distance between its rays, in m.
+        ordering: With `xy`, x changes from one ray to the next. With `yx`, y does.
+        origin: Where the middle of the grid is from its body, along the heading, to the left and up. Rays start there.
+        offset: What is taken off the height of the scan's body over the ground.
+        body: The body that carries the scan. None is the floating base.
         group: The input of the policy that the term goes to, where the policy has several.
     """
 
@@ -127,6 +144,12 @@ class Term(Record):
     value: _Numbers | None = None
     sensor: str | None = None
     ahead: _Offsets = (0,)
+    size: tuple[NonNegative, NonNegative] | None = None
+    resolution: Annotated[Positive, Field(ge=1e-3)] = 0.1
+    ordering: Literal["xy", "yx"] = "xy"
+    origin: Vector = (0.0, 0.0, 0.0)
+    offset: Number = 0.0
+    body: str | None = None
     group: str | None = None
 
     @property
@@ -169,3 +192,11 @@ class Term(Record):
     def _foreign_fields(self) -> set[str]:
         """Return the fields that only other kinds take."""
         return _KIND_SPECIFIC_FIELDS - set(FIELDS_BY_KIND.get(self.kind, ()))
+
+
+def scan_points(term: Term) -> np.ndarray:
+    """Return where each ray of a height scan starts, as `(rays, 3)` from its body in the frame of the heading."""
+    assert term.size
+    sides = [np.arange(rays_along(side, term.resolution)) * term.resolution - side / 2 for side in term.size]
+    x, y = np.meshgrid(*sides, indexing="xy" if term.ordering == "xy" else "ij")
+    return np.c_[x.ravel(), y.ravel(), np.zeros(x.size)] + term.origin

@@ -64,7 +64,6 @@ class ScoredEnv(Env, Protocol):
     spaces: Spaces
     dt: float | None  # s in a control step, where the environment says
     model: mujoco.MjModel | None
-    stage: Stage | None  # where its scene alone is enough to film it
     action_names: Sequence[str]
     info_keys: Sequence[str]  # the infos whose largest size an episode keeps, as `peak.KEY` in `Outcome.observed`
     terms: Mapping[str, int]  # what an attack can shift to some effect, with the width of each
@@ -76,6 +75,9 @@ class ScoredEnv(Env, Protocol):
 
     def training_batch(self, starts: Sequence[Sequence[Trial]]) -> TrialBatch:
         """Return a table with one row for each lane, from the trials that the lane may restart in."""
+
+    def stage(self, trial: Trial) -> Stage | None:
+        """Return the stage on which to film an episode, or None if its scene alone is not enough for that."""
 
     def commanded(self, state: Any) -> Array:
         """Return what the actuators were told in the step that led to the task's `state`."""

@@ -82,6 +82,7 @@ class Trial(Record):
     attack_scale: NonNegative = _only_if_changed(1.0)  # the share of its budget that an attack may use
     nudge: Count = _only_if_changed(0)  # if not 0, the seed of a perturbation too small to matter except by chaos
     frame: Count | Literal["random"] | None = _only_if_changed(None)  # of its clip, at which a tracker starts
+    ends_across: bool = _only_if_changed(False)  # end once the robot has crossed its generated terrain, or cannot
 
     def but(self, **changes: Any) -> "Trial":
         """Return a copy with some fields changed. The new values are not validated."""
@@ -185,6 +186,11 @@ class Outcome:
     def distance_m(self) -> float:
         """The planar distance from the start to the end."""
         return float(np.linalg.norm(self.displacement))
+
+    @property
+    def progress_m(self) -> float:
+        """How far the robot got along the heading at which it started."""
+        return float(self.displacement @ (math.cos(self.start_yaw), math.sin(self.start_yaw)))
 
     @property
     def fingerprint(self) -> tuple[object, ...]:

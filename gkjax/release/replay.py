@@ -153,7 +153,8 @@ def replay_episode(
     ghost = env.ghost(setup.trial, len(arrays["obs"]) + 1) if isinstance(env, ScenarioEnv) else None
     if ghost is not None:
         arrays["reference_qpos"] = ghost[1:]
-    film, film_findings = make_video(video, env.stage, arrays.get("qpos"), env.dt, arrays.get("reference_qpos"))
+    stage = env.stage(setup.trial)
+    film, film_findings = make_video(video, stage, arrays.get("qpos"), env.dt, arrays.get("reference_qpos"))
     files = {"episode.npz": compressed_archive({"schema": SCHEMA, **arrays}), **film}
     plotted = {name: values[:, :_PLOTTED_COLUMNS] for name, values in arrays.items() if name not in _NOT_PLOTTED}
     summary = EpisodeReplay(

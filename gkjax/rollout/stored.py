@@ -80,6 +80,7 @@ class StoredRow(Lenient):
     seconds: Number
     distance_m: Number
     engine: str
+    progress_m: str | None = None  # only whether the column is there matters
 
 
 def _json(text: str | bytes, where: object) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from gkjax.core import stats
 from gkjax.core.findings.simulation import CONTRACT_NOT_EXCLUDED, DIVERGED
 from gkjax.core.result import Finding, Verdict
+from gkjax.envs.legged.crossing import Crossing
 from gkjax.envs.legged.judge import AXES
 from gkjax.envs.legged.tracking import Following
 from gkjax.envs.trial import Outcome
@@ -38,6 +39,11 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
         row |= {"clip_from_s": following.from_s, "clip_to_s": following.to_s, "joint_error_rad": following.mean.joint}
         row |= {"body_error_m": following.body_error_m, "drift_m": following.drift_m}
     row["start_yaw_deg"] = math.degrees(outcome.start_yaw)
+    row["progress_m"] = outcome.progress_m
+    crossing = Crossing.within(outcome.observed)
+    if crossing:
+        row |= {"met_terrain": crossing.met, "stuck": bool(crossing.stuck_s)}
+        row |= {"crossed": crossing.across} if crossing.on_course else {}
     row["jitter_rad"] = max(segment.jitter for segment in outcome.segments)
     return row | {"saturation": float(outcome.saturation.max()), "engine": outcome.engine}
 

@@ -17,6 +17,7 @@ import mujoco
 import numpy as np
 
 from gkjax.core.errors import Unsupported
+from gkjax.sim.ground import Ground
 from gkjax.sim.robot import Robot
 from gkjax.sim.scene import load_scene
 
@@ -25,6 +26,7 @@ MAX_FRAMES = 1500
 _WIDTH = 480
 _HEIGHT = 368
 _TIMEOUT_S = 900
+_COMPILED = "stage.mjb"
 _GHOST_RGBA = (0.1, 0.8, 0.3, 0.3)
 
 
@@ -34,11 +36,23 @@ class Stage(NamedTuple):
     scene: str
     base: int  # the body that the camera follows
     height: float  # m, which sets the camera's distance
+    ground: Ground | None = None  # the camera rises and falls with it
+    base_qpos: int = 0
+    model: mujoco.MjModel | None = None  # in place of the scene's
 
     @classmethod
     def of(cls, robot: Robot) -> "Stage":
         """Return the stage on which the camera follows this robot."""
-        return cls(str(robot.scene.path), robot.base, robot.standing_height)
+        return cls(str(robot.scene.path), robot.base, robot.standing_height, robot.ground, robot.base_qpos)
+
+
+def _rise(stage: Stage, qpos: np.ndarray) -> np.ndarray:
+    """Return by how much the ground under the robot has risen at each frame, smoothed so that a step is no jolt."""
+    if stage.ground is None or stage.ground.is_level:
+        return np.zeros(len(qpos))
+    height = stage.ground.height(qpos[:, stage.base_qpos : stage.base_qpos + 3].astype(float))
+    smoothed = np.convolve(np.pad(height, FPS // 2, "edge"), np.full(FPS, 1 / FPS), "valid")
+    return np.asarray(smoothed - smoothed[0])
 
 
 def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str, ghost: np.ndarray | None = None) -> bytes:
@@ -52,10 +66,15 @@ def film(stage: Stage, qpos: np.ndarray, dt: float, suffix: str, ghost: np.ndarr
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         environment.setdefault("MUJOCO_GL", "egl")
     with tempfile.TemporaryDirectory() as folder:
-        motion = Path(folder) / "qpos.npy"
+        motion = Path(folder) / "motion.npz"
         video = Path(folder) / f"replay.{suffix}"
-        np.save(motion, np.stack([qpos] if ghost is None else [qpos, ghost], axis=1)[:: stride * speed_up])
-        arguments = [stage.scene, str(motion), str(video), stage.base, stage.height, stride * dt]
+        poses = np.stack([qpos] if ghost is None else [qpos, ghost], axis=1)[:: stride * speed_up]
+        np.savez(motion, poses=poses, rise=_rise(stage, poses[:, 0]))
+        scene = stage.scene
+        if stage.model:
+            scene = str(Path(folder) / _COMPILED)
+            mujoco.mj_saveModel(stage.model, scene)
+        arguments = [scene, str(motion), str(video), stage.base, stage.height, stride * dt]
         command = [sys.executable, "-P", "-m", __name__, json.dumps(arguments)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False)
         if done.returncode:
@@ -76,7 +95,8 @@ def _add_ghost(model: mujoco.MjModel, data: mujoco.MjData, qpos: np.ndarray, sce
 
 
 def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.ndarray]:
-    model = load_scene(scene).model
+    model = mujoco.MjModel.from_binary_path(scene) if Path(scene).name == _COMPILED else load_scene(scene).model
+    arrays = np.load(motion)
     model.vis.global_.offwidth = _WIDTH
     model.vis.global_.offheight = _HEIGHT
     model.vis.quality.offsamples = 0
@@ -86,13 +106,14 @@ def _frames(scene: str, motion: str, base: int, height: float) -> Iterator[np.nd
     camera.elevation = -15
     data = mujoco.MjData(model)
     with mujoco.Renderer(model, _HEIGHT, _WIDTH) as renderer:
-        for index, (qpos, *ghosts) in enumerate(np.load(motion)):
+        for index, (qpos, *ghosts) in enumerate(arrays["poses"]):
             data.qpos = qpos
             mujoco.mj_kinematics(model, data)
             mujoco.mj_camlight(model, data)
             camera.lookat[:2] = data.xpos[base, :2]
             if index == 0:
-                camera.lookat[2] = data.xpos[base, 2] - 0.15 * height
+                levels = data.xpos[base, 2] - 0.15 * height + arrays["rise"]
+            camera.lookat[2] = levels[index]
             renderer.update_scene(data, camera)
             for ghost in ghosts:
                 _add_ghost(model, data, ghost, renderer.scene)

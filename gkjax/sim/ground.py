@@ -12,12 +12,17 @@ import mujoco
 import numpy as np
 
 from gkjax.core import Array
+from gkjax.sim.surface import Surface
 
 _DOWN = np.array([0.0, 0.0, -1.0])
 
 
 class Ground(Protocol):
     """The surface that a robot stands on. Equal grounds share compiled programs, so it must be hashable."""
+
+    @property
+    def is_level(self) -> bool:
+        """Whether it is equally high everywhere."""
 
     def height(self, position: Array) -> Array:
         """Return the ground's height in m under positions `(..., 2 or 3)`, which may be NumPy or JAX arrays."""
@@ -28,6 +33,7 @@ class LevelGround:
     """A floor that is equally high everywhere."""
 
     level: float  # m
+    is_level = True
 
     def height(self, position: Array) -> Array:
         """Return the floor's height, which broadcasts against any positions."""
@@ -54,12 +60,26 @@ def height_below(model: mujoco.MjModel, data: mujoco.MjData, geoms: Sequence[int
 
 
 def _level_ground(model: mujoco.MjModel, data: mujoco.MjData, geoms: Sequence[int], start: np.ndarray) -> Ground | None:
+    """Recognise one level box, or level planes."""
+    kinds = model.geom_type[geoms]
+    is_box = len(geoms) == 1 and kinds[0] == int(mujoco.mjtGeom.mjGEOM_BOX)
+    is_floor = is_box or (kinds == int(mujoco.mjtGeom.mjGEOM_PLANE)).all()
+    if not is_floor or (np.abs(data.geom_xmat[geoms, 8]) < 1 - 1e-9).any():
+        return None
     level = height_below(model, data, geoms, start)
     return None if level is None else LevelGround(level)
 
 
+def _own_surface(model: mujoco.MjModel, data: mujoco.MjData, geoms: Sequence[int], start: np.ndarray) -> Ground | None:
+    level = height_below(model, data, geoms, start)
+    return None if level is None else Surface(model, data, geoms, level)
+
+
 # Each takes the posed model, the static geoms that the robot can touch and its start. The first to give a ground wins.
-GROUNDS: list[Callable[[mujoco.MjModel, mujoco.MjData, Sequence[int], np.ndarray], Ground | None]] = [_level_ground]
+GROUNDS: list[Callable[[mujoco.MjModel, mujoco.MjData, Sequence[int], np.ndarray], Ground | None]] = [
+    _level_ground,
+    _own_surface,
+]
 
 
 def find_ground(model: mujoco.MjModel, data: mujoco.MjData, geoms: Sequence[int], start: np.ndarray) -> Ground | None:

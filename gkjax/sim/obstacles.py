@@ -13,7 +13,7 @@ from gkjax.sim.robot import Robot
 from gkjax.sim.scene import Scene
 
 _SAME_HEIGHT_M = 1e-6
-_CONTACT_SETTINGS = ("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp")
+CONTACT_SETTINGS = ("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _support(robot: Robot, data: mujoco.MjData) -> int:
 
     def rank(geom: int) -> tuple[bool, bool]:
         height = height_below(model, data, [geom], above)
-        carries = height is not None and abs(height - robot.start_ground_height) < _SAME_HEIGHT_M
+        carries = height is not None and abs(height - robot.ground.height(above)) < _SAME_HEIGHT_M
         return carries, _is_level_plane(model, data, geom)
 
     return int(max(robot.floor, key=rank))
@@ -103,7 +103,7 @@ def bare_scene(robot: Robot) -> Scene:
     spec.compile()  # which puts its geoms in the order of their ids
     geoms = list(spec.geoms)
     if support in obstacles:
-        settings = {key: getattr(geoms[support], key) for key in _CONTACT_SETTINGS}
+        settings = {key: getattr(geoms[support], key) for key in CONTACT_SETTINGS}
         place = (0, 0, robot.start_ground_height)
         plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 0.05), pos=place, **settings)
         name = geoms[support].name

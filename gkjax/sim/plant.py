@@ -85,6 +85,7 @@ class Plant:
     sensing: Sensing | None = None
     usual_qpos: np.ndarray | None = None  # a pose in which the robot spends its time, such as standing
     gain_fields: frozenset[str] = frozenset()  # model fields that hold the drive's gains, beside the actuators' own
+    ground_fields: frozenset[str] = frozenset()  # model fields in which trials differ only for static geoms
 
     def blank_output(self, lanes: int) -> StepOutput:
         """Return the output of a control step for so many simulations, filled with zeros."""

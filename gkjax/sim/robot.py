@@ -16,6 +16,7 @@ from gkjax.sim.scene import Scene
 _FOOT_BAND = 0.2  # of the standing height: how far above the lowest foot another foot may start
 _SOLE_BAND = 0.02  # of the standing height: how far above a foot's lowest geom its sole extends
 _LOW_ORIGIN = 0.5  # of the height of the centre of mass; a base's origin below that says little about a fall
+_AROUND_BASE = 0.3 * np.array([[0, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])  # of the standing height
 _LEVEL = 0.05  # a quaternion's x and y at a tilt of 0.1 rad
 
 
@@ -37,10 +38,24 @@ class Robot:
     wheels: np.ndarray  # (joints,) whether the joint's target is a velocity
     keyframe: int | None = None
     centre_m: float = 0.0  # the centre is the base's origin or, where that is down at the feet, this far above it
+    footprint: tuple[tuple[float, float], ...] = ((0.0, 0.0),)  # m, each sole's x and y from the base at the start
 
-    def centre_height(self, position: Array, quat: Array) -> Array:
-        """Return the height in m of the robot's centre over the ground, given the base's position and orientation."""
-        height = position[..., 2] - self.ground.height(position)
+    @property
+    def reach(self) -> float:
+        """How far in m the furthest sole is from under the base, at the start."""
+        return float(np.linalg.norm(self.footprint, axis=1).max())
+
+    def centre_height(self, position: Array, quat: Array, ground: Ground | None = None) -> Array:
+        """Return the height in m of the robot's centre over the ground, given the base's position and orientation.
+
+        The lowest ground near the base counts, since a robot that leans over a step has not sunk.
+        """
+        ground = self.ground if ground is None else ground
+        if ground.is_level:
+            height = position[..., 2] - ground.height(position)
+        else:
+            near = position[..., None, :] + _AROUND_BASE * self.standing_height + np.array([0, 0, self.centre_m])
+            height = position[..., 2] - ground.height(near).min(axis=-1)
         if not self.centre_m:
             return height
         return height + self.centre_m * (1 - 2 * (quat[..., 1] ** 2 + quat[..., 2] ** 2))
@@ -102,10 +117,11 @@ class Robot:
         """The base's position at the start, in m."""
         return self.start[self.base_qpos : self.base_qpos + 3]
 
-    @property
+    @functools.cached_property
     def start_ground_height(self) -> float:
-        """The height in m of the ground under the base at the start."""
-        return float(self.ground.height(self.start_position))
+        """The height in m of the highest ground under a sole at the start."""
+        soles = self.start_position + np.c_[self.footprint, np.full(len(self.footprint), self.centre_m)]
+        return float(np.max(self.ground.height(soles)))
 
     @property
     def clearance(self) -> float:
@@ -265,8 +281,9 @@ def find_robot(
     if standing_height <= 0:
         raise InvalidInput(f"{scene.path}: nothing below the base collides with the floor; give the feet geoms")
     soles = _find_soles(model, lowest, standing_height)
+    footprint = (data.geom_xpos[soles] - centre) * (1, 1, 0)
     if not scene.states_height and key is None:
-        data.qpos[_base_qpos(model, base) + 2] = ground.height(centre) + standing_height - centre_m
+        data.qpos[_base_qpos(model, base) + 2] = np.max(ground.height(centre + footprint)) + standing_height - centre_m
     return Robot(
         scene=scene,
         joint_names=tuple(joint_names),
@@ -282,6 +299,7 @@ def find_robot(
         wheels=np.array([name in wheels for name in joint_names]),
         keyframe=key,
         centre_m=centre_m,
+        footprint=tuple((x, y) for x, y, _ in footprint.tolist()),
     )
 
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from gkjax.core.findings import studies as catalogue
 from gkjax.core.result import NOT_STORED, Finding, Verdict
+from gkjax.envs.legged.axes import acting_on
 from gkjax.envs.legged.judge import AXES, FAILURES, JITTER_RAD, STEADY_S, Judgement, judge_axes, judge_trial
 from gkjax.envs.trial import Outcome
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
+from gkjax.studies.crossings import crossing_findings
 from gkjax.studies.motion import clip_findings
 
 ENDINGS = ("fall", "bad action")
@@ -59,9 +61,14 @@ class Conduct:
         return [{"failed": bool(own.failures), "failure": ", ".join(own.failures)} for own in self.judgements]
 
     def verdict(self, outcomes: Sequence[Outcome]) -> Verdict:
-        """Return the verdict. Only trials that were too short to track anything can pass without being judged."""
+        """Return the verdict. Only trials that were too short to track anything can pass unjudged."""
         verdict = tables.verdict_of(self.failed > 0, outcomes)
-        if verdict == Verdict.PASS and self.not_judged and outcomes[0].trial.seconds >= STEADY_S:
+        trial = outcomes[0].trial
+        if (
+            verdict == Verdict.PASS
+            and self.not_judged
+            and (trial.seconds >= STEADY_S or acting_on("ground", trial.params))
+        ):
             return Verdict.UNDETERMINED
         return verdict
 
@@ -121,7 +128,8 @@ def walk_findings(evaluator: Evaluator, outcomes: Sequence[Outcome], conduct: Co
         findings += clip_findings(outcomes, conduct.judgements)
     else:
         findings += _axis_findings(outcomes, conduct, evaluator.env.contract.commands.stand_threshold)
-    findings += jitter_findings(outcomes)
-    if conduct.not_judged:
+    on_terrain = crossing_findings(evaluator.env, outcomes)
+    findings += on_terrain + jitter_findings(outcomes)
+    if conduct.not_judged and not (on_terrain and outcomes[0].trial.seconds >= STEADY_S):
         findings.append(catalogue.TRACKING_NOT_JUDGED(count=conduct.not_judged, seconds=STEADY_S))
     return findings

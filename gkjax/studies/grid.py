@@ -20,6 +20,7 @@ from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.studies.conduct import Conduct, walk_findings
+from gkjax.studies.crossings import CrossingCounts, crossing_counts
 from gkjax.studies.motion import MotionSummary, motion_summary
 from gkjax.studies.run import seeded, tracking_of
 
@@ -37,6 +38,7 @@ class GridCell:
     achieved: list[float | None]  # vx, vy, wz
     command_ignored: bool  # most of the upright trials respond on none of the commanded axes
     motion: MotionSummary | None = field(default=None, metadata=STORED_IF_SET)
+    terrain: CrossingCounts | None = field(default=None, metadata=STORED_IF_SET)
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def _cell(evaluator: Evaluator, values: dict[str, float], outcomes: Sequence[Out
     achieved = [own.achieved for own in tracking.values()]
     motion = motion_summary(evaluator, outcomes)
     brief = motion and dataclasses.replace(motion, joints=[])
-    return GridCell(values, tables.FallCount.of(outcomes), conduct, achieved, inert, brief)
+    return GridCell(values, tables.FallCount.of(outcomes), conduct, achieved, inert, brief, crossing_counts(outcomes))
 
 
 def _without_effect(axes: Axes, outcomes: Sequence[Outcome]) -> list[Finding]:

@@ -22,7 +22,7 @@ from gkjax.rollout.recording import (
     thinned,
 )
 from gkjax.rollout.stored import StoredRow
-from gkjax.sim.film import Stage
+from gkjax.sim.ground import Ground
 from gkjax.sim.robot import Robot
 
 TRAJECTORY_SCHEMA = "gkjax/trajectory/v1"
@@ -70,11 +70,11 @@ def _beside_clip(robot: Robot, trajectory: Trajectory, ghost: np.ndarray) -> Cli
     return ClipSeries(**thinned({"position": position, "mean_error": errors.mean(1), "largest_error": errors.max(1)}))
 
 
-def _series(robot: Robot, trajectory: Trajectory) -> BaseSeries:
+def _series(robot: Robot, ground: Ground, trajectory: Trajectory) -> BaseSeries:
     pose = trajectory.qpos[:, robot.base_qpos : robot.base_qpos + 7].astype(float)
     twist = trajectory.qvel[:, robot.base_dof : robot.base_dof + 6].astype(float)
     position = pose[:, :3].copy()
-    position[:, 2] -= robot.ground.height(position)
+    position[:, 2] -= ground.height(position)
     velocity = np.column_stack([rotations.unrotate(pose[:, 3:], twist[:, :3])[:, :2], twist[:, 5]])
     series = {"time": trajectory.time, "position": position, "velocity": velocity, "command": trajectory.command}
     return BaseSeries(**thinned(series))
@@ -97,7 +97,8 @@ def run_replay(evaluator: Evaluator, number: int, trial: Trial, stored: StoredRo
     ghost = evaluator.env.ghost(trial, len(trajectory.time))
     if ghost is not None:
         arrays["reference_qpos"] = ghost
-    film, film_findings = make_video(video, Stage.of(robot), trajectory.qpos, evaluator.env.contract.policy_dt, ghost)
+    stage = evaluator.env.stage(trial)
+    film, film_findings = make_video(video, stage, trajectory.qpos, evaluator.env.contract.policy_dt, ghost)
     files = {"trajectory.npz": compressed_archive(arrays), **film}
     summary = TrialReplay(
         totals=tables.Totals.of([outcome]),
@@ -105,7 +106,7 @@ def run_replay(evaluator: Evaluator, number: int, trial: Trial, stored: StoredRo
         status=outcome.status,
         reproduced=not differences,
         setup=trial.model_dump(exclude_defaults=True),
-        series=_series(robot, trajectory),
+        series=_series(robot, evaluator.env.ground(trial), trajectory),
         files=list(files),
         seconds=outcome.seconds,
         distance_m=outcome.distance_m,

@@ -14,6 +14,7 @@ from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.studies.conduct import Conduct, mean_velocity, walk_findings
+from gkjax.studies.crossings import CrossingCounts, crossing_counts
 from gkjax.studies.falls import FallTiming, TorqueUse, fall_timing, saturation
 from gkjax.studies.motion import MotionSummary, motion_summary, speed_findings
 
@@ -41,6 +42,7 @@ class RunSummary:
     fall_time_s: FallTiming | None
     template: Trial = field(metadata=NOT_STORED)
     motion: MotionSummary | None = field(default=None, metadata=STORED_IF_SET)
+    terrain: CrossingCounts | None = field(default=None, metadata=STORED_IF_SET)
 
 
 def seeded(template: Trial, seed: int, seeds: int, shard: Shard = WHOLE) -> list[Trial]:
@@ -79,6 +81,8 @@ def run_seeds(
     motion = motion_summary(evaluator, outcomes)
     findings += speed_findings(motion)
     tracking = {} if evaluator.env.reference else tracking_of(template.schedule[0][1:], outcomes)
-    summary = RunSummary(tables.Totals.of(outcomes), conduct, variation, tracking, torque, timing, template, motion)
+    totals = tables.Totals.of(outcomes)
+    terrain = crossing_counts(outcomes)
+    summary = RunSummary(totals, conduct, variation, tracking, torque, timing, template, motion, terrain)
     rows = tables.trial_rows(outcomes, conduct.columns())
     return Study("run", conduct.verdict(outcomes), summary, findings=findings, trials=rows)

@@ -22,6 +22,7 @@ from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
 from gkjax.rollout.shards import WHOLE, Shard
 from gkjax.studies.conduct import ENDINGS, bad_action_findings, jitter_findings
+from gkjax.studies.crossings import crossing_findings
 from gkjax.studies.falls import FallTimes, TorqueUse, saturation
 
 _TOUR_ENOUGH = 0.5  # of the waypoints' places
@@ -151,6 +152,7 @@ def run_task(
         verdict = Verdict.UNDETERMINED
         findings.append(SEGMENTS_NOT_JUDGED(starts=unjudged))
     findings += bad_action_findings(evaluator, outcomes) + jitter_findings(outcomes)
+    findings += crossing_findings(evaluator.env, outcomes)
     findings += _about_the_task(evaluator, spec, summary.held) + tables.divergence(outcomes)
     if failed:
         findings += [CONTRACT_NOT_EXCLUDED(), TASK_NOT_ATTRIBUTED()]

@@ -17,7 +17,7 @@ from tests.release import toys
 from tests.support import BIPED, codes, edited
 
 FILES = dict(zip(("policy", "contract", "scene"), BIPED))
-WALKS = ("run", "envelope", "task", "check", "grid", "margins", "fragility", "repair", "doctor")
+WALKS = ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain", "repair", "doctor")
 BATTERIES = ("gate", "compare", "attack")
 SECTIONS = {
     "performance": {},
@@ -130,6 +130,7 @@ OWN = {
     "check": {"schedule": None},  # it is compared with what the walks show, in tests/behavior/test_checks.py
     "grid": {"axes": {"payload_kg": [0, 1]}, "sobol": 4},
     "margins": {"axes": "payload_kg", "pushes": True, "together": {"friction": (0.1, 0.2)}},
+    "terrain": {"kinds": None, "speeds": (0.3, 0.4), "angle_deg": 5},  # tests/terrain gives kinds
     "repair": {"budget_s": None, "max_edits": None},  # they bound a search, as tests/repair/test_repair.py shows
     "doctor": {"budget_s": None},
     "gate": {"only": "safety", "performance": {"n_max": 2}},

@@ -99,7 +99,7 @@ def test_an_order_that_the_actions_preserve_becomes_the_contracts(tmp_path):
         ("stiffness: 0.0", "stiffness: null", InvalidInput, "kp: left_wheel has its gains in the USD"),
         ("scale: 0.05", "scale: [1, 2]", InvalidInput, "policy.joint_vel.scale: 2 values where 5"),
         ("JointVelocityAction", "JointEffortAction", Unsupported, "actions.wheels.class_type"),
-        ("base_ang_vel\n", "height_scan\n", Unsupported, "policy.gyro: gkjax has no term for .*set.terms.gyro.kind"),
+        ("base_ang_vel\n", "depth_image\n", Unsupported, "policy.gyro: gkjax has no term for .*set.terms.gyro.kind"),
         ("params: {}", "modifiers: [{func: f}]", Unsupported, "policy.gyro: .*modifiers"),
         ("command_name: drive", "command_name: pose", Unsupported, "pose is not a velocity command"),
     ],

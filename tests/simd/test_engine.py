@@ -8,11 +8,10 @@ import pytest
 
 import gkjax
 from gkjax.core.errors import InvalidInput, Unsupported
-from gkjax.envs.legged.axes import AXES
 from gkjax.envs.trial import Push
 from gkjax.sim.engines.simd import SimdSimulations, kernel, smooth
 from tests.simulation.test_mjx import VALUES, gap
-from tests.support import BIPED, Alone, bits, codes, edited, open_evaluator, walk
+from tests.support import BIPED, ON_A_FLOOR, Alone, bits, codes, edited, open_evaluator, walk
 
 pytestmark = pytest.mark.slow
 CONTRACTS = Path(__file__).parents[2] / "conf/contracts"
@@ -37,7 +36,7 @@ def native_steps(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("axis", [*AXES, "body_mass.left_foot"])
+@pytest.mark.parametrize("axis", [*ON_A_FLOOR, "body_mass.left_foot"])
 def test_every_axis_may_differ_from_lane_to_lane(evaluator, simd, axis):
     value = VALUES.get(axis, 1.5)
     trials = [walk(0.8, seed=seed, params={axis: value * (1, 0.8)[seed % 2]}) for seed in range(8)]
@@ -112,14 +111,9 @@ def test_confirm_all_gives_every_fall_natively_and_such_a_row_replays_exactly(tm
     assert gkjax.replay(tmp_path / "grid", 1, video="none").summary["reproduced"]
 
 
-@pytest.mark.parametrize(
-    ("addition", "reason"),
-    [
-        ('<equality><joint joint1="left_knee_joint" joint2="right_knee_joint" active="false"/></equality>', "equality"),
-        ('<worldbody><geom type="box" size="1 1 0.1" pos="9 9 0" conaffinity="1"/></worldbody>', "one level plane"),
-    ],
-)
-def test_a_scene_that_it_cannot_take_runs_natively_with_the_reason(tmp_path, addition, reason):
+def test_a_scene_that_it_cannot_take_runs_natively_with_the_reason(tmp_path):
+    addition = '<equality><joint joint1="left_knee_joint" joint2="right_knee_joint" active="false"/></equality>'
+    reason = "equality"
     files = (*BIPED[:2], edited(BIPED[2], tmp_path, ("</mujoco>", f"{addition}</mujoco>")))
     result = gkjax.run(*files, seeds=2, seconds=2)
     (finding,) = (finding for finding in result.findings if finding.code == "ENGINE_FALLBACK")

@@ -38,7 +38,7 @@ def trace_stages(plant):
     qvel = trace.read("qvel", mj.nv)
     tree = smooth.Tree(model, qpos)
     frames = list(tree.kinematics.bodies.values())
-    floor, height = find_floor(plant)
+    floor, height, _ = find_floor(plant)
     contacts = collision(model, tree.kinematics, qpos[2] - height, floor, plant.contact_geoms[0])
     trace.write("xpos", np.ravel([frame.pos + qpos[:3] for frame in frames]))
     trace.write("xmat", np.ravel([frame.mat for frame in frames]))

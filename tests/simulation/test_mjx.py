@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import gkjax
-from gkjax.envs.legged.axes import AXES
 from gkjax.envs.trial import Push
 from tests.release import toys
-from tests.support import BIPED, MJX, Alone, bits, codes, walk
+from tests.support import BIPED, MJX, ON_A_FLOOR, Alone, bits, codes, walk
 
 pytestmark = [pytest.mark.xdist_group("mjx"), pytest.mark.slow]  # on one worker, so that each program compiles once
 
@@ -50,7 +49,7 @@ def gap(these, those):
     return float(np.median([np.linalg.norm(a.displacement - b.displacement) for a, b in zip(these, those)]))
 
 
-@pytest.mark.parametrize("axis", [*AXES, "body_mass.left_foot"])
+@pytest.mark.parametrize("axis", [*ON_A_FLOOR, "body_mass.left_foot"])
 def test_every_axis_changes_the_motion_and_the_engines_agree_on_how(evaluator, mjx, axis):
     plain, trials = ([walk(0.8, seed=s, params=p) for s in range(8)] for p in ({}, {axis: VALUES.get(axis, 1.5)}))
     native = evaluator.run(trials, "")

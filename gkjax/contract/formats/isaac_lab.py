@@ -5,11 +5,13 @@ its code, so its file gives a draft. `isaac_lab_robot` reads the section on the 
 training run and no controller reads it, so nothing is written back.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from gkjax.contract.build import lookup
 from gkjax.contract.draft import PER_JOINT_GAPS, ContractDraft, draft_of
+from gkjax.contract.formats import ray_casters
 from gkjax.contract.formats.common import (
     ActionTerm,
     ConfigFormat,
@@ -41,7 +43,7 @@ from gkjax.contract.formats.isaac_lab_robot import (
 )
 from gkjax.contract.model import PER_JOINT, ROOT_COM, Period, Source
 from gkjax.contract.naming import Naming
-from gkjax.contract.terms import JOINT_KINDS, MOTION_KINDS, TERM_WIDTHS, Steps, motion_width
+from gkjax.contract.terms import JOINT_KINDS, MOTION_KINDS, SCAN, TERM_WIDTHS, Steps, motion_width, rays_along
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.schema import Bounds, Number, Range, validate
 
@@ -50,13 +52,13 @@ _POLICY_GROUPS = ("policy", "actor")
 _OWN_PACKAGES = ("isaaclab.", "omni.isaac.lab.")
 # A term is known by its function, whatever its key.
 _KIND_BY_FUNCTION = {
-    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos", *MOTION_KINDS) if kind != "velocity_commands"},
+    **{kind: kind for kind in (*TERM_WIDTHS, "joint_pos", SCAN, *MOTION_KINDS) if kind != "velocity_commands"},
     "generated_commands": "velocity_commands",
     "joint_vel": "joint_vel_rel",
 }
 # The parameters that gkjax understands. Every other kind takes `asset_cfg` alone.
 _PARAMS_BY_KIND = {"velocity_commands": {"command_name"}, "gait_phase": {"period"}, "last_action": set()}
-_PARAMS_BY_KIND |= {kind: {"command_name"} for kind in MOTION_KINDS}
+_PARAMS_BY_KIND |= {kind: {"command_name"} for kind in MOTION_KINDS} | {SCAN: ray_casters.PARAMS}
 # unitree_rl_lab's curricula, and the parts of the command that each widens from `ranges` to `limit_ranges`.
 _AXES_BY_CURRICULUM = {"lin_vel_cmd_levels": ("vx", "vy"), "ang_vel_cmd_levels": ("wz",)}
 
@@ -228,7 +230,7 @@ def _why_not_computable(term: _Observation, data: dict[str, Any]) -> str | None:
     command = params.get("command_name")
     if kind == "velocity_commands" and lookup(data, f"commands.{command}.ranges.lin_vel_x") is None:
         return f"{command!s:.80} is not a velocity command"
-    return None
+    return ray_casters.why_no_scan(params, data) if kind == SCAN else None
 
 
 def _fields_from_params(kind: str, params: dict[str, Any], joints: Sequence[str], where: str) -> dict[str, Any]:
@@ -247,9 +249,11 @@ def _add_known_term(parts: DraftParts, key: str, term: _Observation, fields: dic
     fields = fields | _fields_from_params(kind, term.params or {}, joints, where)
     columns = fields.get("joints") or parts.fields["action"]["joints"] or joints
     width = motion_width(kind, len(joints)) if kind in MOTION_KINDS else TERM_WIDTHS.get(kind) or len(columns)
+    if kind == SCAN:
+        width = math.prod(rays_along(side, fields["resolution"]) for side in fields["size"])
     spread(fields["scale"], width, f"{where}.scale")  # to name the file's own key
 
-    name = free_name(parts.fields["terms"], kind, key)
+    name = free_name(parts.fields["terms"], key if kind == SCAN else kind, key)
     parts.fields["terms"][name] = fields
     if not term.func.startswith(_OWN_PACKAGES):  # it is a project's own function, of which only the name is known
         parts.sources[f"terms.{name}.kind"] = Source.INFERRED
@@ -286,7 +290,7 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
         if length > 1:
             is_by_time = history is group and group.history_order == "time"
             layouts.add("term_major" if history.flatten_history_dim and not is_by_time else "frame_major")
-        fields = {"scale": 1.0 if term.scale is None else term.scale, "clip": term.clip, "history": length}
+        fields: dict[str, Any] = {"scale": 1.0 if term.scale is None else term.scale, "clip": term.clip, "history": length}
         fields |= _delay(parts, term, f"{path}.{key}")
 
         why = _why_not_computable(term, data)
@@ -295,7 +299,10 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
             terms[name] = fields
             parts.gaps[f"terms.{name}"] = f"{path}.{key}: {why}"
         else:
-            _add_known_term(parts, str(key), term, fields | {"kind": _kind(term, data)}, where)
+            fields["kind"] = _kind(term, data)
+            if fields["kind"] == SCAN:
+                fields |= ray_casters.scan_fields(term.params or {}, data, origin)
+            _add_known_term(parts, str(key), term, fields, where)
             command = (term.params or {}).get("command_name") or command
 
     if not terms:

@@ -20,9 +20,10 @@ from gkjax.contract.formats.common import (
     unknown_key_notes,
 )
 from gkjax.contract.formats.onnx_metadata import entry_text
+from gkjax.contract.formats.ray_casters import MJLAB_GRID
 from gkjax.contract.model import Source
 from gkjax.contract.naming import Naming
-from gkjax.contract.terms import MAX_JOINTS, MAX_TERMS, MOTION_KINDS, TERM_WIDTHS, Steps
+from gkjax.contract.terms import MAX_JOINTS, MAX_TERMS, MOTION_KINDS, SCAN, TERM_WIDTHS, Steps
 from gkjax.core import names
 from gkjax.core.errors import Unsupported
 from gkjax.core.schema import Bounds, NonNegative, Number, validate
@@ -31,7 +32,7 @@ USUAL_POLICY_DT_S = 0.02  # mjlab's velocity tasks take 4 steps of 5 ms, and the
 
 # The metadata holds each term's key and not its function. These are the keys of mjlab's own tasks.
 _KIND_BY_KEY = {
-    **{kind: kind for kind in (*TERM_WIDTHS, *MOTION_KINDS) if kind != "gait_phase"},
+    **{kind: kind for kind in (*TERM_WIDTHS, SCAN, *MOTION_KINDS) if kind != "gait_phase"},
     "joint_pos": "joint_pos_rel",
     "joint_vel": "joint_vel_rel",
     "actions": "last_action",
@@ -115,6 +116,8 @@ def _add_terms(parts: DraftParts, metadata: _Metadata, origin: object) -> None:
         kinds["command"] = "velocity_commands"
     elif metadata.command_names == ["motion"]:
         kinds["command"] = "motion_command"
+    if metadata.observation_terms_scale is None:  # mjlab scales its scan, and an older export does not say by what
+        del kinds[SCAN]
     keys = distinct(metadata.observation_names, "term", f"{origin}: observation_names")
 
     terms: dict[str, Any] = {}
@@ -125,6 +128,8 @@ def _add_terms(parts: DraftParts, metadata: _Metadata, origin: object) -> None:
             term["kind"] = kinds[key]
         else:
             why = f"observation_names: gkjax has no term {key:.80}"
+            if key == SCAN:
+                why = "observation_names: the metadata gives neither the grid of height_scan nor its scale"
             if key == "command":
                 why += f" (the commands are {', '.join(metadata.command_names):.80})"
             parts.gaps[f"terms.{name}"] = why
@@ -132,6 +137,9 @@ def _add_terms(parts: DraftParts, metadata: _Metadata, origin: object) -> None:
             stated = getattr(metadata, entry)
             term[field] = usual if stated is None else spread(stated, len(keys), f"{origin}: {entry}")[index]
             parts.sources[f"terms.{name}.{field}"] = Source.INFERRED if stated is None else Source.FILE
+        if term.get("kind") == SCAN:  # the metadata does not hold its grid
+            term |= MJLAB_GRID
+            parts.sources |= {f"terms.{name}.{field}": Source.INFERRED for field in MJLAB_GRID}
         term["history"] = max(term["history"], 1)  # 0 stands for no history
         terms[name] = term
     parts.fields["terms"] = terms

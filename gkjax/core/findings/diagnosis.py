@@ -39,6 +39,7 @@ SENSOR_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
 CUSTOM_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
     "{term} was not checked: it is your own function, which a trace's state cannot rebuild"
 )
+SCAN_NOT_CHECKED = POLICY_NOT_CHECKED.reworded("{term} was not checked: a trace does not hold the ground that it saw")
 YAW_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
     "{term} was not checked: a trace does not say where the IMU's yaw is zero"
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gkjax.contract import Contract
 from gkjax.contract.pipeline import term_stages
-from gkjax.contract.terms import IMU_KINDS, OUTSIDE_KINDS
+from gkjax.contract.terms import IMU_KINDS, OUTSIDE_KINDS, SCAN
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings import mismatches
 from gkjax.core.findings.motion import CLIP_TIMING_DIFFERS
@@ -62,6 +62,8 @@ def why_not_checkable(contract: Contract, name: str) -> Finding | None:
     term = contract.terms[name]
     if term.kind == "base_yaw":
         return findings.YAW_NOT_CHECKED(term=name)
+    if term.kind == SCAN:
+        return findings.SCAN_NOT_CHECKED(term=name)
     if term.kind in OUTSIDE_KINDS:
         if term.sensor:
             return findings.SENSOR_TERM_NOT_CHECKED(term=name, sensor=term.sensor)

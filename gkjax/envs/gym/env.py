@@ -78,10 +78,10 @@ class GymEnv:
         self.model = core.model if isinstance(getattr(core, "model", None), mujoco.MjModel) else None
         self.dt: float | None = getattr(core, "dt", None)
         self.own_engine: EngineKind | None = None
-        self.stage: Stage | None = None
+        self._stage: Stage | None = None
         self.action_names: Sequence[str]
         if self._rules:
-            self.stage = Stage(core.fullpath, 1, 1.0)
+            self._stage = Stage(core.fullpath, 1, 1.0)
             self._task = self._own_task(self._rules, {**wanted_infos, **limited_infos})
             self.action_names = [core.model.joint(joint).name for joint in core.model.actuator_trnid[:, 0]]
         else:
@@ -251,6 +251,10 @@ class GymEnv:
     def manifest(self) -> dict[str, Any]:
         """Return nothing, since the battery itself is in the manifest."""
         return {}
+
+    def stage(self, trial: Trial) -> Stage | None:
+        """Return the stage on which to film an episode, if the environment is one of MuJoCo's."""
+        return self._stage
 
     def commanded(self, state: GymState) -> Array:
         """Return the clipped action."""

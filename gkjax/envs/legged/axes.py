@@ -1,6 +1,6 @@
 """The axes: the named ways in which a trial's world can differ from the scene."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from gkjax.core import rotations
 from gkjax.envs.legged.faults import MAX_LATENCY_S, flawless
+from gkjax.envs.legged.scan import ScanFaults
 from gkjax.envs.trial import Push, Trial, horizontal
+from gkjax.sim.course import STEEPEST_DEG, Course, Track
 from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.plant import read_field
 
@@ -34,13 +36,18 @@ _PUSH_WINDOW = (0.3, 0.5)  # of the trial: after the start's transient, with tim
 class TrialWorld:
     """One trial's model, gains, faults and pushes, while its axes are applied to them."""
 
-    def __init__(self, actuated: ActuatedRobot, trial: Trial, gains: np.ndarray, yaw: float) -> None:
+    def __init__(
+        self, actuated: ActuatedRobot, trial: Trial, gains: np.ndarray, yaw: float, track: Track | None
+    ) -> None:
         self.robot = actuated.robot
         self.plant = actuated.plant
         self.trial = trial
         self.yaw = yaw  # rad, at the start
         self.gains = gains  # (2, joints): kp and kd
         self.faults = flawless(actuated.robot.delays)
+        self.track = track  # if the model holds generated terrain
+        self.course = Course()
+        self.scan = ScanFaults()
         self.pushes = list(trial.pushes)
         self.edited: dict[str, np.ndarray] = {}
 
@@ -65,7 +72,7 @@ class Axis:
     meaning: str
     unit: str
     allowed: tuple[float, float]
-    acts_on: Literal["model", "gains", "faults", "pushes", "step"]
+    acts_on: Literal["model", "gains", "faults", "pushes", "step", "ground", "start", "scan"]
     apply: Apply
 
 
@@ -160,6 +167,25 @@ def _push(kind: str) -> Apply:
     return apply
 
 
+def _course(make: Callable[[Track, float, np.random.Generator], Course]) -> Apply:
+    def apply(world: TrialWorld, size: float) -> None:
+        assert world.track
+        if size:
+            world.course = make(world.track, size, world.trial.rng("terrain"))
+
+    return apply
+
+
+def _scan(name: str, unit: float = 1.0) -> Apply:
+    def apply(world: TrialWorld, value: float) -> None:
+        world.scan = world.scan._replace(**{name: value * unit})
+
+    return apply
+
+
+_stairs_up = _course(lambda _, rise, __: Course(rise=rise))
+_stairs_down = _course(lambda _, rise, __: Course(rise=-rise))
+_ramp = _course(lambda _, degrees, __: Course(gradient=np.tan(np.radians(degrees))))
 _friction = _contact("geom_friction", "pair_friction", lambda mu: ((mu,), (mu, mu)))
 _softness = _contact("geom_solref", "pair_solref", lambda time: ((time, 1.0), (time, 1.0)))
 _LATENCY = (0, MAX_LATENCY_S * 1e3)
@@ -201,4 +227,19 @@ AXES: dict[str, Axis] = {
     "push_n": Axis("one 0.1 s push on the trunk, in a random direction", "N", (0, 1e6), "pushes", _push("force")),
     "kick_mps": Axis("one jump in velocity, in a random direction", "m/s", (0, 100), "pushes", _push("kick")),
     "timestep_ms": Axis("MuJoCo's step", "ms", (0.1, 50), "step", lambda *_: None),  # the model is compiled with it
+    "stairs_up_m": Axis("rise of each of six steps ahead", "m", (0, 10), "ground", _stairs_up),
+    "stairs_down_m": Axis("drop of each of six steps ahead", "m", (0, 10), "ground", _stairs_down),
+    "ramp_deg": Axis("a ramp ahead, uphill", "deg", (-STEEPEST_DEG, STEEPEST_DEG), "ground", _ramp),
+    "rough_m": Axis("highest bump of rough ground ahead", "m", (0, 10), "ground", _course(Track.with_bumps)),
+    "blocks_m": Axis("highest of the square blocks ahead", "m", (0, 10), "ground", _course(Track.with_blocks)),
+    "approach_deg": Axis("added to the heading at the start", "deg", (-180, 180), "start", lambda *_: None),
+    "scan_noise_m": Axis("half-width of the height scan's noise", "m", (0, 10), "scan", _scan("noise")),
+    "scan_offset_m": Axis("how much higher the scan sees the ground", "m", (-10, 10), "scan", _scan("offset")),
+    "scan_latency_ms": Axis("age of the height scan", "ms", _LATENCY, "scan", _scan("latency", 1e-3)),
+    "scan_blind": Axis("share of the scan's rays that see a level floor", "", (0, 1), "scan", _scan("blind")),
 }
+
+
+def acting_on(part: str, params: Iterable[str]) -> list[str]:
+    """Return those of a trial's parameters that are axes and act on one part, such as `ground`."""
+    return [name for name in params if name in AXES and AXES[name].acts_on == part]

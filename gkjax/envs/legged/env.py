@@ -1,5 +1,6 @@
 """A legged robot under a contract, as an environment for the evaluator."""
 
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -22,24 +23,31 @@ from gkjax.core.errors import InvalidInput
 from gkjax.core.files import sha256
 from gkjax.core.findings.motion import CLIP_PLAYED
 from gkjax.core.findings.simulation import ROBOT_HELD_UP, STEP_CHANGED
+from gkjax.core.findings.terrain import OBSTACLES_LEFT_OUT, STEERED
 from gkjax.core.pytrees import stack
 from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
-from gkjax.envs.legged.axes import TrialWorld
+from gkjax.envs.legged.axes import TrialWorld, acting_on
 from gkjax.envs.legged.clip_poses import ground_contacts, scene_qpos
+from gkjax.envs.legged.crossing import STEERING_GAIN, Crossing
 from gkjax.envs.legged.goals import Goal, goal_of
 from gkjax.envs.legged.imu import mount
 from gkjax.envs.legged.judge import judge_trial
-from gkjax.envs.legged.params import check_params, varied_fields
+from gkjax.envs.legged.params import check_params, check_terrain, varied_fields
+from gkjax.envs.legged.scan import Scanner, scanners
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.support import is_held_up, is_weightless
-from gkjax.envs.legged.table import LeggedRow, Sizes, build_row, start_draws
+from gkjax.envs.legged.table import LeggedRow, Sizes, build_row, is_on_terrain, start_draws
 from gkjax.envs.legged.task import LeggedState, LeggedTask
 from gkjax.envs.legged.tracking import Following, ReferenceMotion
 from gkjax.envs.trial import Outcome, Status, Trial, steady
 from gkjax.motion.playback import Reference
+from gkjax.sim import course
+from gkjax.sim.course import CourseGround, Track
 from gkjax.sim.drives import ActuatedRobot, actuate_robot
 from gkjax.sim.engines import Engine, EngineKind, EngineOptions
+from gkjax.sim.film import Stage
+from gkjax.sim.ground import Ground
 from gkjax.sim.robot import Robot
 
 MAX_TIMESTEPS = 12
@@ -49,7 +57,7 @@ _PROBE_S = 1.5
 
 
 class Actuation(NamedTuple):
-    """All that makes one actuated robot differ from another. The fields are the arguments of `actuate_robot`."""
+    """All that makes one actuated robot differ from another: the arguments of `actuate_robot`, and its scene."""
 
     drive: Drive
     policy_dt: float
@@ -58,6 +66,7 @@ class Actuation(NamedTuple):
     contacts: bool
     limits: tuple[tuple[float, float], ...] | None
     sensors: tuple[str, ...] = ()
+    on_track: bool = False  # whether the model holds generated terrain
 
 
 class LeggedShape(NamedTuple):
@@ -68,6 +77,7 @@ class LeggedShape(NamedTuple):
     layout: Layout
     sizes: Sizes
     goal: Goal | ReferenceMotion
+    scanners: tuple[Scanner, ...] = ()
 
 
 class CompiledContract(NamedTuple):
@@ -78,6 +88,7 @@ class CompiledContract(NamedTuple):
     arrays: Arrays
     reference: Reference | None
     tracking: ReferenceMotion | None
+    scanners: tuple[Scanner, ...]
 
 
 def walking_command(contract: Contract) -> tuple[float, float, float]:
@@ -113,6 +124,18 @@ class LeggedEnv:
     def _scene_holds_it_up(self) -> bool:
         return is_held_up(self.robot)
 
+    @functools.cached_property
+    def track(self) -> Track:
+        """Where generated terrain lies, in the trials that have any."""
+        return Track.of(self.robot)
+
+    @functools.cached_property
+    def _robot_on_track(self) -> Robot:
+        return course.on_track(self.robot, self.track)
+
+    def _track_of(self, shape: LeggedShape) -> Track | None:
+        return self.track if shape.actuation.on_track else None
+
     def with_robot(self, robot: Robot) -> "LeggedEnv":
         """Return an environment with the same policy and contract on another model of the robot."""
         return LeggedEnv(dataclasses.replace(self.setup, robot=robot))
@@ -126,7 +149,8 @@ class LeggedEnv:
             reference = self.setup.reference(contract)
             tracking = ReferenceMotion.of(reference, contract, self.robot) if reference else None
             layout, arrays = compile_contract(contract, self.robot.joint_names)
-            self._contracts[changes] = CompiledContract(contract, layout, arrays, reference, tracking)
+            scans = scanners(self.robot, contract)
+            self._contracts[changes] = CompiledContract(contract, layout, arrays, reference, tracking, scans)
         return self._contracts[changes]
 
     @property
@@ -138,8 +162,12 @@ class LeggedEnv:
         """Return the trial's shape, or refuse a trial that cannot run here."""
         if not trial.seconds or not trial.schedule:
             raise InvalidInput("seconds, schedule: a trial of a legged robot needs both; run the study again")
-        contract, layout, _, _, tracking = self.compiled(trial)
+        contract, layout, _, _, tracking, scans = self.compiled(trial)
         check_params(self.robot.scene, trial.params)
+        check_terrain(trial.params, self.robot.standing_height, bool(scans))
+        generated = acting_on("ground", trial.params)
+        if generated and tracking:
+            raise InvalidInput(f"axis {generated[0]}: a motion tracker cannot be sent across terrain; remove this axis")
         self._was_weightless |= is_weightless(trial.params)
         limits = self.setup.torque_limits(contract)
         step_ms = trial.params.get("timestep_ms")
@@ -151,10 +179,11 @@ class LeggedEnv:
             contacts=trial.contacts,
             limits=None if limits is None else tuple(map(tuple, limits)),
             sensors=layout.sensors,
+            on_track=bool(generated),
         )
         sizes = Sizes.of(trial, mount(self.robot, contract.imu), bool(self.robot.delays.any()))
-        fields = varied_fields(self.robot.scene, trial.params)
-        return LeggedShape(actuation, fields, layout, sizes, tracking or goal_of(trial, contract))
+        fields = varied_fields(self.robot.scene, trial.params) | (course.FIELDS if generated else frozenset())
+        return LeggedShape(actuation, fields, layout, sizes, tracking or goal_of(trial, contract), scans)
 
     def actuated(self, shape: LeggedShape) -> ActuatedRobot:
         """Return the robot with the drive and the step of this shape. Each is compiled once."""
@@ -164,7 +193,11 @@ class LeggedEnv:
                 raise InvalidInput(f"axis timestep_ms: each value compiles its own model; give at most {MAX_TIMESTEPS}")
             arguments: dict[str, Any] = actuation._asdict()
             arguments["limits"] = None if actuation.limits is None else np.array(actuation.limits)
-            self.actuated_robots[actuation] = actuate_robot(self.robot, **arguments)
+            actuated = actuate_robot(self._robot_on_track if arguments.pop("on_track") else self.robot, **arguments)
+            if actuation.on_track:
+                plant = dataclasses.replace(actuated.plant, ground_fields=course.FIELDS)
+                actuated = dataclasses.replace(actuated, plant=plant)
+            self.actuated_robots[actuation] = actuated
         return self.actuated_robots[actuation]
 
     def model_key(self, shape: LeggedShape) -> Hashable:
@@ -177,7 +210,8 @@ class LeggedEnv:
 
     def task(self, shape: LeggedShape) -> LeggedTask:
         """Return the task for trials of this shape."""
-        return LeggedTask(self.actuated(shape), shape.layout, shape.goal, self.setup.functions)
+        parts = (shape.layout, shape.goal, self.setup.functions, self._track_of(shape), shape.scanners)
+        return LeggedTask(self.actuated(shape), *parts)
 
     def make_engine(self, kind: EngineKind, shape: LeggedShape, options: EngineOptions) -> Engine:
         """Return an engine for trials of this shape.
@@ -200,9 +234,27 @@ class LeggedEnv:
 
     def row(self, shape: LeggedShape, trial: Trial) -> tuple[LeggedRow, TrialWorld]:
         """Return a trial's row, and the world that holds its model fields and its gains."""
-        contract, _, arrays, reference, _ = self.compiled(trial)
+        contract, _, arrays, reference, *_ = self.compiled(trial)
         goal: Any = reference or shape.goal
-        return build_row(self.actuated(shape), contract, arrays, goal, trial, shape.sizes, self.setup.start)
+        start = self.setup.start
+        return build_row(self.actuated(shape), contract, arrays, goal, trial, shape.sizes, start, self._track_of(shape))
+
+    def ground(self, trial: Trial) -> Ground:
+        """Return the ground of a trial."""
+        shape = self.shape(trial)
+        return (
+            CourseGround(self.track, self.row(shape, trial)[1].course) if self._track_of(shape) else self.robot.ground
+        )
+
+    def stage(self, trial: Trial) -> Stage:
+        """Return the stage on which to film a trial, with any terrain that it generates."""
+        shape = self.shape(trial)
+        stage = Stage.of(self.robot)._replace(ground=self.ground(trial))
+        if not self._track_of(shape):
+            return stage
+        model = copy.copy(self._robot_on_track.scene.model)
+        course.lay(model, self.track, self.row(shape, trial)[1].course, lambda name: getattr(model, name))
+        return stage._replace(model=model)
 
     def ghost(self, trial: Trial, steps: int) -> np.ndarray | None:
         """Return the scene's qpos as a tracker's clip has it at a trial's first steps, or None for any other policy."""
@@ -242,12 +294,20 @@ class LeggedEnv:
             target_range=state.metrics.target_range.copy(),
             bad_action=bool(state.bad_action and not state.diverged),
             length=steps,
-            start_yaw=start_draws(trial, self.setup.start, 0)[0],
-            observed=self._following(trial, state),
+            start_yaw=start_draws(trial, self.robot, self.setup.start, 0)[0],
+            observed=self._following(trial, state) | self._crossing(trial, state, dt),
         )
 
+    def _crossing(self, trial: Trial, state: LeggedState, dt: float) -> dict[str, np.ndarray]:
+        if state.headway is None:
+            return {}
+        first = self.robot.base_qpos
+        way_m = self.track.finish - self.robot.start[first] if acting_on("ground", trial.params) else None
+        crossing = Crossing.of(state.headway, np.asarray(state.qpos)[first + 3 : first + 7], dt, way_m)
+        return crossing._replace(met=crossing.met or not is_on_terrain(trial, self.robot)).observed()
+
     def _following(self, trial: Trial, state: LeggedState) -> dict[str, np.ndarray]:
-        contract, _, _, reference, _ = self.compiled(trial)
+        contract, _, _, reference, *_ = self.compiled(trial)
         if reference is None or state.tracking is None:
             return {}
         sees_heading = any(term.kind == "motion_anchor_ori_b" for term in contract.terms.values())
@@ -293,7 +353,18 @@ class LeggedEnv:
                 )
         held_up = [ROBOT_HELD_UP()] if self._was_weightless or self._scene_holds_it_up else []
         played = [CLIP_PLAYED(reference=self.reference, contract=self.contract)] if self.reference else []
-        return [*held_up, *played, *dict.fromkeys(shortened), *self.setup.findings()]
+        return [*held_up, *played, *self._ground_findings(), *dict.fromkeys(shortened), *self.setup.findings()]
+
+    def _ground_findings(self) -> list[Finding]:
+        generated = any(actuation.on_track for actuation in self.actuated_robots)
+        if self.robot.ground.is_level and not generated:
+            return []
+        start = self.setup.start
+        facing = "facing the scene's x" if start.yaw_deg is None else "as start.yaw_deg says"
+        gain = 0 if self.reference else STEERING_GAIN if start.steer is None else start.steer
+        steering = f"steers to hold its heading (gain {gain:g})" if gain else "is not steered"
+        replaced = [OBSTACLES_LEFT_OUT()] if generated and not self.robot.ground.is_level else []
+        return [STEERED(facing=facing, steering=steering), *replaced]
 
     def manifest(self) -> dict[str, Any]:
         """Return the contract, and the drives and steps that trials have run with."""

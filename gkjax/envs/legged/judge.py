@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gkjax.core.findings.studies import describe as describe
+from gkjax.envs.legged.crossing import Crossing
 from gkjax.envs.legged.metrics import Smoothed
 from gkjax.envs.legged.tracking import Errors, Following
 from gkjax.envs.trial import Outcome, Segment
@@ -45,6 +46,8 @@ _ASKS_TO_MOVE = 0.1  # rad rms; of a clip that moves less, the share that is fol
 _ASKS_A_LOT = 0.2  # a healthy tracker may skip a smaller movement than this
 _SKIPPED_S = 5.0  # for up to so long
 
+ON_TERRAIN = ("stuck", "off the course", "not across")
+
 STEADY_S = 2.0  # a shorter segment is mostly transient
 _STEADY_IN_OLD_SHARDS_S = 1.0  # they hold only the mean velocity, so there is no other way to judge them
 _CLEAR_S = 0.8  # of a segment's judged part must be clear of pushes
@@ -53,6 +56,7 @@ _CARRIED_S = 0.5  # a push moves the robot about as far as its added speed would
 FAILURES = (
     "bad action",
     "fall",
+    *ON_TERRAIN,
     "wrong sign",
     "dead zone",
     "partial",
@@ -257,8 +261,32 @@ def _judge_motion(outcome: Outcome, following: Following) -> Judgement:
     return _judgement([*kinds, _jitter(segment.jitter)])
 
 
+def _with_terrain(outcome: Outcome, crossing: Crossing, judgements: list[Judgement]) -> list[Judgement]:
+    """Add what the terrain shows. Being stuck explains a wrong speed, and so takes the place of such a failure.
+
+    A robot must cross generated terrain if it is told to walk twice as far. With less time, that is not judged.
+    """
+    if outcome.trial.ends_across and outcome.upright:
+        judgements = [Judgement(True) for _ in judgements]
+    if crossing.stuck_s:
+        index = max(index for index, span in enumerate(outcome.trial.spans()) if span[0] < crossing.stuck_s)
+        judgements[index] = _judgement(["stuck", *({"fall", "bad action"} & set(judgements[index].failures))])
+    elif crossing.on_course and outcome.upright and not crossing.across:
+        had_time = outcome.trial.ends_across or crossing.time_allowed >= 1 / ENOUGH
+        kind = "off the course" if crossing.astray else "not across" if had_time else None
+        last = judgements[-1]
+        judgements[-1] = _judgement([*last.failures, *last.remarks, kind], judged=bool(kind or last.failures))
+    return judgements
+
+
 def judge(outcome: Outcome, stand_threshold: float | None) -> list[Judgement]:
     """Judge each segment. A fall counts where it happened, and nothing after a fall or a divergence is judged."""
+    judgements = _judge_segments(outcome, stand_threshold)
+    crossing = Crossing.within(outcome.observed)
+    return _with_terrain(outcome, crossing, judgements) if crossing and not outcome.diverged else judgements
+
+
+def _judge_segments(outcome: Outcome, stand_threshold: float | None) -> list[Judgement]:
     trial = outcome.trial
     judgements = [Judgement(False)] * len(trial.schedule)
     following = Following.within(outcome.observed)

@@ -10,7 +10,8 @@ from mujoco import batch
 
 from gkjax.core.caching import while_it_lives
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
-from gkjax.envs.legged.axes import AXES, MODEL_FIELDS, TrialWorld
+from gkjax.envs.legged.axes import AXES, MODEL_FIELDS, TrialWorld, acting_on
+from gkjax.sim import course
 from gkjax.sim.plant import read_field
 from gkjax.sim.scene import Scene
 
@@ -147,3 +148,21 @@ def apply_params(world: TrialWorld, params: Mapping[str, float]) -> None:
     for name, axis in AXES.items():
         if name in params:
             axis.apply(world, params[name])
+
+
+def check_terrain(params: Mapping[str, float], leg: float, has_scan: bool) -> None:
+    """Refuse terrain that cannot be laid for a robot that stands `leg` m high, and faults of a scan that it lacks."""
+    kinds = acting_on("ground", params)
+    laid = [name for name in kinds if params[name]]
+    if len(laid) > 1:
+        raise InvalidInput(f"axes {' and '.join(laid)}: a trial has one kind of terrain; run each by itself")
+    for name in laid:
+        if AXES[name].unit == "m" and params[name] > leg:
+            raise InvalidInput(
+                f"axis {name}: {params[name]:g} m is higher than the robot stands; give at most {leg:.3f}"
+            )
+    moving = [name for name in params if name.partition(".")[0] in course.FIELDS]
+    if kinds and moving:
+        raise Unsupported(f"axis {moving[0]}: generated terrain uses that field; edit the scene instead")
+    for name in () if has_scan else acting_on("scan", params):
+        raise InvalidInput(f"axis {name}: the policy observes no height_scan; remove this axis")

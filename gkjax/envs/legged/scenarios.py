@@ -14,8 +14,10 @@ from gkjax.contract.pipeline import Signals
 from gkjax.core import Array, rotations
 from gkjax.core.caching import digest
 from gkjax.core.errors import InvalidInput, suggest
+from gkjax.core.findings.terrain import TERRAIN_NOT_MET
 from gkjax.core.result import Finding
 from gkjax.envs.env import TrialBatch
+from gkjax.envs.legged.crossing import Crossing
 from gkjax.envs.legged.env import LeggedEnv, LeggedShape
 from gkjax.envs.legged.goals import GOALS
 from gkjax.envs.legged.judge import CLIP_LINES, JITTER_RAD, Judgement, judge, tracking_error
@@ -116,6 +118,11 @@ def _check_infos(scenarios: Mapping[str, Scenario], wanted: Mapping[str, str]) -
 
 def _check_judged(outcome: Outcome, judgements: Sequence[Judgement]) -> None:
     """Refuse a task of which a robot could pass some part whatever it did."""
+    crossing = Crossing.within(outcome.observed)
+    if crossing and crossing.on_course and not crossing.across:
+        raise InvalidInput(
+            "task: it ends before the far side of the terrain; give it a forward command and more seconds"
+        )
     for row, judgement in zip(outcome.trial.schedule, judgements):
         if not judgement.judged:
             raise InvalidInput(
@@ -150,12 +157,16 @@ class _AnyGoal(NamedTuple):
         return self._of_the_chosen("failed", targets, now)
 
 
-def _common_shape(shapes: Sequence[LeggedShape]) -> LeggedShape:
+def _common_shape(shapes: Sequence[LeggedShape], is_level: bool) -> LeggedShape:
     """Return one shape that has room for the trials of all these."""
-    if len({shape.actuation for shape in shapes}) > 1:
+    actuation = shapes[0].actuation._replace(on_track=any(shape.actuation.on_track for shape in shapes))
+    if not is_level and len({shape.actuation.on_track for shape in shapes}) > 1:
+        raise InvalidInput("scenarios: generated terrain replaces this scene's obstacles; give it a battery of its own")
+    if any(shape.actuation._replace(on_track=actuation.on_track) != actuation for shape in shapes):
         raise InvalidInput("scenarios: timestep_ms differs between them; give it once, in the battery's params")
     goals: list[Any] = [goal for goal in GOALS if any(shape.goal == goal for shape in shapes)] or [shapes[0].goal]
     return shapes[0]._replace(
+        actuation=actuation,
         sizes=Sizes(*map(max, zip(*(dataclasses.astuple(shape.sizes) for shape in shapes)))),
         fields=frozenset().union(*(shape.fields for shape in shapes)),
         goal=goals[0] if len(goals) == 1 else _AnyGoal(tuple(goals)),
@@ -182,14 +193,15 @@ class ScenarioEnv:
         self._legged = LeggedEnv(setup)
         self._robot = setup.robot
         self._scenarios = scenarios
-        self._shape = _common_shape([self._legged.shape(self._expand(Trial(scenario=name))) for name in scenarios])
+        shapes = [self._legged.shape(self._expand(Trial(scenario=name))) for name in scenarios]
+        self._shape = _common_shape(shapes, self._robot.ground.is_level)
+        self._met_terrain: dict[tuple[int, str], bool] = {}  # by an episode's seed and scenario
         self._task = self._legged.task(self._shape)
         self.name = self._robot.scene.path.name
         self.success = success
         self.scenarios = tuple(scenarios)
         self.model: Any = self._task.plant.model
         self.dt: float | None = contract.policy_dt
-        self.stage: Stage | None = Stage.of(self._robot)
         self.spaces = spaces_of(contract)
         self.input_widths = contract.inputs
         self.action_names: Sequence[str] = self._robot.joint_names
@@ -205,7 +217,7 @@ class ScenarioEnv:
         self.reference = self._legged.reference
         if self.reference:
             self.description["contract"]["motion"]["file"] = self.reference.clip.digest
-        if setup.start.yaw_deg is not None or setup.start.frame is not None:
+        if setup.start.model_dump(exclude={"height"}, exclude_none=True):
             self.description = {**self.description, "start": setup.start.model_dump()}
         if any(variation.ranges for variation in self.varied.values()):
             ranges = {name: dict(variation.ranges) for name, variation in self.varied.items()}
@@ -266,6 +278,9 @@ class ScenarioEnv:
         judgements = judge(outcome, self._legged.contract.commands.stand_threshold)
         info = _infos(outcome, judgements)
         total = float(outcome.length - outcome.fell)
+        crossing = Crossing.within(outcome.observed)
+        if crossing and not crossing.on_course and outcome.upright:
+            self._met_terrain[trial.seed, trial.scenario] = crossing.met
         if self.success.type == "task":
             success = bool(info[DOES_TASK])
             if success:
@@ -291,11 +306,17 @@ class ScenarioEnv:
 
     def findings(self) -> list[Finding]:
         """Return what is assumed or odd about the robot's setup."""
-        return self._legged.findings()
+        missed = list(self._met_terrain.values()).count(False)
+        not_met = [TERRAIN_NOT_MET(count=missed, trials=len(self._met_terrain))] if missed else []
+        return [*not_met, *self._legged.findings()]
 
     def manifest(self) -> dict[str, Any]:
         """Return nothing, since the battery itself is in the manifest."""
         return {}
+
+    def stage(self, trial: Trial) -> Stage | None:
+        """Return the stage on which to film an episode."""
+        return self._legged.stage(self._expand(trial))
 
     def ghost(self, trial: Trial, steps: int) -> np.ndarray | None:
         """Return what `LeggedEnv.ghost` does, for an episode."""
@@ -323,7 +344,13 @@ class ScenarioEnv:
         signals = self._task.signals(row, state.qpos, state.qvel, state.command)
         sensed = [getattr(signals, name) for name in _SIGNAL_OF_TERM.values()]
         position = self._task.situation(row, state.step, state.qpos).position
-        seen = [*sensed, state.command, state.target, position[2:]]
+        ground = self._task.ground(row)
+        seen = [
+            *sensed,
+            state.command,
+            state.target,
+            position[2:] - (0 if ground.is_level else ground.height(position)),
+        ]
         if self.reference:
             beside = self._task.beside_clip(row, state.step, state.qpos)
             seen += [beside.joint_pos, beside.joint_vel]

@@ -82,6 +82,8 @@ class PolicySetup:
         check_places(self.robot, contract, origin)
         if self.reference(contract, origin) is None and self.start.frame is not None:
             raise InvalidInput("start.frame: this policy tracks no clip; remove this key")
+        if contract.motion and self.start.steer:
+            raise InvalidInput("start.steer: this policy tracks a clip and takes no command to turn; remove this key")
         for name, term in contract.terms.items():
             if term.kind == "custom":
                 _check_function(self.functions, contract, name, origin)

@@ -11,7 +11,7 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 
 from gkjax.core.findings import simulation
 from gkjax.core.result import Finding
-from gkjax.core.schema import Count, Number, Positive, Record
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Record
 
 if TYPE_CHECKING:
     from gkjax.sim.robot import Robot
@@ -49,14 +49,17 @@ class Start(Record):
 
     Attributes:
         height: The base's height over the ground in m, the lowest foot on the ground, or the scene's own.
-        yaw_deg: The heading, to the left of the scene's x. By default each seed draws one.
+        yaw_deg: The heading, to the left of the scene's x. By default each seed draws one, which on terrain is near 0.
         frame: The frame of its clip at which a motion tracker starts, in the clip's own pose and at its speed. By
             default it starts standing, with the clip at its beginning.
+        steer: The turn in rad/s that is commanded for each rad by which a straight walk has left its first heading.
+            By default it is 0.5 on terrain, and 0 on a level floor.
     """
 
     height: StartHeight = None
     yaw_deg: StartYaw = None
     frame: StartFrame = None
+    steer: NonNegative | None = None
 
 
 def start_clearance(robot: "Robot", wanted: StartHeight, standing_height: float) -> float:

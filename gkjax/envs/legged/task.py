@@ -9,11 +9,12 @@ import jax.numpy as jnp
 
 from gkjax.contract import pipeline
 from gkjax.contract.pipeline import Layout, Memory, Signals
-from gkjax.contract.terms import MOTION_KINDS
+from gkjax.contract.terms import MOTION_KINDS, SCAN
 from gkjax.core import rotations
 from gkjax.core.pytrees import select
 from gkjax.envs.env import Info
-from gkjax.envs.legged import faults, imu
+from gkjax.envs.legged import crossing, faults, imu, scan
+from gkjax.envs.legged.crossing import Headway
 from gkjax.envs.legged.goals import Goal, Situation
 from gkjax.envs.legged.metrics import Metrics, Sample
 from gkjax.envs.legged.setup import TermFunction, TermInput
@@ -22,7 +23,9 @@ from gkjax.envs.legged.terminations import Posture, has_run_away
 from gkjax.envs.legged.timeline import is_judged
 from gkjax.envs.legged.tracking import Comparison, ReferenceMotion, TrackingSums, measure
 from gkjax.motion.skeleton import BodyPose
+from gkjax.sim.course import CourseGround, Track
 from gkjax.sim.drives import ActuatedRobot
+from gkjax.sim.ground import Ground
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
 _LARGEST_TARGET = 1e6  # rad or rad/s
@@ -45,6 +48,8 @@ class LeggedState(NamedTuple):
     metrics: Metrics
     sensors: jax.Array | None  # the scene's own, in the last physics step
     tracking: TrackingSums | None = None  # of a motion tracker
+    headway: Headway | None = None  # of a walk over terrain
+    scans: scan.ScanMemory | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,8 @@ class LeggedTask:
     layout: Layout
     goal: Goal | ReferenceMotion
     functions: Mapping[str, TermFunction] = field(default_factory=dict)  # the user's own terms
+    track: Track | None = None  # where any generated terrain lies
+    scanners: tuple[scan.Scanner, ...] = ()
 
     @property
     def plant(self) -> Plant:
@@ -74,7 +81,16 @@ class LeggedTask:
         sizes = (model.nq, model.nv, model.na, model.nbody, model.nsensordata, self.actuated.sensed)
         places = (robot.base_qpos, robot.base_dof, *robot.qpos_index, *robot.dof_index, *robot.wheels, robot.centre_m)
         timing = (self.plant.substeps, self.actuated.timestep)
-        return (*sizes, *places, *timing, robot.ground, self.layout, self.goal)
+        stance = (robot.reach, robot.standing_height, *robot.start) if self._is_on_terrain or self.scanners else ()
+        return (*sizes, *places, *timing, robot.ground, self.layout, self.goal, self.track, self.scanners, stance)
+
+    @property
+    def _is_on_terrain(self) -> bool:
+        return bool(self.track or not self.actuated.robot.ground.is_level)
+
+    def ground(self, row: LeggedRow) -> Ground:
+        """Return the ground of a trial."""
+        return CourseGround(self.track, row.course) if self.track and row.course else self.actuated.robot.ground
 
     @property
     def fingerprinted_by(self) -> tuple[object, ...]:
@@ -86,7 +102,7 @@ class LeggedTask:
         robot = self.actuated.robot
         position = qpos[robot.base_qpos : robot.base_qpos + 3]
         quat = self._base_quat(qpos)
-        posture = Posture(quat, robot.centre_height(position, quat), row.standing_height)
+        posture = Posture(quat, robot.centre_height(position, quat, self.ground(row)), row.standing_height)
         return Situation(step, row.segments.at(step), qpos, position, rotations.roll_pitch_yaw(quat)[2], posture)
 
     def _base_quat(self, qpos: jax.Array) -> jax.Array:
@@ -129,14 +145,30 @@ class LeggedTask:
         assert isinstance(self.goal, ReferenceMotion)
         return self.goal.compare(row.targets, step, self.situation(row, step, qpos), self.actuated.robot)
 
+    def _scan_poses(self, qpos: jax.Array) -> jax.Array:
+        robot = self.actuated.robot
+        base = BodyPose(qpos[robot.base_qpos : robot.base_qpos + 3], self._base_quat(qpos))
+        return jnp.stack([scanner.pose(base, qpos[robot.qpos_index]) for scanner in self.scanners])
+
+    def _scanned(self, row: LeggedRow, state: LeggedState) -> tuple[scan.ScanMemory | None, dict[str, jax.Array]]:
+        if state.scans is None or row.scan is None:
+            return None, {}
+        robot = self.actuated.robot
+        standing = self._scan_poses(jnp.asarray(robot.standing(), jnp.float32))[:, 2] - robot.start_ground_height
+        memory = scan.remember(state.scans, self._scan_poses(state.qpos))
+        return memory, scan.read(self.scanners, self.ground(row), row.scan, memory, standing, self.dt)
+
     def _outside_terms(
-        self, row: LeggedRow, state: LeggedState, signals: Signals, base: BodyPose
+        self, row: LeggedRow, state: LeggedState, signals: Signals, base: BodyPose, scans: Mapping[str, jax.Array]
     ) -> Iterator[jax.Array]:
         """Yield the raw value of each term that the pipeline cannot compute, such as a sensor's or a clip's."""
         for kind, name in self.layout.outside:
             if kind in MOTION_KINDS and isinstance(self.goal, ReferenceMotion):
                 order = row.pipeline.joint_index
                 yield self.goal.term(kind, name, row.targets, state.step, base, signals.joint_pos, order)
+                continue
+            if kind == SCAN:
+                yield scans[name]
                 continue
             if kind == "sensor" and state.sensors is not None:
                 sensor = self.plant.model.sensor(name)
@@ -185,12 +217,19 @@ class LeggedTask:
             metrics=Metrics.empty(len(row.segments.start), len(pose), soles, self.layout.action_width),
             sensors=row.sensors,
             tracking=TrackingSums.empty(len(pose), row.targets.first) if tracks else None,
+            scans=scan.at_start(key, self._scan_poses(row.qpos), self.dt) if self.scanners else None,
         )
+        if self._is_on_terrain and not tracks:
+            position = self.situation(row, state.step, row.qpos).position
+            state = state._replace(headway=Headway.at_start(self.ground(row), position))
         return state, State(row.qpos, qvel, jnp.zeros(model.na, jnp.float32), rest)
 
     def observe(self, row: LeggedRow, state: LeggedState) -> tuple[LeggedState, jax.Array]:
         """Read the sensors, with their faults, and build the policy's observation."""
-        command = self.goal.command(row.targets, self.situation(row, state.step, state.qpos))
+        now = self.situation(row, state.step, state.qpos)
+        command = self.goal.command(row.targets, now)
+        if row.steering:
+            command = row.steering.steered(command, now.yaw)
         lines = state.lines
         qpos = state.qpos
         qvel = state.qvel
@@ -200,9 +239,10 @@ class LeggedTask:
         signals = self.deceived(true)
         if row.faults and lines:
             lines, signals = faults.distort(row.faults, lines, signals)
-        outside = list(self._outside_terms(row, state, signals, self._believed_base(qpos, true, signals)))
+        scans, scanned = self._scanned(row, state)
+        outside = list(self._outside_terms(row, state, signals, self._believed_base(qpos, true, signals), scanned))
         memory, obs = pipeline.observe(self.layout, row.pipeline, state.memory, signals, outside)
-        return state._replace(command=command, measured=signals.joint_pos, memory=memory, lines=lines), obs
+        return state._replace(command=command, measured=signals.joint_pos, memory=memory, lines=lines, scans=scans), obs
 
     def act(self, row: LeggedRow, state: LeggedState, action: jax.Array) -> tuple[LeggedState, Inputs]:
         """Turn the policy's action into targets for the drives, and add the pushes that are due."""
@@ -254,7 +294,13 @@ class LeggedTask:
             fell = now.posture.fallen_from(beside.posture)
         else:
             fell = self.goal.failed(row.targets, now)
+        headway = state.headway
+        if headway:
+            robot = self.actuated.robot
+            motion = jnp.stack([state.command, qvel[robot.base_dof : robot.base_dof + 3]])
+            headway = crossing.measure(headway, robot, self.ground(row), self.track, now, motion, self.dt)
         moved = state._replace(
+            headway=headway,
             step=state.step + 1,
             qpos=qpos,
             qvel=qvel,
@@ -267,4 +313,7 @@ class LeggedTask:
         diverged = output.diverged | has_run_away(qvel)
         state = select(diverged, state._replace(diverged=diverged), moved)
         failed = state.fell | state.diverged
-        return state, Info(1 - failed.astype(jnp.float32), failed, ~failed & (state.step >= row.steps))
+        is_over = state.step >= row.steps
+        if state.headway and row.ends_across is not None:
+            is_over |= row.ends_across & state.headway.is_decided
+        return state, Info(1 - failed.astype(jnp.float32), failed, ~failed & is_over)

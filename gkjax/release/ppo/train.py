@@ -59,12 +59,13 @@ def train(
     *,
     view: View = lambda row, state, obs: obs,
     progress: Callable[[Trained], bool | None] | None = None,
+    warm_start: Callable[[ActorCritic], ActorCritic] | None = None,
 ) -> Trained:
     """Train a policy on a task, and return it with the figures of its last update.
 
     Each row of `batches` is one environment, which `task.start` restarts with a fresh key.
     `view` gives the critic's input, which may hold more than the policy observes. `progress` sees each update,
-    and ends the training by returning true.
+    and ends the training by returning true. `warm_start` replaces the untrained model.
     """
     use_disk_cache()
     with jax.default_device(engine.devices.first):
@@ -75,6 +76,8 @@ def train(
         networks = Networks(Mlp((*config.hidden, action_width), last_gain=0.01), critic)
         begin = partial(_begin, networks, config, (len(env.obs), len(env.view)), (len(batches), engine.lanes))
         learner, keys = Program(begin, engine.devices.first)(np.uint32(config.seed))
+        if warm_start:
+            learner = learner._replace(model=warm_start(learner.model))
         batches = [batch._replace(keys=own) for batch, own in zip(batches, np.asarray(keys))]
         loop: Any = compiled_rounds if isinstance(engine, PureEngine) else hosted_rounds
         rounds = loop(

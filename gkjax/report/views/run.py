@@ -18,6 +18,9 @@ _JOINTS_SHOWN = 5
 FAILURE_WORDS = {
     "bad action": "gets no usable action",
     "fall": "falls",
+    "stuck": "gets stuck",
+    "off the course": "leaves the terrain by the side",
+    "not across": "does not get across the terrain",
     "wrong sign": "moves against the command",
     "dead zone": "ignores the command on an axis",
     "partial": "reaches under half of the command",
@@ -93,10 +96,21 @@ def headline(study: Study[RunSummary]) -> str:
         others = conduct.failed - totals.falls
         also = f", and in {others} more it {how_it_strays(conduct)}" if others else ""
         return f"The robot falls in {falls} trials of {seconds:g} s at {setting}{also}. {varied}"
+    terrain = study.summary.terrain
+    if terrain and terrain.stuck:
+        return f"The robot gets stuck in {terrain.stuck} of {sane} trials at {setting}. {varied}"
     if conduct.failed:
         how = f"in {conduct.failed} of {sane} trials it {how_it_strays(conduct)}"
         return f"The robot stays upright but does not follow the command ({setting}): {how}. {varied}"
     trials = "its one trial" if sane == 1 else f"all {sane} trials"
+    if terrain and terrain.crossed is not None and terrain.crossed < sane:
+        return (
+            f"The robot stays upright, but {sane - terrain.crossed} of {sane} trials end before it is across. {varied}"
+        )
+    if terrain and terrain.crossed is None and terrain.met < sane:
+        varied = f"{sane - terrain.met} of them never met the terrain, and show only a walk on level ground. {varied}"
+    elif terrain:
+        varied = f"It gets {terrain.progress_m:.1f} m over the terrain. {varied}"
     if conduct.not_judged:
         return f"The robot stays upright in {trials} of {seconds:g} s at {setting}; tracking was not judged. {varied}"
     bound = f"failure rate under {conduct.failure_rate_ci95[1]:.1%} at 95% confidence"

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +11,7 @@ import mujoco
 import numpy as np
 
 from gkjax.core import Array
+from gkjax.core.errors import Unsupported
 from gkjax.sim import private_apis
 from gkjax.sim.plant import Plant
 
@@ -18,6 +20,7 @@ _MJX_INTEGRATORS = ("mjINT_EULER", "mjINT_RK4", "mjINT_IMPLICITFAST")
 _EQUALLY_DEEP_M = 1e-6
 _UNUSED_CONTACT_M = 1.0  # the distance that is reported for a contact that does not exist
 _CORNERS = 4
+_MOST_PAIRS = 64
 
 
 def _keep_foot_contacts(model: mujoco.MjModel, soles: np.ndarray, ground: np.ndarray) -> list[str]:
@@ -60,6 +63,14 @@ def set_solver(option: mujoco.MjOption, iterations: int | None) -> list[str]:
 
 def lower(plant: Plant, iterations: int, varied: Collection[str] = ()) -> tuple[mujoco.MjModel, list[str]]:
     """Return the model for MJX and the changes made. `varied` names the fields that will differ between trials."""
+    if plant.ground_fields:
+        raise Unsupported("engine: MJX cannot give each trial its own generated terrain; use engine=simd")
+    pairs = math.prod(map(len, plant.contact_geoms or ()))
+    if plant.contact_geoms and len(plant.contact_geoms[1]) > 1 and pairs > _MOST_PAIRS:
+        raise Unsupported(
+            f"engine: MJX would try {pairs} pairs of a foot and the ground at every step, and takes at most "
+            f"{_MOST_PAIRS}; use engine=simd"
+        )
     model = copy.copy(plant.model)
     changes = _keep_foot_contacts(model, *plant.contact_geoms) if plant.contact_geoms else []
     changes += set_solver(model.opt, iterations)

@@ -155,7 +155,7 @@ def run_margins(
     chosen = ladders(env.robot, env.contract, env.actuated(env.shape(template)).timestep, axes)
     for end in (0, 1):
         check_params(env.robot.scene, {name: bounds[end] for name, bounds in ranges.items()})
-    criterion = Criterion(template, seed, env.contract.commands.stand_threshold, variation)
+    criterion = Criterion(template, seed, env.contract.commands.stand_threshold, variation, env)
     outcomes = log.run(criterion.trials({}, CLEAN_RUN), "Undisturbed")
     conduct = Conduct.of(outcomes, criterion.stand_threshold)
     findings = walk_findings(evaluator, outcomes, conduct)

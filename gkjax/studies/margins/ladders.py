@@ -1,5 +1,6 @@
 """The values at which each axis is tried, and the bracket on each within which the failure rate passes 5%."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,15 +8,18 @@ import mujoco
 import numpy as np
 
 from gkjax.contract import Contract
+from gkjax.contract.terms import SCAN
 from gkjax.core import stats
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.result import STORED_INLINE
-from gkjax.envs.legged.axes import AXES
+from gkjax.envs.legged.axes import AXES, acting_on
+from gkjax.envs.legged.env import LeggedEnv
 from gkjax.envs.legged.judge import judge_trial
 from gkjax.envs.legged.variation import START, Variation
 from gkjax.envs.trial import Outcome, Trial, trial_seed
 from gkjax.rollout.search import Bracket, Search, narrow, together
 from gkjax.sim.actuators import scene_limits
+from gkjax.sim.course import STEEPEST_DEG
 from gkjax.sim.robot import Robot
 
 RUNGS = 20
@@ -23,6 +27,8 @@ RATE = 0.05
 CLEAN_RUN = 59  # the fewest trials that, with no failure, put the 95% upper bound under RATE
 _FIRST_RUNG = 1 / 32  # of the way to the extreme
 _SCOUTS = 4
+_TIME_TO_CROSS = 2.5  # times what the commanded speed would take
+_SLOWEST_CROSSING_MPS = 0.1
 _STAGES = (12, 28, CLEAN_RUN)  # a rung is given up at its first failure, so seeds are spent in stages
 
 
@@ -61,6 +67,12 @@ def _spans(robot: Robot, contract: Contract) -> dict[str, tuple[float, ...]]:
     dry = float(model.dof_frictionloss[dofs].max())
     torque = min(float(np.median(scene_limits(robot)[0][:, 1])), float(np.median(contract.kp)))
     armature = {"armature_scale": (1, 0, 24)} if model.dof_armature[dofs].any() else {"armature": (0, 0.4)}
+    scan = {
+        "scan_noise_m": (0, height),
+        "scan_offset_m": (0, -height, height),
+        "scan_latency_ms": (0, 200),
+        "scan_blind": (0, 1),
+    }
     return {
         "friction": (friction, friction / 50),
         "contact_softness": (softness, min(softness * 15, 1)),
@@ -82,7 +94,21 @@ def _spans(robot: Robot, contract: Contract) -> dict[str, tuple[float, ...]]:
         "encoder_offset": (0, 0.6),
         "slope_deg": (0, -35, 35),
         "push_n": (0, 40 * robot.mass),
+        **(scan if any(term.kind == SCAN for term in contract.terms.values()) else {}),
     }
+
+
+def terrain_levels(hardest: float) -> tuple[float, ...]:
+    """Return the levels of one kind of ground. They are evenly spaced, but for the easiest few."""
+    shares = np.concatenate([[1 / 64, 1 / 32], np.linspace(1 / RUNGS, 1, RUNGS)])
+    digits = 3 if abs(hardest) < 10 else 1
+    return tuple(dict.fromkeys((np.trunc(shares * hardest * 10**digits + 1e-9) / 10**digits).tolist()))
+
+
+def _terrain_ladders(robot: Robot) -> list[Ladder]:
+    heights = [axis for axis in acting_on("ground", AXES) if AXES[axis].unit == "m"]
+    extremes = [*((axis, robot.standing_height) for axis in heights), ("ramp_deg", -STEEPEST_DEG)]
+    return [Ladder(axis, 0.0, terrain_levels(extreme)) for axis, extreme in [*extremes, ("ramp_deg", STEEPEST_DEG)]]
 
 
 def _ladder(axis: str, nominal: float, extreme: float, timestep: float) -> Ladder:
@@ -96,12 +122,16 @@ def _ladder(axis: str, nominal: float, extreme: float, timestep: float) -> Ladde
 
 
 def ladders(robot: Robot, contract: Contract, timestep: float, chosen: Sequence[str] | None) -> list[Ladder]:
-    """Return the ladders of the chosen axes, or of all, with extremes that are scaled to the robot."""
+    """Return the ladders of the chosen axes, with extremes that are scaled to the robot.
+
+    With None, they are all the axes but generated terrain.
+    """
     spans = _spans(robot, contract)
+    known = [*spans, *acting_on("ground", AXES)]
     for name in chosen or ():
-        if name not in spans:
-            raise InvalidInput(f"axes: margins has no axis {name}; {suggest(name, spans)}")
-    every = []
+        if name not in known:
+            raise InvalidInput(f"axes: margins has no axis {name} for this policy; {suggest(name, known)}")
+    every = [ladder for ladder in _terrain_ladders(robot) if ladder.axis in (chosen or ())]
     for axis, (nominal, *extremes) in spans.items():
         if chosen is None or axis in chosen:
             every += [_ladder(axis, float(nominal), extreme, timestep) for extreme in extremes]
@@ -149,15 +179,30 @@ class Criterion:
     seed: int
     stand_threshold: float | None = None
     variation: Variation = START
+    env: LeggedEnv | None = None  # with it, a trial on generated terrain lasts until the robot is across
+
+    def drawn(self, trial: Trial) -> Trial:
+        """Return the trial with what its seed draws."""
+        trial = self.variation.drawn(trial)
+        generated = acting_on("ground", trial.params)
+        if not (generated and self.env):
+            return trial
+        speed = trial.schedule[0][1] * math.cos(math.radians(trial.params.get("approach_deg", 0)))
+        if speed < _SLOWEST_CROSSING_MPS:
+            raise InvalidInput(f"axis {generated[0]}: the robot must walk across it; command 0.1 m/s or more forward")
+        way = self.env.track.finish - self.env.robot.start_position[0]
+        return trial.but(seconds=round(float(_TIME_TO_CROSS * way / speed), 1), ends_across=True)
 
     def trials(self, params: dict[str, float], count: int) -> list[Trial]:
         """Return the first `count` seeds under these disturbances."""
         trials = [self.template.but(seed=trial_seed(self.seed, index), params=params) for index in range(count)]
-        return [self.variation.drawn(trial) for trial in trials]
+        return [self.drawn(trial) for trial in trials]
 
     def fails(self, outcome: Outcome) -> bool:
         """Say whether the trial failed."""
-        if not outcome.upright or outcome.trial.params.get("push_n"):  # a push leaves too little to judge
+        if not outcome.upright or (
+            outcome.trial.params.get("push_n") and not outcome.trial.ends_across
+        ):  # a push leaves too little to judge
             return outcome.fell
         return bool(judge_trial(outcome, self.stand_threshold).failures)
 

@@ -1,7 +1,8 @@
 """The SIMD engine: MuJoCo's step, compiled for one model, with one simulation in each lane of the CPU's vectors.
 
-The kernel has the contacts of the soles with the floor. A control step that begins or ends with any other contact, or
-whose numbers are not finite, is taken again by C MuJoCo for that one simulation.
+The kernel has the contacts of the soles with the ground, and those of the shins and thighs with boxes. A control step
+that begins or ends with any other contact, or whose numbers are not finite, is taken again by C MuJoCo for
+that one simulation.
 """
 
 from collections.abc import Mapping
@@ -16,11 +17,16 @@ from gkjax.sim.engines.simd.collision import find_floor
 from gkjax.sim.engines.simd.kernel import BoundKernel, Kernel
 from gkjax.sim.engines.simd.model import ALWAYS_GIVEN, DERIVED, check_model, model_digest, refusal
 from gkjax.sim.engines.simd.sensors import check_sensors
-from gkjax.sim.engines.simd.step import Ending, Floor, trace_control_step
+from gkjax.sim.engines.simd.step import Ending, trace_control_step
 from gkjax.sim.engines.simd.watch import Watch, check_usual_pose, trace_watch
 from gkjax.sim.plant import Inputs, ModelOverrides, Plant, State, StepOutput, read_field
 
 _SOUND_MAGNITUDE = 1e9  # MuJoCo calls a step unstable where one number passes 1e10
+_ON_A_FLOOR = ("a contact other than a sole's with the floor counts only in control steps that begin or end with it",)
+_ON_TERRAIN = (
+    "a sole has its two deepest contacts with the ground, and a shin or a thigh its deepest with a box",
+    "any other contact counts only in control steps that begin or end with it",
+)
 
 
 class SimdSimulations:
@@ -43,8 +49,10 @@ class SimdSimulations:
         )
         self.ending = np.zeros((lanes, Ending.QACC.start + model.nv), np.float32)
         results = dict(zip(("qpos_after", "qvel_after", "effort", "sensors"), self._output), ending=self.ending)
-        self._kernel = BoundKernel(engine.kernel, lanes, self._state._asdict() | self._inputs._asdict() | results)
         self._watch = Watch(plant, engine.floor, engine.watch_kernel, lanes)
+        self._nearby = self._watch.nearby
+        given = self._state._asdict() | self._inputs._asdict() | (self._nearby.arrays if self._nearby else {})
+        self._kernel = BoundKernel(engine.kernel, lanes, given | results)
         self._touching = np.zeros(lanes, bool)  # whether the present pose has a contact that the kernel lacks
         self._idle: list[SimdSimulations] = []
         self.native_steps = 0  # control steps of single simulations that C MuJoCo has taken
@@ -54,6 +62,8 @@ class SimdSimulations:
         plant = self._plant
         self._idle = idle
         self._native.load(overrides, [])
+        if self._nearby:
+            self._nearby.load(overrides.fields)
         given = {
             **overrides.fields,
             "gains": overrides.gains,
@@ -90,6 +100,9 @@ class SimdSimulations:
             own[:used] = np.asarray(given)[:used]
         output = self._output
         lanes = np.flatnonzero(live & ~self._touching)
+        if self._nearby:
+            self._nearby.move(lanes, self._state.qpos)
+            self._nearby.lay_patches(lanes, self._state.qpos)
         self._kernel(lanes)
         sound = self.ending[lanes, Ending.MAGNITUDE] < _SOUND_MAGNITUDE
         kept = lanes[sound & ~self._watch.needs_mujoco(lanes, output.qpos[:, -1])]
@@ -119,36 +132,33 @@ class SimdSimulations:
 
 
 class SimdEngine:
-    """Steps a legged robot on a level floor. All the overrides that it is given must name the same fields."""
+    """Steps a legged robot. All the overrides that it is given must name the same fields."""
 
     skips_finished = True
 
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         if options.watched:
             raise refusal(f"a request for MuJoCo's {min(options.watched)}")
-        fields = options.fields | plant.gain_fields
+        fields = (options.fields | plant.gain_fields) - plant.ground_fields
         check_model(plant, fields)
         assert plant.contact_geoms
         soles = plant.contact_geoms[0]
-        floor = Floor(*find_floor(plant))
+        floor = find_floor(plant)
         check_sensors(plant.model, soles)
         check_usual_pose(plant, floor)
         self.plant = plant
         self.floor = floor
-        self._fields = fields | ALWAYS_GIVEN
+        self._fields = fields | ALWAYS_GIVEN | plant.ground_fields
         self.lanes = options.chunk or LANES
         self.workers = options.threads
         self.devices = Devices.cpu()
         self.overflowed = 0
-        self.changes = [
-            "a contact other than a sole's with the floor counts only in control steps that begin or end with it",
-            "float32 in place of float64",
-        ]
+        self.changes = [*(_ON_TERRAIN if floor.terrain else _ON_A_FLOOR), "float32 in place of float64"]
         self._idle: list[SimdSimulations] = []
         wheels = plant.held and plant.held.wheels.tolist()
-        stepping = ["step", model_digest(plant.model), soles.tolist(), plant.controls.tolist(), wheels]
+        stepping = ["step", model_digest(plant.model), soles.tolist(), plant.controls.tolist(), wheels, floor]
         usual = None if plant.usual_qpos is None else plant.usual_qpos[7:].tolist()
-        watching = ["watch", model_digest(plant.model, geometry_only=True), soles.tolist(), usual]
+        watching = ["watch", model_digest(plant.model, geometry_only=True), soles.tolist(), usual, floor]
         self.kernel = Kernel.of([*stepping, sorted(fields)], lambda: trace_control_step(plant, fields, floor))
         self.watch_kernel = Kernel.of(watching, lambda: trace_watch(plant, floor))
         self.code_digest: str | None = self.kernel.digest + self.watch_kernel.digest

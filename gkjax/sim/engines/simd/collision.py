@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from gkjax.sim.engines.simd.model import LaneModel, refusal
+from gkjax.sim.engines.simd.nearby import TerrainParts, find_terrain
 from gkjax.sim.engines.simd.smooth import Frame, Kinematics
 from gkjax.sim.engines.simd.spatial import TINY, constant, cross, normalized
 from gkjax.sim.engines.simd.tracing import LookupTable, Number, maximum, minimum, own_row, shared_row, vector, where
@@ -37,17 +38,26 @@ class ContactParameters(NamedTuple):
 
 
 class Contact(NamedTuple):
-    """A point at which a sole may touch the floor, whose normal is `UP`."""
+    """A point at which the robot may touch the ground."""
 
     geom: int
     dist: Number
     pos: np.ndarray  # midway between the two surfaces
     tangent: np.ndarray  # the first axis of friction
     parameters: ContactParameters
+    normal: np.ndarray = UP
 
 
-def find_floor(plant: Plant) -> tuple[int, float]:
-    """Return the floor's geom and its height, or refuse a scene in which the robot can touch anything else."""
+class Floor(NamedTuple):
+    """What the robot walks on: a level plane, or else `terrain`, of which `geom` is then one part."""
+
+    geom: int
+    height: float
+    terrain: TerrainParts | None = None
+
+
+def find_floor(plant: Plant) -> Floor:
+    """Return the ground, or refuse one that the kernel cannot collide with these feet."""
     assert plant.contact_geoms
     model = plant.model
     data = mujoco.MjData(model)
@@ -56,12 +66,13 @@ def find_floor(plant: Plant) -> tuple[int, float]:
     own = np.flatnonzero(moving).tolist()
     floor, *others = (g for g in np.flatnonzero(~moving).tolist() if any(can_collide(model, g, geom) for geom in own))
     if others or model.geom_type[floor] != int(_Geom.mjGEOM_PLANE) or data.geom_xmat[floor, 8] < 1 - 1e-12:
-        raise refusal("ground other than one level plane")
+        terrain = find_terrain(plant, [floor, *others], own)
+        return Floor(terrain.geom, 0.0, terrain)
     for sole in plant.contact_geoms[0]:
         kind = _Geom(int(model.geom_type[sole]))
         if kind not in _POINTS:
             raise refusal(f"a foot of the type {kind.name.removeprefix('mjGEOM_').lower()}")
-    return floor, float(data.geom_xpos[floor, 2])
+    return Floor(floor, float(data.geom_xpos[floor, 2]))
 
 
 def _mixed(model: LaneModel, first: int, second: int) -> ContactParameters:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from gkjax.sim.engines.simd.collision import UP, Contact
+from gkjax.sim.engines.simd.collision import Contact
 from gkjax.sim.engines.simd.model import LaneModel, disabled
 from gkjax.sim.engines.simd.spatial import TINY, cross, join, symmetric, wrench_at, zeros
 from gkjax.sim.engines.simd.tracing import Number, clip, floor, is_zero, maximum, minimum, sqrt, vector, where
@@ -182,7 +182,7 @@ def contact_constraint(model: LaneModel, contact: Contact, velocities: list[np.n
     friction = frictions[: dim - 1]
     body = model.mj.geom_bodyid[contact.geom]
     dof = model.last_dof(body)
-    axes = (UP, contact.tangent, cross(UP, contact.tangent))
+    axes = (contact.normal, contact.tangent, cross(contact.normal, contact.tangent))
     rows = [wrench_at(contact.pos, axis) for axis in axes] + [join(axis, zeros(3)) for axis in axes]
     jacobian = np.array(rows[:dim], object)
     violation = contact.dist - margin

@@ -1,20 +1,22 @@
 """One control step as a kernel: MuJoCo's `mj_step` in a loop, with the drive, the pushes and the record of each step.
 
 The kernel reads `qpos`, `qvel` and `qacc_warmstart` of a `State`, and `ctrl`, `force` and `kick` of `Inputs`.
+On uneven ground it also reads the arrays of `Nearby`.
 It fills `qpos_after`, `qvel_after`, `effort` and `sensors` of a `StepOutput`, and `ending`, whose columns are `Ending`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from gkjax.sim.engines.simd import constraint, smooth, spatial
-from gkjax.sim.engines.simd.collision import collision
+from gkjax.sim.engines.simd.collision import Floor, collision
 from gkjax.sim.engines.simd.model import LaneModel, disabled
 from gkjax.sim.engines.simd.sensors import Sensed, sensordata
 from gkjax.sim.engines.simd.smooth import Tree
 from gkjax.sim.engines.simd.solver import MOST_ITERATIONS, Solution, Solver
+from gkjax.sim.engines.simd.terrain import TerrainCollision
 from gkjax.sim.engines.simd.tracing import KernelTrace, Mask, Number, is_zero, sqrt, vector, where
 from gkjax.sim.plant import Plant
 
@@ -28,13 +30,6 @@ class Ending:
     TRAVEL = slice(0, 2)  # how far the base moved in x and y
     MAGNITUDE = 2  # the sum of the sizes of all controls and accelerations, which is not finite if one of them was not
     QACC = slice(3, None)
-
-
-class Floor(NamedTuple):
-    """The level plane that the robot walks on."""
-
-    geom: int
-    height: float
 
 
 def _solve(tree: Tree, solver: Solver, warm: np.ndarray, unbalanced: np.ndarray) -> Solution:
@@ -84,6 +79,10 @@ class _ControlStep:
         qvel = self.trace.read("qvel", mj.nv, double=True) + self.trace.read("kick", mj.nv)
         warm = self.trace.read("qacc_warmstart", mj.nv, double=True)
         start = vector([0.0, 0.0, *qpos[2:3], *spatial.normalized(qpos[3:7]), *qpos[7:]])
+        self._terrain = None
+        if floor.terrain:
+            posed = smooth.kinematics(self._model, start)
+            self._terrain = TerrainCollision(self._model, floor.terrain, self._soles, posed, start[2])
         torque = spatial.zeros(len(plant.controls) if plant.held else 1)
         qpos, _, qacc, _, _, _, magnitude = self.trace.repeat(self._substep, start, qvel, warm, torque, 0.0, 0.0, 0.0)
         self.trace.write("ending", [*qpos[:2], magnitude, *qacc])
@@ -100,7 +99,10 @@ class _ControlStep:
         actuators = smooth.actuation(model, qpos, qvel, ctrl)
         needed = tree.rne(qvel, warm, self._force) + smooth.with_actuators(model, "armature") * warm
         unbalanced = smooth.passive(model, qpos, qvel) + actuators.on_joints - needed
-        contacts = collision(model, tree.kinematics, qpos[2] - self._floor.height, self._floor.geom, self._soles)
+        if self._terrain:
+            contacts = self._terrain.contacts(tree.kinematics, qpos)
+        else:
+            contacts = collision(model, tree.kinematics, qpos[2] - self._floor.height, self._floor.geom, self._soles)
         velocities = tree.motions(qvel)
         constraints = [
             *constraint.dry_friction(model, qvel),

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from gkjax.sim.engines.simd.collision import Floor
 from gkjax.sim.engines.simd.kernel import BoundKernel, Kernel
 from gkjax.sim.engines.simd.model import LaneModel, disabled, refusal
+from gkjax.sim.engines.simd.nearby import Nearby, TerrainParts
 from gkjax.sim.engines.simd.smooth import Kinematics, kinematics
 from gkjax.sim.engines.simd.spatial import TINY, constant
-from gkjax.sim.engines.simd.step import Floor
+from gkjax.sim.engines.simd.terrain import Box, for_each_box
 from gkjax.sim.engines.simd.tracing import (
     KernelTrace,
     LookupTable,
@@ -27,6 +29,7 @@ from gkjax.sim.engines.simd.tracing import (
     minimum,
     shared_row,
     sqrt,
+    vector,
     where,
 )
 from gkjax.sim.ground import can_collide
@@ -39,6 +42,7 @@ _NEIGHBOURS = 4  # links with at most so many joints between them
 _SAMPLED_POSES = 3000
 _CLEAR_SHARE = 0.85  # of the way from the usual pose to one with a contact
 _PAIRS_AT_ONCE = 4
+_UPWARD = 0.2  # the z of a normal; under it, a sole is against a height field's side
 
 
 class Capsule(NamedTuple):
@@ -132,11 +136,16 @@ def _joints_between(model: mujoco.MjModel, first: int, second: int) -> np.ndarra
 class ExactCheck:
     """Asks C MuJoCo for the contacts that the kernel does not have. One thread may use it."""
 
-    def __init__(self, plant: Plant, floor: Floor) -> None:
+    def __init__(self, plant: Plant, floor: Floor, model: mujoco.MjModel | None = None) -> None:
         assert plant.contact_geoms
-        self._model = plant.model
-        self._data = mujoco.MjData(plant.model)
-        self._modelled = {(floor.geom, sole) for sole in plant.contact_geoms[0].tolist()}  # a plane always comes first
+        self._model = model or plant.model
+        self._data = mujoco.MjData(self._model)
+        terrain = floor.terrain
+        soles = plant.contact_geoms[0].tolist()
+        legs = [*soles, *itertools.chain(*terrain.links)] if terrain else soles
+        pairs = set(itertools.product(terrain.solid if terrain else [floor.geom], legs))
+        self._modelled = pairs | {pair[::-1] for pair in pairs}
+        self._on_field = {(terrain.field, sole) for sole in soles} if terrain else set()  # the field always comes first
 
     def contacts(self, qpos: np.ndarray) -> list[list[int]]:
         """Return the two geoms of each such contact."""
@@ -144,7 +153,12 @@ class ExactCheck:
         data.qpos = qpos
         mujoco.mj_kinematics(self._model, data)
         mujoco.mj_collision(self._model, data)
-        return [pair for pair in data.contact.geom.tolist() if tuple(pair) not in self._modelled]
+        found = []
+        for number, pair in enumerate(data.contact.geom.tolist()):
+            is_on_top = tuple(pair) in self._on_field and data.contact.frame[number, 2] > _UPWARD
+            if not is_on_top and tuple(pair) not in self._modelled:
+                found.append(pair)
+        return found
 
 
 def _aloft(plant: Plant, floor: Floor) -> np.ndarray:
@@ -191,6 +205,37 @@ def _lowest_point(model: LaneModel, posed: Kinematics, geom: int) -> Number:
     body = posed.bodies[mj.geom_bodyid[geom]]
     ends = [body.point(constant(end))[2] for end in (capsule.start, capsule.start + capsule.span)]
     return maximum(by_box - _margin(mj, geom), minimum(*ends) - capsule.radius)
+
+
+def _near_terrain(model: LaneModel, posed: Kinematics, z: Number, parts: TerrainParts, soles: np.ndarray) -> Mask:
+    """Say whether a geom that the kernel does not collide is near any box, or one that it does is near a hollow box."""
+    mj = model.mj
+    legs = [*soles.tolist(), *itertools.chain(*parts.links)]
+    own = np.flatnonzero(np.isin(mj.geom_bodyid, model.bodies)).tolist()
+    margin = max(_margin(mj, geom) for geom in parts.static)
+    segments = []
+    for geom in own:
+        if any(can_collide(mj, geom, other) for other in parts.static):
+            capsule = bounding_capsule(_outline(mj, geom))
+            body = posed.bodies[mj.geom_bodyid[geom]]
+            centre = body.point(constant(capsule.start + capsule.span / 2)) + vector([0.0, 0.0, z])
+            reach = capsule.radius + margin + (np.linalg.norm(capsule.span) / 2 if geom in legs else 0)
+            segments.append((centre, None if geom in legs else body.mat.dot(constant(capsule.span / 2)), float(reach)))
+
+    def nearest(base: np.ndarray, row: np.ndarray, least: Number) -> list[Number]:
+        box = Box.of(row)
+        for centre, half_span, reach in segments:
+            point = box.local(centre + vector([*base, 0.0]))
+            if half_span is not None:
+                span = half_span.dot(box.frame.mat)
+                point = point + span * box.nearest_on(point, span)
+            outside = box.outside(point)
+            least = minimum(
+                outside.dot(outside) - reach**2 + (row[-1] * 2 * reach**2 if half_span is None else 0.0), least
+            )
+        return [least]
+
+    return for_each_box(model.trace, nearest, 1.0)[1][0] < 0
 
 
 def _capsules_overlap(
@@ -243,11 +288,16 @@ def trace_watch(plant: Plant, floor: Floor) -> KernelTrace:
     posed = kinematics(model, qpos)
     geoms = np.flatnonzero(np.isin(mj.geom_bodyid, model.bodies)).tolist()
 
-    lowest: Number = math.inf
-    for geom in geoms:
-        if geom not in plant.contact_geoms[0] and can_collide(mj, geom, floor.geom):
-            lowest = minimum(_lowest_point(model, posed, geom), lowest)
-    near_floor = lowest + qpos[2] < floor.height + _margin(mj, floor.geom)
+    soles = plant.contact_geoms[0]
+    if floor.terrain:
+        near_floor = _near_terrain(model, posed, qpos[2], floor.terrain, soles)
+        trace.write("soles", np.ravel([posed.geom(model, sole).pos for sole in soles.tolist()]))
+    else:
+        lowest: Number = math.inf
+        for geom in geoms:
+            if geom not in soles and can_collide(mj, geom, floor.geom):
+                lowest = minimum(_lowest_point(model, posed, geom), lowest)
+        near_floor = lowest + qpos[2] < floor.height + _margin(mj, floor.geom)
 
     pairs = _geom_pairs(mj, geoms)
     outlines: dict[int, list[np.ndarray]] = {}
@@ -280,16 +330,24 @@ class Watch:
     def __init__(self, plant: Plant, floor: Floor, kernel: Kernel, lanes: int) -> None:
         self._qpos = np.zeros((lanes, plant.model.nq), np.float32)
         self.alarms = np.zeros((lanes, 4), np.float32)
-        self._kernel = BoundKernel(kernel, lanes, {"qpos": self._qpos, "alarms": self.alarms})
-        self._exact = ExactCheck(plant, floor)
+        self.nearby = Nearby(plant, floor.terrain, lanes) if floor.terrain else None
+        ground = {**self.nearby.arrays, "soles": self.nearby.soles} if self.nearby else {}
+        self._kernel = BoundKernel(kernel, lanes, {"qpos": self._qpos, "alarms": self.alarms, **ground})
+        self._exact = ExactCheck(plant, floor, self.nearby.model if self.nearby else None)
 
     def needs_mujoco(self, lanes: np.ndarray, qpos: np.ndarray) -> np.ndarray:
         """Say for each of `lanes` whether its row of `qpos` is such a pose. The answer depends on that row alone."""
-        self._qpos[:, 2:] = qpos[:, 2:]
+        nearby = self.nearby
+        first = 0 if nearby else 2  # on a level plane, x and y do not matter
+        self._qpos[:, first:] = qpos[:, first:]
+        if nearby:
+            nearby.move(lanes, self._qpos)
         self._kernel(lanes)
         alarms = self.alarms[lanes] > 0
-        needed = alarms[:, 0]
-        for place in np.flatnonzero(alarms.any(axis=1)).tolist():
+        needed = alarms[:, 0] | (nearby.beyond[lanes] if nearby else False)
+        for place in np.flatnonzero(alarms.any(axis=1) & ~needed).tolist():
             pose = self._qpos[lanes[place]]
-            needed[place] = needed[place] or not np.isfinite(pose).all() or bool(self._exact.contacts(pose))
+            if nearby:
+                nearby.enter(lanes[place])
+            needed[place] = not np.isfinite(pose).all() or bool(self._exact.contacts(pose))
         return needed
