@@ -17,12 +17,16 @@ import numpy as np
 
 import gkjax
 from gkjax.contract import Contract, load_contract
+from gkjax.contract.edit import with_shorthands
 from gkjax.core import stats
 from gkjax.core.files import data_dir
+from gkjax.envs.legged.tracking import Following
+from gkjax.envs.trial import Trial
 from gkjax.sim.scene import load_scene
 from gkjax.studies.fragility import pushed_trial
+from gkjax.studies.motion import NO_COMMAND
 from tests.motion.plain_tracker import PlainTracker, Table, table_of_csv, table_of_export
-from tests.support import open_evaluator
+from tests.support import Alone, open_evaluator
 
 FIELD = data_dir() / "field"
 G1 = data_dir() / "g1_unitree_mujoco/scene_29dof.xml"
@@ -86,14 +90,16 @@ OTHER_CLIP = {"mjlab_dance": "dance_102", "dance_102": "mjlab_dance", "spinkick"
 
 def tracking(seed: int) -> None:
     for name, tracker in TRACKERS.items():
+        changes = with_shorthands(None, None, tracker.keys.get("motion"), tracker.keys.get("motion_fps"))
+        evaluator = open_evaluator(*tracker.files, changes=changes)
+        trial = Trial(seed=seed, noiseless=True, seconds=tracker.seconds, schedule=NO_COMMAND)
+        trials = [trial.but(params={"approach_deg": yaw}) for yaw in range(-135, 181, 45)]
         for engine in ("native", "simd"):
-            keys = {"engine": engine, "seconds": tracker.seconds, "seeds": 1, "seed": seed, **tracker.keys}
-            runs = [gkjax.run(*tracker.files, start={"yaw_deg": yaw}, **keys) for yaw in range(-135, 181, 45)]
-            errors = [run.summary["motion"]["joint_error_rad"] for run in runs]
+            outcomes = Alone(evaluator, engine).run(trials)
+            errors = [Following.within(outcome.observed).mean.joint for outcome in outcomes]
             print(
-                f"{name} on {runs[0].manifest['engine']}: {sum(run.summary['falls'] for run in runs)} falls, "
-                f"{min(errors):.4f} to {max(errors):.4f} rad against {tracker.joint_error}, "
-                f"drift {np.mean([run.summary['motion']['drift_m'] for run in runs]):.2f} m",
+                f"{name} on {engine}: {sum(not outcome.upright for outcome in outcomes)} falls, "
+                f"{min(errors):.4f} to {max(errors):.4f} rad against {tracker.joint_error}",
                 flush=True,
             )
 
@@ -101,10 +107,12 @@ def tracking(seed: int) -> None:
 def doctor(seed: int) -> None:
     for name, tracker in TRACKERS.items():
         result = gkjax.doctor(*tracker.files, seed=seed, **tracker.keys)
+        print(f"{name}: exit {result.exit_code} in {result.manifest['wall_s']:.0f} s: {result.headline}", flush=True)
+        if not result.exit_code:
+            continue
         table = tracker.table()
         seconds = min((len(table.rows) - 1) / table.fps, 60)
         lowest = [tracker.plain(table).run(seconds, yaw)[2] for yaw in np.linspace(-3, 3, 10)]
-        print(f"{name}: exit {result.exit_code} in {result.manifest['wall_s']:.0f} s: {result.headline}")
         print(f"  a plain loop falls from {np.sum(np.array(lowest) < 0.5)} of {len(lowest)} headings", flush=True)
 
 

@@ -9,7 +9,7 @@ from gkjax.contract.draft import ContractDraft
 from gkjax.contract.from_scene import fill_from_scene
 from gkjax.contract.model import PER_JOINT, Contract, Source, split_term_path
 from gkjax.contract.naming import Naming, recognise
-from gkjax.contract.terms import OUTSIDE_KINDS, RARE_FIELDS
+from gkjax.contract.terms import OUTSIDE_KINDS, RARE_FIELDS, SCAN
 from gkjax.core.errors import InvalidInput, suggest
 from gkjax.core.files import PathLike, conf_dir
 from gkjax.core.yaml_io import read_yaml
@@ -56,6 +56,7 @@ def _changes_by_field(contract: Contract, changes: Mapping[str, Any], origin: st
     if length is not None:
         fields = {f"terms.{name}.history": length for name in contract.terms}
     rare = {"history.frames", *(f"terms.{name}.{key}" for name in contract.terms for key in RARE_FIELDS)}
+    rare |= {f"terms.{name}.width" for name, term in contract.terms.items() if term.kind == SCAN}  # to make it custom
     for path, value in flat.items():
         if path in contract.sources or path in rare:
             fields[path] = value

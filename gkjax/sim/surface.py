@@ -156,6 +156,9 @@ def _own_triangles(model: mujoco.MjModel, geom: int) -> np.ndarray:
     field = model.hfield(asset)
     across = [np.linspace(-half, half, count) for half, count in zip(field.size, field.data.shape[::-1])]
     grid = np.dstack([*np.meshgrid(*across), field.data * field.size[2]])
+    grid = np.pad(grid, ((1, 1), (1, 1), (0, 0)), "edge")  # its sides, which face up where it is tilted
+    grid[[0, -1], :, 2] = -field.size[3]
+    grid[:, [0, -1], 2] = -field.size[3]
     return _halves(np.stack([grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]], axis=2).reshape(-1, 4, 3))
 
 

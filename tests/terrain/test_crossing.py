@@ -44,7 +44,7 @@ def test_every_seed_takes_the_stairs_as_the_reference_does(scene, reference, end
     assert all(evaluator.env.succeeds(own) and Crossing.within(own.observed).met for own in outcomes)
     assert [own.progress_m for own in outcomes] == pytest.approx([reference] * 8, rel=0.06)
     assert 0.005 < max(abs(own.start_yaw) for own in outcomes) < np.radians(3)
-    assert record(evaluator, outcomes[0].trial.but(seconds=8.5))[1].qpos[-1, 2] == pytest.approx(end_z, abs=0.04)
+    assert record(evaluator, walk(10))[1].qpos[-1, 2] == pytest.approx(end_z, abs=0.04)
 
 
 def test_walking_down_steps_is_no_fall(data):
@@ -129,7 +129,8 @@ def test_a_step_of_the_simd_engine_on_terrain_is_mujocos(params, go2_engines):
     before = simulations.native_steps
     errors = np.abs(simulations.step(inputs, everyone).qpos[:, -1] - walked.qpos[rows + 1]).max(axis=1)
     assert simulations.native_steps - before < 0.1 * engine.lanes
-    assert np.median(errors) < 1e-4 and np.quantile(errors, 0.9) < 5e-3
+    exact_share = 0.3 if "rough_m" in params else 0.6  # near a vertex, MuJoCo gives a sole more than two contacts
+    assert np.mean(errors < 1e-4) > exact_share and np.quantile(errors, 0.9) < 5e-3
     simulations.close()
 
 

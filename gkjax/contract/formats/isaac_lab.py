@@ -290,7 +290,11 @@ def _add_observations(parts: DraftParts, data: dict[str, Any], origin: object) -
         if length > 1:
             is_by_time = history is group and group.history_order == "time"
             layouts.add("term_major" if history.flatten_history_dim and not is_by_time else "frame_major")
-        fields: dict[str, Any] = {"scale": 1.0 if term.scale is None else term.scale, "clip": term.clip, "history": length}
+        fields: dict[str, Any] = {
+            "scale": 1.0 if term.scale is None else term.scale,
+            "clip": term.clip,
+            "history": length,
+        }
         fields |= _delay(parts, term, f"{path}.{key}")
 
         why = _why_not_computable(term, data)

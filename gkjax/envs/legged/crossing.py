@@ -65,7 +65,7 @@ class Headway(NamedTuple):
     across: Array  # ()
     astray: Array  # () whether it has left a course by the side
     asked: Array  # () m that were commanded along the course
-    path: Array  # (PATH_POINTS,) the base's height over each stretch of a course, or NaN
+    path: Array  # (PATH_POINTS,) the base's height as it first entered each stretch of a course, or NaN
 
     @classmethod
     def at_start(cls, ground: Ground, position: jax.Array) -> "Headway":
@@ -128,7 +128,7 @@ def measure(
         across=before.across | (~astray & (x >= track.finish)),
         astray=astray,
         asked=before.asked + dt * command[0],
-        path=jnp.where(jnp.arange(PATH_POINTS) == stretch, z, before.path),
+        path=jnp.where((jnp.arange(PATH_POINTS) == stretch) & jnp.isnan(before.path), z, before.path),
     )
 
 
