@@ -53,10 +53,13 @@ def engines(seed: int) -> None:
     criterion = approaches(evaluator, None, ANGLE_DEG, seed, {})
     runners = {engine: Alone(evaluator, engine, threads=1) for engine in ("simd", "native")}
     low, high = 0.1, 0.3
-    for _ in range(5):
+    from_half = {}
+    for _ in range(6):
         rise = round((low + high) / 2, 3)
-        counts = criterion.count(runners["simd"].run(criterion.trials({"stairs_up_m": rise}, 32)))
+        counts = criterion.count(runners["simd"].run(criterion.trials({"stairs_up_m": rise}, 64)))
         low, high = (low, rise) if counts.failures > counts.trials / 2 else (rise, high)
+        from_half[rise] = abs(counts.failures - counts.trials / 2)
+    rise = min(from_half, key=from_half.get)
     trials = approaches(evaluator, None, ANGLE_DEG, seed + FRESH, {}).trials({"stairs_up_m": rise}, 256)
     for engine, runner in runners.items():
         runner.run([trials[0].but(seconds=0.1)])

@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
     from gkjax.api.diagnosis import infer as infer
     from gkjax.api.diagnosis import residual as residual
     from gkjax.api.diagnosis import verify as verify
+    from gkjax.api.fit import fit as fit
     from gkjax.api.merge import merge as merge
     from gkjax.api.record import record as record
     from gkjax.api.release import attack as attack
@@ -47,6 +48,7 @@ _HOMES = {
     "api.replay": ("replay",),
     "api.repair": ("repair", "doctor"),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
+    "api.fit": ("fit",),
     "api.release": ("gate", "compare", "attack", "zoo"),
     "policy": ("Policy", "load_policy"),
 }

@@ -32,9 +32,11 @@ from gkjax.recorder.manifest import LIVE_CONTRACT
 from gkjax.trace import ChannelName, Trace, load_trace
 
 if TYPE_CHECKING:
+    from gkjax.diagnosis.replay import ImuReading
     from gkjax.sim.scene import Scene
 
-TraceKey = Annotated[PathKey, Field(description="a golden trace's folder, or a harness log")]
+TraceKey = Annotated[PathKey, Field(description="a golden trace, or a log: .npz, CSV, Parquet or a ROS 2 bag")]
+ColumnsKey = Annotated[PathKey | None, Field(description="which column holds what, for a log that is a table")]
 ConfigKey = Annotated[PathKey | None, Field(description="the config; a golden trace's own if not given")]
 _KEYS_FOR_A_SCENE = (
     "seeds",
@@ -60,6 +62,7 @@ def verify(
     *,
     policy: Annotated[PathKey | None, Field(description="the policy; without it B is not checked")] = None,
     contract: ConfigKey = None,
+    columns: ColumnsKey = None,
     scene: Annotated[PathKey | None, Field(description="a target MJCF: adds D, a closed loop and its causes")] = None,
     task: Annotated[str | None, Field(description="a built-in task to run on the scene: issue145 or tour")] = None,
     schedule: Annotated[PathKey | None, Field(description="a task file to run on the scene")] = None,
@@ -68,49 +71,54 @@ def verify(
 ) -> Result:
     """Why does it fail here? Checks a trace against the policy, the contract and a target scene."""
     from gkjax.diagnosis.config_fields import ConfigLocator
+    from gkjax.diagnosis.logs import examine
     from gkjax.diagnosis.replay import check_widths
-    from gkjax.diagnosis.verify import NEEDS, verify_trace
+    from gkjax.diagnosis.verify import verify_trace
 
     if keys["encoder"]:
         raise Unsupported("encoder: verify takes a policy in one file; export the encoder and the actor together")
-    if scene and not policy:
-        raise InvalidInput("policy: scene= runs the policy in closed loop; add policy=PATH, or use gkjax residual")
+    if (task or schedule) and scene and not policy:
+        raise InvalidInput("policy: a task runs the policy in closed loop; add policy=PATH")
     task_spec = _task_to_run(task, schedule, scene)
-    as_stored = load_trace(trace, set(NEEDS) - {ChannelName.COMMAND})  # a motion tracker has no command
-    recording = _with_live_noise(as_stored)
-    config = _config_of(recording, contract)
-    stated = _load_contract(config, recording, keys, policy)
-    if not stated.motion and not recording.has(ChannelName.COMMAND):
-        load_trace(trace, NEEDS)  # it says what is wrong with the commands
-    check_widths(recording, stated, config)
-    _refuse_unused_noise(as_stored, stated, trace)
-    inputs: _Inputs = {"contract": config, "policy": policy}
-
-    policy_check = None
-    if policy:
-        from gkjax.diagnosis.verify.network import ReferencePolicy, check_policy
-
-        network = ReferencePolicy(Path(policy))
-        inputs |= {f"policy:{file.name}": file for file in network.files[1:]}
-        policy_check = check_policy(recording, network, stated.joints)
+    as_stored = load_trace(trace, columns=columns)
+    config = _config_of(as_stored, contract)
     target = None
     if scene:
         from gkjax.sim.scene import load_scene
 
         target = load_scene(scene)
+    naming = naming_of(as_stored, keys, target)
+    stated = load_contract(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
+    check_widths(as_stored, stated, config, any_actions=True)
+    _refuse_unused_noise(as_stored, stated, trace)
+    recording, of_log = examine(_with_live_noise(as_stored), stated, naming)
+    inputs: _Inputs = {"contract": config, "policy": policy, "columns": columns}
+
+    policy_check = None
+    is_own_policy = Path(config).suffix.lower() == ".onnx" and recording.has(ChannelName.ACTION)
+    judged = policy or (config if is_own_policy and recording.channels[ChannelName.ACTION].assumed else None)
+    if judged and recording.has(ChannelName.OBS, ChannelName.ACTION):
+        from gkjax.diagnosis.verify.network import ReferencePolicy, check_policy
+
+        network = ReferencePolicy(Path(judged))
+        inputs |= {f"policy:{file.name}": file for file in network.files[1:]}
+        policy_check = check_policy(recording, network, stated)
     reference = _reference(stated, config, recording, policy, target)
-    study = _with_contract(
-        verify_trace(recording, stated, ConfigLocator(Path(config)), policy_check, reference), stated
+    locator = ConfigLocator(Path(config))
+    study = verify_trace(
+        recording, stated, locator, of_log, policy_check, reference, partial(_read_imus, target, stated)
     )
+    study = _with_contract(study, stated)
     if reference:
         inputs["motion"] = reference.clip.path
         study = dataclasses.replace(
             study, findings=[*study.findings, CLIP_PLAYED(reference=reference, contract=stated)]
         )
     if not (target and policy):
-        return _finish(study, recording, inputs, _unused_keys({**keys, "seeds": seeds}))
-    if study.verdict != Verdict.PASS:
-        return _finish(study, recording, inputs | {"scene": scene}, findings.SCENE_NOT_JUDGED())
+        unused = _unused_keys({**keys, "seeds": seeds})
+        return finish(study, recording, inputs | {"scene": scene}, unused, findings.SCENE_NOT_RUN() if target else None)
+    if study.verdict not in (Verdict.PASS, Verdict.TASK_FAILURE_OBSERVED):
+        return finish(study, recording, inputs | {"scene": scene}, findings.SCENE_NOT_JUDGED())
 
     from gkjax.diagnosis.transfer import CHUNK, judge_transfer
     from gkjax.envs.legged.setup import join
@@ -123,7 +131,7 @@ def verify(
         refuse_tracker(evaluator, "task")
     work = partial(judge_transfer, study, evaluator, recording, task_spec, keys["seed"], seeds)
     transfer = from_evaluator(evaluator, evaluator.audited(work), fingerprints(evaluator))
-    return _finish(transfer, recording, inputs | _source_model(recording) | {"schedule": schedule})
+    return finish(transfer, recording, inputs | _source_model(recording) | {"schedule": schedule})
 
 
 @command
@@ -145,7 +153,7 @@ def residual(trace: TraceKey, scene: SceneKey, *, contract: ConfigKey = None, **
         advice = findings.HOW_TO_RECORD_PHYSICS.format(min_steps=MIN_STEPS)
         raise InvalidInput(f"{trace}: p/qpos: the residual needs the physics steps; {advice}")
     study = _with_contract(judge_residual(recording, steps, stated, robot), stated)
-    return _finish(study, recording, {"contract": config, "scene": scene, **_source_model(recording)})
+    return finish(study, recording, {"contract": config, "scene": scene, **_source_model(recording)})
 
 
 @command
@@ -171,7 +179,7 @@ def infer(
     elif keys["robot"] or keys["preset"] or keys["also"]:
         raise InvalidInput("also, robot, preset: they apply to a config; add contract=PATH or remove them")
     study = infer_contract(recording, base, overrides(keys))
-    return _finish(study, recording, {"contract": contract}, _unused_robot(base, keys) if base else None)
+    return finish(study, recording, {"contract": contract}, _unused_robot(base, keys) if base else None)
 
 
 @command
@@ -204,7 +212,7 @@ def deviation(
     deployed = load_contract(contract, naming, keys["preset"], overrides(keys), also=keys["also"])
     study = compare_contracts(deployed, trained, recording, contract)
     unused = (_unused_robot(deployed, keys), findings.DRIVE_NOT_COMPARED() if keys["drive"] else None)
-    return _finish(study, recording, {"contract": contract, "reference": reference}, *unused)
+    return finish(study, recording, {"contract": contract, "reference": reference}, *unused)
 
 
 def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
@@ -212,6 +220,23 @@ def _naming(trace: Trace | None, keys: ContractKeys) -> Naming:
     if trace is None:
         return Naming(keys["robot"])
     return Naming(keys["robot"], trace.robot_joints, str(trace.path))
+
+
+def naming_of(trace: Trace, keys: ContractKeys, scene: "Scene | None") -> Naming:
+    """Say how to name a config's joints for a log and a scene. A log that names its own joints has the first word."""
+    of_trace = _naming(trace, keys)
+    if scene is None:
+        return of_trace
+    of_scene = scene.naming(keys["robot"])
+    return dataclasses.replace(of_trace, scene=of_scene.scene) if of_trace.joints else of_scene
+
+
+def _read_imus(scene: "Scene | None", contract: Contract, trace: Trace) -> Mapping[str, "ImuReading"]:
+    if scene is None:
+        return {}
+    from gkjax.diagnosis.verify.mounts import read_imus
+
+    return read_imus(scene, contract, trace)
 
 
 def _config_of(trace: Trace, given: PathLike | None) -> PathLike:
@@ -295,11 +320,13 @@ def _with_contract(study: Study[Any], contract: Contract) -> Study[Any]:
     return dataclasses.replace(study, manifest={"contract": contract_data(contract)})
 
 
-def _finish(study: Study[Any], trace: Trace | None, inputs: _Inputs, *last_findings: Finding | None) -> Result:
+def finish(study: Study[Any], trace: Trace | None, inputs: _Inputs, *last_findings: Finding | None) -> Result:
     """List the trace's files and the other inputs in a study's manifest, and put the study into words."""
     from gkjax.report.views import to_result
 
     files: _Inputs = dict(zip(("trace", "trace:manifest"), trace.files)) if trace else {}
+    if trace and trace.is_table and len(trace.files) > 1:
+        files = {f"trace:{file.name}": file for file in trace.files}
     listed = dict(study.manifest.get("inputs", {}))
     listed |= {name: fingerprint(path) for name, path in (files | inputs).items() if path}
     found = [*study.findings, *filter(None, last_findings)]

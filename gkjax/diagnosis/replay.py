@@ -17,6 +17,14 @@ DOWN = np.array([0.0, 0.0, -1.0])
 _FORGOTTEN = 1e-6  # the share of a filter's unknown starting state that may remain in a row that is judged
 
 
+class ImuReading(NamedTuple):
+    """What an IMU at one place on the robot reads on each row. Both velocities are in its own frame."""
+
+    quat: np.ndarray
+    lin_vel: np.ndarray
+    ang_vel: np.ndarray
+
+
 class TraceReplay(NamedTuple):
     """What the contract makes of a trace, with one row for each policy step and the joints in the policy's order.
 
@@ -25,7 +33,8 @@ class TraceReplay(NamedTuple):
         obs: The observations that the contract builds from them.
         target: The joint targets that the contract makes of the recorded actions.
         last_action: The previous action, as the pipeline remembers it.
-        known: Whether the row depends on nothing from before the trace began.
+        known: Whether the row depends on no step that the trace lacks.
+        imus: What an IMU would read on each body and site, by name, if a scene was given.
     """
 
     signals: Signals
@@ -33,30 +42,32 @@ class TraceReplay(NamedTuple):
     target: np.ndarray
     last_action: np.ndarray
     known: np.ndarray
+    imus: Mapping[str, ImuReading]
 
 
-def check_replayable(contract: Contract, config: object) -> None:
+def check_replayable(contract: Contract, config: object, any_actions: bool = False) -> None:
     """Refuse a contract unless it has one observation input, and one position action for each joint.
 
-    `config` names the contract's file in the refusal.
+    `config` names the contract's file in the refusal. With `any_actions`, wheels and held joints are taken too.
     """
     if len(contract.inputs) > 1:
         raise Unsupported(f"{config}: terms: a trace can be judged only where the policy has one observation input")
     if contract.history.frames:
         raise Unsupported(f"{config}: history.frames: a trace can be judged only where no frame is skipped")
-    if contract.action_joints != contract.joints or contract.action.velocity_joints:
+    if not any_actions and (contract.action_joints != contract.joints or contract.action.velocity_joints):
         field = "velocity_joints" if contract.action.velocity_joints else "joints"
         raise Unsupported(
-            f"{config}: action.{field}: a trace can be judged only where each joint has one position action, in the "
-            "order of joints; gkjax run and check take this contract"
+            f"{config}: action.{field}: this command needs one position action for each joint, in the "
+            "order of joints; gkjax verify, run and check take this contract"
         )
 
 
-def check_widths(trace: Trace, contract: Contract, config: object) -> None:
+def check_widths(trace: Trace, contract: Contract, config: object, any_actions: bool = False) -> None:
     """Refuse a contract that cannot be replayed, or whose observation or action is not as wide as the trace's."""
-    check_replayable(contract, config)
-    for name, width in ((ChannelName.OBS, contract.obs_width), (ChannelName.ACTION, len(contract.joints))):
-        recorded_width = trace.channels[name].values.shape[1]
+    if trace.has(ChannelName.OBS):
+        check_replayable(contract, config, any_actions)
+    for name, width in ((ChannelName.OBS, contract.obs_width), (ChannelName.ACTION, len(contract.action_joints))):
+        recorded_width = trace.channels[name].values.shape[1] if trace.has(name) else width
         if recorded_width != width:
             raise InvalidInput(
                 f"{trace.path}: {name}: {recorded_width} columns, and {config} gives {width} ({contract.layout()}); "
@@ -64,56 +75,81 @@ def check_widths(trace: Trace, contract: Contract, config: object) -> None:
             )
 
 
-def recorded_signals(trace: Trace, joints: Sequence[str]) -> Signals:
-    """Return the trace's state and command at each policy step, in the base frame and in the order of `joints`."""
-    quat = trace.at_steps(ChannelName.BASE_QUAT)
-    has_command = trace.has(ChannelName.COMMAND)  # a motion tracker's trace may have none
+def base_imu(trace: Trace) -> ImuReading:
+    """Return the logged motion of the base. What was not recorded is at rest here, and must not be judged."""
+    rows = len(trace.times)
+
+    def logged(name: ChannelName, at_rest: tuple[float, ...]) -> np.ndarray:
+        return trace.at_steps(name) if trace.has(name) else np.tile(at_rest, (rows, 1))
+
+    quat = logged(ChannelName.BASE_QUAT, (1.0, 0.0, 0.0, 0.0))
+    lin_vel = rotations.unrotate(quat, logged(ChannelName.BASE_LIN_VEL, (0.0, 0.0, 0.0)))
+    return ImuReading(quat, lin_vel, logged(ChannelName.BASE_ANG_VEL, (0.0, 0.0, 0.0)))
+
+
+def recorded_signals(trace: Trace, joints: Sequence[str], imu: ImuReading | None = None) -> Signals:
+    """Return the trace's state and command at each policy step, in the order of `joints`.
+
+    The frame is that of `imu`, or else the base's. A channel that is absent gives zeros, which must not be judged.
+    """
+    imu = imu or base_imu(trace)
+    rows = len(trace.times)
+
+    def by_joint(name: ChannelName) -> np.ndarray:
+        return trace.by_joint(name, joints) if trace.has(name) else np.zeros((rows, len(joints)))
+
     return Signals(
-        lin_vel=rotations.unrotate(quat, trace.at_steps(ChannelName.BASE_LIN_VEL)),
-        ang_vel=trace.at_steps(ChannelName.BASE_ANG_VEL),
-        gravity=rotations.unrotate(quat, DOWN),
-        joint_pos=trace.by_joint(ChannelName.JOINT_POS, joints),
-        joint_vel=trace.by_joint(ChannelName.JOINT_VEL, joints),
-        command=trace.at_steps(ChannelName.COMMAND) if has_command else np.zeros((len(quat), 3)),
+        lin_vel=imu.lin_vel,
+        ang_vel=imu.ang_vel,
+        gravity=rotations.unrotate(imu.quat, DOWN),
+        joint_pos=by_joint(ChannelName.JOINT_POS),
+        joint_vel=by_joint(ChannelName.JOINT_VEL),
+        command=trace.at_steps(ChannelName.COMMAND) if trace.has(ChannelName.COMMAND) else np.zeros((rows, 3)),
     )
 
 
-def replay(trace: Trace, contract: Contract, given: Mapping[str, np.ndarray] | None = None) -> TraceReplay:
+def replay(
+    trace: Trace,
+    contract: Contract,
+    given: Mapping[str, np.ndarray] | None = None,
+    imus: Mapping[str, ImuReading] | None = None,
+) -> TraceReplay:
     """Run the contract's pipeline over a trace.
 
     `given` holds the raw value on each row of terms that the state cannot give, by name. Any others are taken as zero.
+    `imus` is as in `TraceReplay`.
     """
     layout, arrays = pipeline.compile_contract(contract)
-    signals = recorded_signals(trace, contract.joints)
-    actions = trace.action
+    imus = imus or {}
+    signals = recorded_signals(trace, contract.joints, imus.get(contract.imu or ""))
+    rows = len(trace.times)
+    actions = trace.action if trace.has(ChannelName.ACTION) else np.zeros((rows, layout.action_width))
     reset = trace.reset
+    steps = trace.episode_step
     outside = [
-        (given or {}).get(name, np.zeros((len(actions), width)))
+        (given or {}).get(name, np.zeros((rows, width)))
         for name, kind, width in zip(pipeline.frame_order(contract), layout.kinds, layout.widths)
         if kind not in pipeline.TERMS
     ]
 
-    obs = np.empty((len(actions), contract.obs_width))
-    target = np.empty_like(actions)
+    obs = np.empty((rows, contract.obs_width))
+    target = np.empty((rows, len(contract.joints)))
     last_action = np.empty_like(actions)
     at_reset = pipeline.init(layout, "numpy")
-    memory = at_reset._replace(step=trace.episode_step[0])
+    memory = at_reset
     for row, values in enumerate(zip(*signals)):
         now = Signals(*values)
-        if reset[row]:
-            memory = at_reset
+        memory = at_reset if reset[row] else memory._replace(step=steps[row])
         last_action[row] = memory.actions[0]
         memory, obs[row] = pipeline.observe(layout, arrays, memory, now, [values[row] for values in outside])
         memory, target[row] = pipeline.actuate(arrays, memory, actions[row], now.joint_pos)
 
-    settled = np.arange(len(actions)) >= _memory_steps(contract, layout)
-    return TraceReplay(signals, obs, target, last_action, known=trace.after_first_reset | settled)
-
-
-def _memory_steps(contract: Contract, layout: pipeline.Layout) -> float:
-    """Return after how many steps the pipeline's history, delay lines and filters have forgotten how they started."""
-    steps = float(max(layout.frames, layout.actions))
     slowest_filter = min(contract.action.filter, *(term.filter for term in contract.terms.values()))
-    if slowest_filter < 1:
-        steps += np.log(_FORGOTTEN) / np.log1p(-slowest_filter)
-    return steps
+    known = settled_rows(trace, max(layout.frames, layout.actions), slowest_filter)
+    return TraceReplay(signals, obs, target, last_action, known, imus)
+
+
+def settled_rows(trace: Trace, steps_back: int, smoothing: float) -> np.ndarray:
+    """Say on which rows a signal that looks so many steps back, through a low-pass filter, needs no lacking step."""
+    forgetting = np.log(_FORGOTTEN) / np.log1p(-smoothing) if smoothing < 1 else 0
+    return np.asarray(trace.unbroken >= steps_back + forgetting)

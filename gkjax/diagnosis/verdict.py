@@ -29,6 +29,8 @@ class Evidence:
         task: The task that the user asked for, on the target scene.
         task_fails_on_source: Whether the source model fails that task in the same way.
         counterfactual_changes: Whether taking some of the source model's values wins failed seeds back.
+        log_in_doubt: Whether the log has a defect that could also be a mistake in what it records.
+        falls: Whether the robot falls in the trace.
     """
 
     reference: TraceKind
@@ -43,6 +45,8 @@ class Evidence:
     task: CheckStatus = "skipped"
     task_fails_on_source: bool = False
     counterfactual_changes: bool = False
+    log_in_doubt: bool = False
+    falls: bool = False
 
     @property
     def boundaries(self) -> dict[str, CheckStatus]:
@@ -86,7 +90,7 @@ def _verdict_and_level(evidence: Evidence) -> tuple[Verdict, str]:
         statuses = evidence.boundaries.values()
         if "fail" in statuses:
             return Verdict.CONTRACT, level
-        if "open" in statuses or not evidence.excited:
+        if "open" in statuses or not evidence.excited or evidence.log_in_doubt:
             return Verdict.UNDETERMINED, level
 
     contract_verified = level != "L1"
@@ -97,7 +101,7 @@ def _verdict_and_level(evidence: Evidence) -> tuple[Verdict, str]:
     if "open" in (evidence.nominal, evidence.task):
         return Verdict.UNDETERMINED, level
     if evidence.task != "fail":
-        return Verdict.PASS, level
+        return (Verdict.TASK_FAILURE_OBSERVED, "L1") if evidence.falls else (Verdict.PASS, level)
     if contract_verified and evidence.nominal == "pass" and evidence.task_fails_on_source:
         return Verdict.POLICY_UNDER_TASK, level
     return Verdict.TASK_FAILURE_OBSERVED, "L1"

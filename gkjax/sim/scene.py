@@ -1,6 +1,7 @@
 """Loading a scene, and reading from it what a config may leave out."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +21,7 @@ from gkjax.sim import scene_edits
 from gkjax.sim.scene_files import MAX_BYTES, leave_out_missing, read_spec, standalone
 
 MAX_DOFS = 1024
+AXIS_PREFIX = "gkjax/"
 
 _REFERRING = ("actuators", "equalities", "excludes", "pairs", "sensors", "tendons")
 _LOADING_AHEAD: ContextVar[tuple[Path, Future["Scene"]] | None] = ContextVar("scene", default=None)
@@ -63,6 +65,13 @@ class Scene:
             hint = suggest(name, filter(None, known))
             raise InvalidInput(f"{self.path}: no {kind} named {name}, which {wanted_by} needs; {hint}")
         return index
+
+    @functools.cached_property
+    def axes(self) -> dict[str, float]:
+        """The axes that the scene sets for every trial, as `<numeric name="gkjax/motor_strength" data="0.9"/>`."""
+        numerics = [self.model.numeric(number) for number in range(self.model.nnumeric)]
+        own = [numeric for numeric in numerics if numeric.name.startswith(AXIS_PREFIX)]
+        return {numeric.name.removeprefix(AXIS_PREFIX): float(numeric.data[0]) for numeric in own}
 
     def actuators_by_joint(self) -> dict[int, list[int]]:
         """Return the actuators on each joint, in the order of the actuators."""

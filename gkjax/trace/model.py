@@ -9,16 +9,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from gkjax.core.errors import InvalidInput, Unsupported, suggest
 from gkjax.core.names import find
+from gkjax.core.result import Finding
 from gkjax.core.schema import NonNegative, Number, Positive, Record, Vector
 
 _SAME_TIME_S = 1e-6
+_SAMPLED_ROWS = 200
+_FEWEST_VALUES = 40  # fewer could be round numbers by design, as commands are
+UNKNOWN_GAP = 10**6  # ticks; it stands for lost rows that could not be counted
+JointOrder = Literal["named", "sdk", "policy", "scene", "unknown"]
 _JointNames = Annotated[tuple[str, ...], Field(min_length=1, max_length=512)]
 
 
@@ -30,6 +35,8 @@ class ChannelName(StrEnum):
     COMMAND = "command"  # what the robot was asked to do
     RESET = "reset"  # true on the first step of each episode
     EPISODE_STEP = "episode_step"  # policy steps since the episode began
+    TICK = "tick"  # policy steps since the first row, in a trace that has lost some
+    STEP_KNOWN = "step_known"  # whether `episode_step` can be trusted
 
     BASE_POS = "base_pos"  # m, in the world frame
     BASE_QUAT = "base_quat"  # a unit quaternion in wxyz order
@@ -39,6 +46,9 @@ class ChannelName(StrEnum):
     JOINT_VEL = "joint_vel"  # rad/s
     TARGET = "target"  # rad: the joint targets that the action gave
     EFFORT = "effort"  # N m: the commanded torques
+    KP = "kp"  # N m/rad: the stiffness that was sent with the targets
+    KD = "kd"  # N m s/rad: the damping that was sent with them
+    FEEDFORWARD = "feedforward"  # N m: the torque that was sent with them
 
     # A simulator's record of each physics step, with the state before that step.
     PHYSICS_QPOS = "p/qpos"  # the base's position and quaternion, then the joints
@@ -68,12 +78,41 @@ class Channel:
         values: One row for each sample.
         joints: The joint of each column, for a signal that has one value for each joint.
         joints_field: Where the file lists `joints`, for messages.
+        error: The most by which a value in each column was rounded when it was written.
+        lag_steps: How much later than the observations it was sampled, as a share of a policy step.
+        assumed: Whether gkjax had to derive it or guess its frame, so that a mismatch may be gkjax's own.
     """
 
     times: np.ndarray
     values: np.ndarray
     joints: tuple[str, ...] = ()
     joints_field: str = "joints"
+    error: np.ndarray | float = 0.0
+    lag_steps: float = 0.0
+    assumed: bool = False
+
+
+def rounding_error(values: np.ndarray) -> np.ndarray | float:
+    """Return the most by which each column was rounded, if all values have few digits or fit in a float16."""
+    sample = np.unique(np.abs(values[:: max(len(values) // _SAMPLED_ROWS, 1)]))
+    sample = sample[sample > 0]
+    if len(sample) < _FEWEST_VALUES:
+        return 0.0
+
+    def are_multiples(unit: np.ndarray | float) -> bool:
+        count = sample / unit
+        return bool((np.abs(count - count.round()) <= 2e-7 * count).all())
+
+    largest = np.abs(values).max(axis=0)
+    decade = 10 ** np.floor(np.log10(sample))
+    for digits in range(1, 6):
+        if are_multiples(10.0**-digits):
+            return np.full(largest.shape, 0.5 * 10.0**-digits)
+        if are_multiples(decade * 10.0 ** (1 - digits)):
+            return np.asarray(0.5 * 10 ** (np.floor(np.log10(largest + 1e-30)) + 1 - digits))
+    if sample[-1] < 6e4 and np.allclose(sample.astype(np.float16), sample, rtol=2e-7, atol=0):
+        return np.spacing((largest * 0.999).astype(np.float16)).astype(float) / 2
+    return 0.0
 
 
 class _OpenRecord(Record):
@@ -141,6 +180,9 @@ class Trace:
         time_unit: What the channels' times count. A file that states no times and no rate has only its steps.
         live_contract: The contract that was saved with a golden trace, if there is one.
         unfinished: Whether the recorder stopped before it closed the trace.
+        is_table: Whether it is someone's own log, whose format does not promise what belongs in one row.
+        joint_order: For channels whose joints have no names yet, the order that their logger is known to use.
+        notes: What the loader left out or converted.
     """
 
     path: Path
@@ -150,6 +192,34 @@ class Trace:
     time_unit: Literal["seconds", "steps"] = "seconds"
     live_contract: Path | None = None
     unfinished: bool = False
+    is_table: bool = False
+    joint_order: JointOrder = "named"
+    notes: tuple[Finding, ...] = ()
+
+    @property
+    def times(self) -> np.ndarray:
+        """The time of each row. The rows are the policy's steps, or with no observations those of the first channel."""
+        return self.channels.get(ChannelName.OBS, next(iter(self.channels.values()))).times
+
+    def select(self, rows: np.ndarray) -> "Trace":
+        """Return the trace with only these rows. Its physics steps, which are numbered by row, are left out."""
+        times = self.times[rows]
+        channels = {
+            name: dataclasses.replace(channel, times=times, values=self.at_steps(name)[rows])
+            for name, channel in self.channels.items()
+            if not name.startswith("p/")
+        }
+        return dataclasses.replace(self, channels=channels)
+
+    def with_channel(self, name: ChannelName, values: np.ndarray, **changes: Any) -> "Trace":
+        """Return the trace with other values, one for each row, in a channel. `changes` are its other fields."""
+        channel = self.channels.get(name) or Channel(self.times, values)
+        channel = dataclasses.replace(channel, times=self.times, values=values, **changes)
+        return dataclasses.replace(self, channels={**self.channels, name: channel})
+
+    def error(self, name: ChannelName) -> float:
+        """Return the most by which any value of a channel was rounded. It is 0 for a channel that is absent."""
+        return float(np.max(self.channels[name].error)) if name in self.channels else 0.0
 
     def has(self, *names: ChannelName) -> bool:
         """Return whether all of these channels were recorded."""
@@ -163,7 +233,7 @@ class Trace:
                 because the difference would be blamed on the recorded code.
         """
         channel = self.channels[name]
-        steps = self.channels[ChannelName.OBS].times
+        steps = self.times
         if channel.times is steps:
             return channel.values
         rows = np.searchsorted(channel.times, steps - _SAME_TIME_S)
@@ -197,7 +267,7 @@ class Trace:
 
     def with_resets(self, reset: np.ndarray) -> "Trace":
         """Return the trace with its episodes beginning at the policy steps where `reset` is true."""
-        times = self.channels[ChannelName.OBS].times
+        times = self.times
         channels = dict(self.channels)
         channels[ChannelName.RESET] = Channel(times, reset)
         channels[ChannelName.EPISODE_STEP] = Channel(times, steps_since_reset(reset))
@@ -218,7 +288,7 @@ class Trace:
         """Whether an episode begins at each policy step. A trace that does not say is taken as one episode."""
         if self.has(ChannelName.RESET):
             return self.at_steps(ChannelName.RESET)
-        return np.arange(len(self.obs)) == 0
+        return np.arange(len(self.times)) == 0
 
     @property
     def episode_step(self) -> np.ndarray:
@@ -231,6 +301,29 @@ class Trace:
     def after_first_reset(self) -> np.ndarray:
         """Whether each policy step is in an episode whose beginning was recorded."""
         return np.cumsum(self.reset) > 0
+
+    @property
+    def ticks(self) -> np.ndarray:
+        """The policy steps since the first row, which jump where rows were lost."""
+        return self.at_steps(ChannelName.TICK) if self.has(ChannelName.TICK) else np.arange(len(self.times))
+
+    @property
+    def follows(self) -> np.ndarray:
+        """Whether each row is the very next step after the row before, in the same episode."""
+        return np.append(False, np.diff(self.ticks) == 1) & ~self.reset
+
+    @property
+    def unbroken(self) -> np.ndarray:
+        """How many of the steps just before each row were recorded. It is infinite if all since a reset were."""
+        count = steps_since_reset(~self.follows)
+        return np.where(self.reset[np.arange(len(count)) - count], np.inf, count)
+
+    @property
+    def step_known(self) -> np.ndarray:
+        """Whether it is known, at each policy step, how long ago its episode began."""
+        if self.has(ChannelName.STEP_KNOWN):
+            return self.at_steps(ChannelName.STEP_KNOWN)
+        return self.after_first_reset | (self.episode_step[0] > 0)
 
     @property
     def robot_joints(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ manifest. The arrays whose names begin with `p/` have one row for each physics s
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,12 @@ import numpy as np
 from gkjax.core import rotations
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.files import read_bytes
+from gkjax.core.findings.logs import ROWS_UNFILLED
 from gkjax.core.schema import MAX_MAGNITUDE, validate
 from gkjax.recorder import journal
 from gkjax.recorder.manifest import GOLDEN_ARRAYS, GOLDEN_MANIFEST, LIVE_CONTRACT, SCHEMA
 from gkjax.trace.archive import MAX_MANIFEST_BYTES, is_journal, parse_json, read_archive, read_journal
-from gkjax.trace.model import STATE, Channel, ChannelName, StateLayout, Trace, TraceManifest, steps_since_reset
+from gkjax.trace.model import STATE, Channel, ChannelName, StateLayout, Trace, TraceManifest, rounding_error
 
 MAX_ROWS = 200_000
 _COMMAND_WIDTH = 3
@@ -60,8 +61,6 @@ class _Arrays:
             raise InvalidInput(
                 f"{where}: ragged, with {len(array)} rows where {self.leader} has {rows}; record each step"
             )
-        if array.dtype == np.float16:
-            raise InvalidInput(f"{where}: float16 is too coarse to compare; record it as float32")
 
         array = array.astype(float)
         sane = np.abs(array) < MAX_MAGNITUDE
@@ -172,6 +171,13 @@ def _build_trace(
     """
     arrays = _Arrays(files[0], held, leader="obs")
     obs = arrays.table("obs")
+    notes = []
+    filled = obs.any(axis=1) | (arrays.table("qpos").any(axis=1) if "qpos" in arrays else True)
+    if 2 <= filled.sum() < len(obs) and "p/qpos" not in arrays:
+        notes.append(ROWS_UNFILLED(count=len(obs) - filled.sum(), rows=len(obs)))
+        held = {name: array[filled] if array.shape[:1] == filled.shape else array for name, array in held.items()}
+        arrays = _Arrays(files[0], held, leader="obs")
+        obs = obs[filled]
     if not 2 <= len(obs) <= MAX_ROWS:
         raise InvalidInput(f"{files[0]}: obs: {len(obs)} rows; record between 2 and {MAX_ROWS:,}")
     with_state = "qpos" in arrays or any(name in needs for name in STATE)
@@ -182,16 +188,13 @@ def _build_trace(
     channels = {ChannelName.OBS: Channel(times, obs)}
     if layout:
         channels |= _state_channels(arrays, layout, times)
-    channels |= _episode_channels(arrays, times, required=with_state)
+    channels |= _episode_channels(arrays, times, required=ChannelName.RESET in needs)
     if layout and "p/qpos" in arrays:
         channels |= _physics_channels(arrays.of_physics_steps(), manifest, layout, times)
-    channels[ChannelName.ACTION] = Channel(times, arrays.table("action"))
-    has_command = "command" in arrays
-    if ChannelName.BASE_QUAT in needs and ChannelName.COMMAND not in needs:  # a motion tracker's log may hold any
-        has_command = has_command and held["command"].shape[1:] == (_COMMAND_WIDTH,)
-    elif with_state:
-        has_command = True
-    if has_command:
+    if "action" in arrays:
+        channels[ChannelName.ACTION] = Channel(times, arrays.table("action"))
+    is_velocity = "command" in arrays and held["command"].shape[-1:] == (_COMMAND_WIDTH,)  # a tracker's may be anything
+    if is_velocity or ChannelName.COMMAND in needs:
         channels[ChannelName.COMMAND] = Channel(times, arrays.table("command", _COMMAND_WIDTH))
     if "target" in arrays:
         joints = manifest.target_joint_names
@@ -200,6 +203,9 @@ def _build_trace(
     effort = _effort(arrays, manifest, channels)
     if effort is not None:
         channels[ChannelName.EFFORT] = Channel(times, effort, manifest.effort_joint_names or (), "effort_joint_names")
+
+    for name in {ChannelName.OBS, ChannelName.ACTION, ChannelName.TARGET, ChannelName.EFFORT} & channels.keys():
+        channels[name] = replace(channels[name], error=rounding_error(channels[name].values))
 
     live_contract = files[0].with_name(LIVE_CONTRACT)
     return Trace(
@@ -210,6 +216,7 @@ def _build_trace(
         time_unit="seconds" if manifest.policy_dt else "steps",
         live_contract=live_contract if files[0].name == GOLDEN_ARRAYS and live_contract.is_file() else None,
         unfinished=files[0].suffix == journal.SUFFIX,
+        notes=tuple(notes),
     )
 
 
@@ -239,18 +246,21 @@ def _checked_manifest(data: dict[str, Any] | None, where: Path, with_state: bool
 
 def _state_channels(arrays: _Arrays, layout: StateLayout, times: np.ndarray) -> _Channels:
     qpos, qvel = arrays.state("", layout)
+    of_qpos = np.broadcast_to(rounding_error(arrays.table("qpos")), qpos.shape[1:])
+    of_qvel = np.broadcast_to(rounding_error(arrays.table("qvel")), qvel.shape[1:])
+    joints = (layout.joint_names, _STATE_JOINTS_FIELD)
     return {
-        ChannelName.BASE_POS: Channel(times, qpos[:, :3]),
-        ChannelName.BASE_QUAT: Channel(times, qpos[:, 3:7]),
-        ChannelName.BASE_LIN_VEL: Channel(times, qvel[:, :3]),
-        ChannelName.BASE_ANG_VEL: Channel(times, qvel[:, 3:6]),
-        ChannelName.JOINT_POS: Channel(times, qpos[:, 7:], layout.joint_names, _STATE_JOINTS_FIELD),
-        ChannelName.JOINT_VEL: Channel(times, qvel[:, 6:], layout.joint_names, _STATE_JOINTS_FIELD),
+        ChannelName.BASE_POS: Channel(times, qpos[:, :3], error=of_qpos[:3]),
+        ChannelName.BASE_QUAT: Channel(times, qpos[:, 3:7], error=of_qpos[3:7].max()),
+        ChannelName.BASE_LIN_VEL: Channel(times, qvel[:, :3], error=of_qvel[:3].max()),
+        ChannelName.BASE_ANG_VEL: Channel(times, qvel[:, 3:6], error=of_qvel[3:6].max()),
+        ChannelName.JOINT_POS: Channel(times, qpos[:, 7:], *joints, error=of_qpos[7:]),
+        ChannelName.JOINT_VEL: Channel(times, qvel[:, 6:], *joints, error=of_qvel[6:]),
     }
 
 
 def _episode_channels(arrays: _Arrays, times: np.ndarray, required: bool) -> _Channels:
-    """Read where episodes begin. `episode_step` adds something only to a trace that starts within an episode."""
+    """Read where episodes begin. `episode_step` adds something to a trace that starts late, or that has lost rows."""
     if required or "reset" in arrays:
         reset = arrays.counts("reset") > 0
     elif "episode_step" in arrays:
@@ -258,20 +268,10 @@ def _episode_channels(arrays: _Arrays, times: np.ndarray, required: bool) -> _Ch
     else:
         return {}
 
-    step = steps_since_reset(reset)
-    if "episode_step" in arrays:
-        stated = arrays.counts("episode_step")
-        before_first_reset = np.cumsum(reset) == 0
-        step[before_first_reset] += stated[0]
-        wrong = stated != step
-        if wrong.any():
-            row = wrong.argmax()
-            raise InvalidInput(
-                f"{arrays.path}: episode_step: row {row} holds {stated[row]} where reset implies {step[row]}; "
-                "record every policy step, and set reset on each episode's first row"
-            )
-        reset = step == 0
-    return {ChannelName.RESET: Channel(times, reset), ChannelName.EPISODE_STEP: Channel(times, step)}
+    if "episode_step" not in arrays:
+        return {ChannelName.RESET: Channel(times, reset)}
+    step = arrays.counts("episode_step")
+    return {ChannelName.RESET: Channel(times, step == 0), ChannelName.EPISODE_STEP: Channel(times, step)}
 
 
 def _physics_channels(

@@ -30,7 +30,7 @@ def outcome(trial, velocity=None, status="upright", **fields):
         engine="native",
         status=status,
         seconds=trial.seconds,
-        displacement=np.array([trial.seed, *velocity], float),
+        displacement=np.array([trial.seed, velocity @ np.array([1, 3, 7])], float),
         segments=(segment(velocity, trial.seconds, **fields),),
         saturation=np.zeros(1),
     )

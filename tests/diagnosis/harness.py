@@ -3,6 +3,7 @@
 It is written from the definitions, on MuJoCo and onnxruntime, and shares no code with the pipeline or the diagnosis.
 """
 
+import copy
 import functools
 import json
 from dataclasses import dataclass, field
@@ -143,8 +144,21 @@ def _drive(wiring, data, index, target):
     return torques[0]
 
 
-def simulate(wiring=None, seed=0, rows=400, commands=None, policy=None):
-    """A harness log's arrays. The robot is reset when it falls, and once part of the way through."""
+def _state_after(seconds, wiring, data, index, target):
+    later = copy.copy(data)
+    demand = wiring.kp * (target - data.qpos[7 + index]) - wiring.kd * data.qvel[6 + index]
+    later.qfrc_applied[6 + index] = np.clip(demand, -wiring.limit, wiring.limit)
+    model().opt.timestep = seconds
+    mujoco.mj_step(model(), later)
+    model().opt.timestep = DT / SUBSTEPS
+    return {"qpos": later.qpos.copy(), "qvel": later.qvel.copy()}
+
+
+def simulate(wiring=None, seed=0, rows=400, commands=None, policy=None, skew=0.0):
+    """A harness log's arrays. The robot is reset when it falls, and once part of the way through.
+
+    The state is logged `skew` seconds after the observation, which is less than a physics step.
+    """
     wiring = wiring or Wiring()
     policy = policy or network()
     rng = np.random.default_rng(seed)
@@ -173,6 +187,7 @@ def simulate(wiring=None, seed=0, rows=400, commands=None, policy=None):
         offset = data.qpos[7 + index] if stage.variant == "relative" else POSE
         target = offset + ACTION_SCALE * stage(action, step, rng)
         state = {"qpos": data.qpos.copy(), "qvel": data.qvel.copy(), "command": command, "reset": step == 0}
+        state |= _state_after(skew, wiring, data, index, target) if skew else {}
         effort = _drive(wiring, data, index, target)
         control = {"obs": obs, "action": action, "target": target[to_model_order], "effort": effort[to_model_order]}
         log.append(state | control)

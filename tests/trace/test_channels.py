@@ -66,10 +66,12 @@ def test_a_registered_loader_serves_every_command(json_log, channels):
     assert gkjax.deviation(example.CONTRACT, reference=example.CONTRACT, trace=log).verdict == "PASS"
 
 
-def test_a_command_refuses_a_log_without_a_channel_that_it_needs(json_log, channels):
+def test_a_check_says_which_channel_it_lacked(json_log, channels):
     log = json_log({name: channel for name, channel in channels.items() if name != "base_quat"})
+    result = gkjax.verify(log, contract=example.CONTRACT)
+    assert "projected_gravity was not checked: record base_quat" in harness.message(result, "NOT_CHECKED")
     with pytest.raises(InvalidInput, match=r"log\.json: base_quat: missing; record it"):
-        gkjax.verify(log, contract=example.CONTRACT)
+        gkjax.residual(log, example.SCENE, contract=example.CONTRACT)
     assert list(gkjax.infer(log).summary["terms"]) == list(harness.CONTRACT.terms)
 
 

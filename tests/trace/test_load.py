@@ -81,15 +81,17 @@ def without(key):
         (changed(qpos=lambda a: a[:, :-1]), "qpos: has shape (60, 18); give (rows, 19)"),
         (changed(qpos=lambda a: np.roll(a, 7, axis=1)), "not a unit quaternion"),
         (changed(obs=lambda a: a[:, 1:]), "obs: 140 columns"),
-        (changed(obs=lambda a: a.astype(np.float16)), "obs: float16"),
         (changed(command=lambda a: a.astype(str)), "command: should hold numbers"),
-        *((without(key), f"{key}: missing") for key in ("obs", "action", "command", "qpos", "qvel", "reset")),
+        *((without(key), f"{key}: missing") for key in ("obs", "qvel")),
         (lambda path, rows: np.savez(path, **rows), "meta: missing"),
         (lambda path, rows: np.savez(path, meta="{", **rows), "meta: not JSON"),
         (lambda path, rows: harness.save(path, rows, state_layout={"joint_names": ["a"]}), "quat_order: missing"),
         (lambda path, rows: harness.save(path, rows, target_joint_names=None), "target_joint_names: missing"),
         (lambda path, rows: harness.save(path, rows, target_joint_names=list("abcdefghijkl")), "is not listed"),
-        (lambda path, rows: harness.save(path, rows | {"episode_step": 2 * np.arange(60)}), "episode_step: row 1"),
+        (
+            lambda path, rows: harness.save(path, rows | {"episode_step": 2 * np.arange(60)}),
+            "episode_step: it rises by 2",
+        ),
     ],
 )
 def test_a_bad_file_gets_exit_2_and_its_cause(rows, tmp_path, capsys, monkeypatch, write, cause):

@@ -31,8 +31,8 @@ POLICY_NOT_CHECKED = FindingKind(
     "boundary B was not checked: give policy=PATH",
     "Give or record what the message names, and run again.",
 )
-TARGETS_NOT_CHECKED = POLICY_NOT_CHECKED.reworded("the joint targets were not checked: record target")
-GAINS_NOT_CHECKED = POLICY_NOT_CHECKED.reworded("the gains were not checked: record effort")
+TARGETS_NOT_CHECKED = POLICY_NOT_CHECKED.reworded("the joint targets were not checked: record {lacking}")
+GAINS_NOT_CHECKED = POLICY_NOT_CHECKED.reworded("the gains were not checked: record {lacking}")
 SENSOR_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
     "{term} was not checked: it is the scene's sensor {sensor}, which a trace's state cannot rebuild"
 )
@@ -44,20 +44,20 @@ YAW_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
     "{term} was not checked: a trace does not say where the IMU's yaw is zero"
 )
 IMU_TERM_NOT_CHECKED = POLICY_NOT_CHECKED.reworded(
-    "{term} was not checked: it is measured at {imu}, which a trace's state cannot rebuild"
-)
-NO_EPISODE_START = POLICY_NOT_CHECKED.reworded(
-    "{term} depends on when its episode began, and none begins in the trace; record from a reset"
+    "{term} was not checked: it is measured at {imu}; add scene=PATH to say where that is"
 )
 SCENE_NOT_JUDGED = POLICY_NOT_CHECKED.reworded(
     "the scene was not judged: physics comes after the contract is confirmed",
     "Settle the causes and findings of boundaries B, A and C first.",
 )
+SCENE_NOT_RUN = POLICY_NOT_CHECKED.reworded(
+    "the scene only gave the robot's shape, and nothing ran on it: give policy=PATH"
+)
 KEYS_NEED_SCENE = FindingKind(
     "KEY_UNUSED",
     Severity.WARNING,
     "A key was given that had no effect.",
-    "without scene= nothing runs, so {keys} had no effect",
+    "without scene= and policy= nothing runs, so {keys} had no effect",
     "Add scene=PATH, or remove the key.",
 )
 DRIVE_NOT_COMPARED = KEYS_NEED_SCENE.reworded(

@@ -117,7 +117,7 @@ NEVER_REFRESHED = Mismatch("unfilled", "keeps its first value for the whole epis
 
 def policy_rate(found_s: float, stated_s: float) -> Mismatch:
     """The policy ran with another period."""
-    text = f"is updated at {1 / found_s:.4g} Hz by the trace's manifest, and the contract has {1 / stated_s:.4g} Hz"
+    text = f"is updated at {1 / found_s:.4g} Hz by the trace's own clock, and the contract has {1 / stated_s:.4g} Hz"
     return Mismatch("rate", text, "policy_dt", size=found_s)
 
 
@@ -137,6 +137,20 @@ def delay(steps: int, stated: int) -> Mismatch:
     if stated:
         text += f" where the contract has {stated}"
     return Mismatch("delay", text, "delay_steps", size=steps)
+
+
+def column_delays(columns: Labels, steps: np.ndarray) -> Mismatch:
+    """Only some columns are delayed, or some by more than others."""
+    items = short_list([f"{label} by {count}" for label, count in zip(columns, steps)])
+    cost = DISCRETE_COST + BY_COLUMN_COST
+    return Mismatch("delay", f"is late in some columns, in steps: {items}", "", cost, columns, float(steps.max()))
+
+
+def part_step_delay(steps: float, columns: Labels) -> Mismatch:
+    """The signal is delayed by no whole number of steps."""
+    which = f" in {short_list(columns)}" if columns else ""
+    text = f"is about {steps:.2g} of a step late{which}, or is a blend of two steps' values"
+    return Mismatch("delay", text, "", FITTED_COST, columns, steps)
 
 
 def low_pass_filter(smoothing: float, stated: float) -> Mismatch:
@@ -219,6 +233,13 @@ def offset(columns: Labels, shifts: np.ndarray, alike: bool, is_default_pose: bo
     cost = FITTED_COST if alike else FITTED_COST + BY_COLUMN_COST
     largest = float(shifts[np.abs(shifts).argmax()])
     return Mismatch("offset", text, "offset", cost, columns, largest)
+
+
+def default_pose_applied(columns: Labels, shifts: np.ndarray, sign: int) -> Mismatch:
+    """The shifts are the joints' default angles, which do not belong in this signal, or not twice."""
+    items = short_list([f"{label} {shift:+.4g}" for label, shift in zip(columns, shifts)])
+    text = f"has the default pose {'added to' if sign > 0 else 'subtracted from'} it, which offsets {items}"
+    return Mismatch("offset", text, "", FITTED_COST, columns, float(shifts[np.abs(shifts).argmax()]))
 
 
 def always_zero(columns: Labels, whole_signal: bool) -> Mismatch:
@@ -361,6 +382,18 @@ def not_a_pd_law(joints: Labels) -> Mismatch:
     text = f"and kd: no values give the efforts of {short_list(joints)}, so the drive is not kp (target - q) - kd qd"
     return Mismatch(UNEXPLAINED, text, columns=joints)
 
+
+def measured_elsewhere(found: str, stated: str) -> Mismatch:
+    """An IMU's signal is that of another body or site."""
+    return Mismatch("frame", f"is that of {found}, and not of {stated}", "imu", DISCRETE_COST + _LESS_USUAL_COST)
+
+
+def gravity_length(norm: float) -> Mismatch:
+    """Gravity, judged from the observations alone, is no unit vector."""
+    return Mismatch("scale", f"has a norm of {norm:.3g}, and should be a unit vector", "scale", size=norm)
+
+
+GRAVITY_UP = Mismatch("sign", "points up, as an accelerometer's reading does, and should point down")
 
 # No mistake can be named.
 

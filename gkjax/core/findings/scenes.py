@@ -56,3 +56,13 @@ ACTUATOR_DELAY = FindingKind(
     "action_latency_ms adds to that",
     "Nothing is needed if the robot has that delay.",
 )
+SCENE_AXES = FindingKind(
+    "SCENE_AXES",
+    Severity.NOTE,
+    "The scene sets some axes for every trial, as a twin from gkjax fit does.",
+    lambda axes: (
+        f"the scene sets {' and '.join(f'{name}={value:.3g}' for name, value in axes.items())}, "
+        "unless a trial gives its own value"
+    ),
+    "Give params= to replace them, or remove the scene's numerics.",
+)

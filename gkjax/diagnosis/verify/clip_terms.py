@@ -30,6 +30,7 @@ from gkjax.diagnosis.verify.clip_timing import (
 from gkjax.motion.playback import Reference, motion_term, orientation_columns
 from gkjax.motion.skeleton import BodyPose
 from gkjax.trace import ChannelName, Trace
+from gkjax.trace.model import UNKNOWN_GAP
 
 _ORIENTATION = "motion_anchor_ori_b"
 _SAME_RATE = 0.01  # some stacks spread a clip's frames over one frame more than it has
@@ -107,7 +108,8 @@ class PlayedClip:
         self._contract = contract
         self._stated = reference
         self._recorded = recorded
-        self._episodes = np.split(np.arange(len(trace.obs)), np.flatnonzero(trace.reset[1:]) + 1)
+        is_cut = np.diff(trace.ticks) >= UNKNOWN_GAP
+        self._episodes = np.split(np.arange(len(trace.obs)), np.flatnonzero(trace.reset[1:] | is_cut) + 1)
         self._episode_start = np.concatenate([np.full(len(rows), rows[0]) for rows in self._episodes])
         self._joint_pos = trace.by_joint(ChannelName.JOINT_POS, contract.joints)
         self._quat = trace.at_steps(ChannelName.BASE_QUAT)
@@ -121,6 +123,12 @@ class PlayedClip:
         self._anchor_wrong: list[Mismatch] = []
         self._turn = self._find_turn()
         self.terms = {name: self._term(name) for name, term in contract.terms.items() if term.kind in MOTION_KINDS}
+
+    def base_due(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the height and the orientation that the clip asks of the base on each row."""
+        played = self.timing.reference
+        base = played.at(np.clip(self.timing.frames, 0, played.last))[1]
+        return base.position[:, 2], base.quat
 
     def _observed(self, *kinds: str) -> tuple[str, np.ndarray] | None:
         """Return the name and the raw value of a term of these kinds, unless a filter or a zero scale hides it."""
@@ -189,9 +197,7 @@ class PlayedClip:
         moved = [(ours, theirs) for ours, theirs in zip(stated.columns, played.columns) if ours != theirs]
         if moved:
             yield mismatches.clip_columns(moved)
-        lag = -float(np.max(frames[self._trace.episode_step == 0], initial=-math.inf)) / max(
-            played.fps * stated.policy_dt, 1
-        )
+        lag = -float(np.max(frames[self._trace.reset], initial=-math.inf)) / max(played.fps * stated.policy_dt, 1)
         if SLACK_STEPS < lag < math.inf:
             yield mismatches.clip_lag(lag)
 
@@ -278,7 +284,7 @@ class PlayedClip:
 
     def _heading_mismatches(self, found: np.ndarray, stated: list[np.ndarray], noise: float) -> list[Mismatch]:
         """Training aligns nothing, since it starts the robot on the clip. So a golden trace may be a little off."""
-        rows = self._known & self._trace.after_first_reset
+        rows = self._known & self._trace.reset[self._episode_start]
         if not rows.any():
             return []
 
@@ -346,6 +352,7 @@ class PlayedClip:
             elif not (self._stated.skeleton.has_lengths or self._stated.anchor):
                 term.in_doubt = catalogue.ANCHOR_NEEDS_SCENE(term=name)
         elif kind == "motion_anchor_pos_b":
+            term.known = term.known & self._trace.reset[self._episode_start]
             if self._anchor_wrong:
                 term.unchecked = catalogue.FOLLOWS_THE_CLIP(term=name)
             elif not self._trace.has(ChannelName.BASE_POS):

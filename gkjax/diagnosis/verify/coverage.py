@@ -5,10 +5,10 @@ import numpy as np
 from gkjax.contract import Contract
 from gkjax.contract.terms import MOTION_KINDS
 from gkjax.core.findings import diagnosis as findings
-from gkjax.diagnosis.replay import TraceReplay
+from gkjax.diagnosis.replay import TraceReplay, base_imu
 from gkjax.diagnosis.verify import history
 from gkjax.diagnosis.verify.observations import term_signal, why_not_checkable
-from gkjax.diagnosis.verify.signals import RecordedSignal, labels_where
+from gkjax.diagnosis.verify.signals import RecordedSignal, float32_tolerance, labels_where
 from gkjax.recorder.excitation import AXES, Gap, find_gaps
 from gkjax.trace import ChannelName, Trace
 
@@ -18,19 +18,24 @@ _VISIBLE_TOLERANCES = 10  # a difference is taken to show if it is this many tim
 def find_blind_spots(trace: Trace, contract: Contract, replayed: TraceReplay) -> list[Gap]:
     """Return what the trace lacks: first in its motion as a whole, and if that will do, in each term."""
     fixed_axes = _fixed_command_axes(contract)
-    known = replayed.known
+    if not trace.has(ChannelName.COMMAND):
+        fixed_axes = list(AXES)
+    if not trace.has(ChannelName.JOINT_VEL):
+        return []
     gaps = find_gaps(
-        command=replayed.signals.command[known],
-        quat=trace.at_steps(ChannelName.BASE_QUAT)[known],
-        joint_vel=replayed.signals.joint_vel[known],
-        reset=trace.reset[known],
+        command=replayed.signals.command,
+        quat=base_imu(trace).quat,
+        joint_vel=replayed.signals.joint_vel,
+        reset=trace.reset,
         axes=tuple(axis for axis in AXES if axis not in fixed_axes),
     )
     if any(gap.required for gap in gaps):
         return gaps
 
     for name, frames in history.split(replayed.obs, contract).items():
-        if contract.terms[name].kind in ("constant", *MOTION_KINDS) or why_not_checkable(contract, name):
+        if contract.terms[name].kind in ("constant", *MOTION_KINDS) or why_not_checkable(
+            name, trace, contract, replayed
+        ):
             continue
         newest = frames[:, 0]
         advice = _blind_spot(name, term_signal(name, newest, newest, trace, contract, replayed), fixed_axes)
@@ -54,7 +59,7 @@ def _blind_spot(name: str, signal: RecordedSignal, fixed_axes: list[str]) -> str
     scale = signal.stages.scale
     own_source, *other_sources = signal.sources
     values = own_source.values * scale
-    visible = _VISIBLE_TOLERANCES * np.atleast_2d(signal.tolerance).min(axis=0)
+    visible = _VISIBLE_TOLERANCES * float32_tolerance(signal.recorded, scale)
     must_vary = (scale != 0) & ~np.isin(list(signal.labels), fixed_axes)
 
     still = must_vary & (np.ptp(values, axis=0) <= visible)

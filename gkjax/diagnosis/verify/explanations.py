@@ -9,6 +9,7 @@ signal, the one whose mismatches cost least is named. Nothing is named where two
 """
 
 import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from gkjax.contract.pipeline import low_pass
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings import mismatches
+from gkjax.core.findings.logs import LOGGED_NOISE, STEPS_LACKING
 from gkjax.core.findings.mismatches import UNEXPLAINED, Mismatch
 from gkjax.core.result import Finding
 from gkjax.diagnosis.verdict import CheckStatus
@@ -28,12 +30,19 @@ from gkjax.diagnosis.verify.linear_fits import (
     name_mismatches,
     rounding_findings,
 )
-from gkjax.diagnosis.verify.regression import FitCriterion, is_white_noise, mean_square
+from gkjax.diagnosis.verify.regression import SIGNIFICANT, FitCriterion, is_white_noise, mean_square
 from gkjax.diagnosis.verify.signals import RecordedSignal, labels_where
 
 MAX_COST = 7.0  # about five mistakes in one signal; with enough of them anything can be fitted
 _MAX_COST_WITH_NOISE = 2.0  # under noise, one mistake is all that can be told from its neighbours
 _NOISE_ALLOWANCE = 1.2  # a standard deviation of up to this many stated half-widths is the stated noise
+_MOST_PERSISTENCE = 0.25  # the correlation of noise from one row to the next
+_ABOUT_AS_WELL = 1.8  # times the least squared error
+_LONGEST_PART_DELAY = 4  # steps
+_FEWEST_ROWS = 50
+# The share of the squared error that may be left once two rows are mixed. A sensor's path between them is not straight.
+_LEFT_BY_A_SENSOR = 0.45
+_LEFT_BY_A_BLEND = 1e-3
 _MAX_NOISE_SHARE = 0.8  # of the recorded variance; with more, the signal is lost in the noise
 
 
@@ -48,18 +57,23 @@ class Explanation(NamedTuple):
 def check_signal(boundary: str, term: str, signal: RecordedSignal) -> BoundaryCheck:
     """Check whether a signal is as the contract says, and if it is not, find out why."""
     if not signal.known.any():
-        return BoundaryCheck(boundary, term, "open", findings=[findings.NO_EPISODE_START(term=term)])
+        return BoundaryCheck(boundary, term, "open", findings=[STEPS_LACKING(term=term)])
     status: CheckStatus = "pass"
     wrong: list[Mismatch] = []
     notes: list[Finding] = []
-    if not signal.matches(signal.expected):
-        best, noise_variance = _search(signal)
+    logged_noise = _logged_noise(signal)
+    if logged_noise:
+        notes = [LOGGED_NOISE(term=term, size=logged_noise)]
+    elif not signal.matches(signal.expected):
+        best, noise_variance = _search_loosely(signal) if signal.skew else _search(signal)
         wrong = _conclude(signal, best, noise_variance)
-        if noise_variance is not None:
+        if not best or noise_variance is not None:
+            wrong = _late_within_a_step(signal) or wrong
+        if noise_variance is not None and not signal.skew:
             status, noise_finding = _judge_noise(boundary, term, signal, noise_variance)
-            if not wrong or wrong[0].pattern != UNEXPLAINED:
+            if not wrong or (wrong[0].pattern != UNEXPLAINED and best and tuple(wrong) == best[0].mismatches):
                 notes = [noise_finding]
-        elif len(best) == 1:
+        elif len(best) == 1 and noise_variance is None:
             notes = rounding_findings(term, signal, best[0].fit)
     return BoundaryCheck(
         boundary,
@@ -71,6 +85,26 @@ def check_signal(boundary: str, term: str, signal: RecordedSignal) -> BoundaryCh
         expected=signal.expected[signal.known],
         recorded=signal.recorded[signal.known],
     )
+
+
+def _logged_noise(signal: RecordedSignal) -> float | None:
+    """Return the standard deviation of the noise in a signal's logged source, if that is all that differs.
+
+    Noise that the policy saw is correlated with the observation, and noise that only the log has is not.
+    """
+    if not signal.from_sensor or signal.noise or signal.skew or signal.matches(signal.expected):
+        return None
+    noise = (signal.recorded - signal.expected)[signal.known]
+    noisy = (np.abs(noise) > signal.tolerance).any(axis=0)
+    noise = noise[:, noisy]
+    seen = signal.recorded[signal.known][:, noisy]
+    products = noise * (seen - seen.mean(axis=0))
+    is_unrelated = (products.sum(axis=0) ** 2 < SIGNIFICANT / 2 * (products**2).sum(axis=0)).all()
+    is_not_seen = abs(products.sum()) + 4 * np.sqrt((products**2).sum()) < (noise**2).sum()
+    is_small = (noise**2).mean() < seen.var(axis=0).mean()
+    if is_unrelated and is_not_seen and is_small and is_white_noise(noise, np.ones(noise.shape, bool)):
+        return float(np.sqrt((noise**2).mean()) / np.abs(signal.stages.scale).mean())
+    return None
 
 
 def _search(signal: RecordedSignal) -> tuple[list[Explanation], np.ndarray | None]:
@@ -86,7 +120,64 @@ def _search(signal: RecordedSignal) -> tuple[list[Explanation], np.ndarray | Non
             variance = _noise_variance(signal, exact)
         if variance is None:
             return best, None
-    return _cheapest(signal, exact._replace(variance=variance), _MAX_COST_WITH_NOISE), variance
+    allowed = variance
+    if not signal.noise:  # noise on the logged source would draw a fitted scale towards zero, and look like a filter
+        spread = np.minimum(_step_variance(signal), signal.recorded.var(axis=0))
+        allowed = variance / (1 - np.minimum(variance / (spread + 1e-18), 0.8))
+    return _cheapest(signal, exact._replace(variance=allowed), _MAX_COST_WITH_NOISE), variance
+
+
+def _step_variance(signal: RecordedSignal) -> np.ndarray:
+    """Return the mean square of each column's change from one row to the next."""
+    within = (signal.episode_step[1:] > 0)[:, None]
+    return mean_square(np.diff(signal.recorded, axis=0), np.broadcast_to(within, signal.recorded[1:].shape))
+
+
+def _search_loosely(signal: RecordedSignal) -> tuple[list[Explanation], np.ndarray | None]:
+    """Search a signal whose source was logged at another moment, so that nothing can fit exactly.
+
+    What the closest simple fit leaves must come from that, or be noise. An explanation must do about as well.
+    """
+    exact = FitCriterion(np.broadcast_to(signal.tolerance, signal.recorded.shape))
+    if not signal.from_imu:  # a difference of positions is much like a velocity of another moment
+        signal = replace(signal, sources=signal.sources[:1])
+    closest = _closest_fit(signal, exact)
+    if closest is None:
+        return _cheapest(signal, exact, _MAX_COST_WITH_NOISE), None
+    variance = mean_square(*closest)
+    from_skew = signal.skew**2 * _step_variance(signal) + exact.tolerance.max(axis=0) ** 2
+    residual = closest[0] * closest[1]
+    persistence = (residual[1:] * residual[:-1]).sum(axis=0) / ((residual**2).sum(axis=0) + 1e-18)
+    if np.mean((variance > from_skew) & (persistence > _MOST_PERSISTENCE)) > 0.5:
+        return [], None
+    loose = replace(signal, offset_slack=signal.offset_slack + np.sqrt(variance))
+    criterion = exact._replace(variance=_ABOUT_AS_WELL * variance + 0.02 * from_skew)
+    return _cheapest(loose, criterion, _MAX_COST_WITH_NOISE), variance
+
+
+def _late_within_a_step(signal: RecordedSignal) -> list[Mismatch]:
+    """Name a delay that is no whole number of steps, if the signal lies between two earlier values of the right one."""
+    if signal.skew or signal.noise:
+        return []
+    for steps in range(_LONGEST_PART_DELAY):
+        newer, has_newer = signal.rows_before(steps)
+        older, has_older = signal.rows_before(steps + 1)
+        previous, has_previous = signal.rows_before(1)
+        rows = signal.known & has_newer & has_older & has_previous
+        if rows.sum() < _FEWEST_ROWS:
+            break
+        left = (signal.recorded - signal.expected[newer])[rows]
+        way = (signal.expected[older] - signal.expected[newer])[rows]
+        late = np.abs(left).max(axis=0) > np.atleast_2d(signal.tolerance).max(axis=0)
+        share = float((left * way)[:, late].sum() / ((way[:, late] ** 2).sum() + 1e-18))
+        unexplained = ((left - share * way)[:, late] ** 2).sum()
+        nearer_row = min((left[:, late] ** 2).sum(), ((left - way)[:, late] ** 2).sum())
+        as_filter = (signal.recorded[previous] - signal.expected)[rows][:, late].reshape(-1, 1)
+        by_filter = np.linalg.lstsq(as_filter, (signal.recorded - signal.expected)[rows][:, late].ravel())[1].sum()
+        allowed = _LEFT_BY_A_SENSOR if signal.from_sensor else _LEFT_BY_A_BLEND
+        if 0.05 < share < 0.95 and unexplained < min(allowed * nearer_row, by_filter):
+            return [mismatches.part_step_delay(steps + share, () if late.all() else labels_where(signal.labels, late))]
+    return []
 
 
 def _cheapest(signal: RecordedSignal, criterion: FitCriterion, max_cost: float) -> list[Explanation]:
@@ -150,7 +241,7 @@ def _episode_start(
     y = hypothesis.source.without_baseline(signal.recorded)
     rows = np.arange(len(y))
     arrival_row = np.clip(rows - step + delay, 0, rows[-1])  # where the episode's first value leaves the delay line
-    usable = signal.known & (rows >= step) & (step[arrival_row] == delay)
+    usable = signal.known & (step[arrival_row] == delay) & (signal.rows_before(step)[0] == rows - step)
     waiting = usable & (step < delay)
     first_filtered = usable & (step == delay) & (smoothing < 1)
     starting = waiting | first_filtered
@@ -180,8 +271,8 @@ def _episode_start(
     return "other"
 
 
-def _noise_variance(signal: RecordedSignal, exact: FitCriterion) -> np.ndarray | None:
-    """Return each column's variance, if what the closest simple fit leaves looks like sensor noise."""
+def _closest_fit(signal: RecordedSignal, exact: FitCriterion) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return what the closest simple hypothesis leaves with any scale and offset, and the entries that it fits."""
     squared_tolerance = exact.tolerance.max(axis=0) ** 2
     closest = None
     least_error = np.inf
@@ -193,6 +284,13 @@ def _noise_variance(signal: RecordedSignal, exact: FitCriterion) -> np.ndarray |
         if error < least_error:
             closest = (residual, where)
             least_error = error
+    return closest
+
+
+def _noise_variance(signal: RecordedSignal, exact: FitCriterion) -> np.ndarray | None:
+    """Return each column's variance, if what the closest simple fit leaves looks like sensor noise."""
+    squared_tolerance = exact.tolerance.max(axis=0) ** 2
+    closest = _closest_fit(signal, exact)
     if closest is None:
         return None
 

@@ -11,10 +11,11 @@ from gkjax.contract import Contract
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings import mismatches
 from gkjax.core.findings.diagnosis import short_list
+from gkjax.core.findings.logs import GAINS_AT_ANOTHER_MOMENT
 from gkjax.core.findings.mismatches import Mismatch
 from gkjax.core.result import Finding
-from gkjax.diagnosis import replay
 from gkjax.diagnosis.config_fields import differ_by_one_factor, rounding_slack
+from gkjax.diagnosis.logs.joints import are_wheels
 from gkjax.diagnosis.replay import TraceReplay
 from gkjax.diagnosis.verdict import CheckStatus
 from gkjax.diagnosis.verify.checks import BoundaryCheck
@@ -24,10 +25,11 @@ from gkjax.diagnosis.verify.signals import all_alike, labels_where, ratios
 from gkjax.trace import ChannelName, Trace
 
 # The channels that this check needs. Without recorded targets, the contract's own are used.
-NEEDS = (*replay.NEEDS, ChannelName.EFFORT)
+NEEDS = (ChannelName.EFFORT, ChannelName.JOINT_POS, ChannelName.JOINT_VEL)
 
 _MIN_UNCLIPPED_ROWS = 12
 _SAME = 1e-3  # relative, for gains and limits
+_SAME_IF_ROUNDED = 1e-2
 _SAME_FACTOR = 0.02  # relative, for the factors by which gains are wrong
 _MAX_SPEED_LIMITED_SHARE = 0.2  # of the rows
 _KP, _KD = range(2)
@@ -55,7 +57,9 @@ class GainFit(NamedTuple):
     clip_level: float = np.nan
 
 
-def fit_gains(error: np.ndarray, velocity: np.ndarray, effort: np.ndarray, stated: np.ndarray) -> GainFit:
+def fit_gains(
+    error: np.ndarray, velocity: np.ndarray, effort: np.ndarray, stated: np.ndarray, rounding: float = 0.0
+) -> GainFit:
     """Find the gains nearest to the stated ones that give one joint's efforts.
 
     A plateau in the efforts is taken as a clip only if every other row obeys the gains.
@@ -65,11 +69,12 @@ def fit_gains(error: np.ndarray, velocity: np.ndarray, effort: np.ndarray, state
         velocity: The joint's velocity on each row, in rad/s.
         effort: The recorded effort on each row, in N m.
         stated: The contract's (kp, kd).
+        rounding: How far the log's rounding can put an effort off, in N m.
     """
     inputs = np.column_stack([error, -velocity])
     low = effort.min()
     high = effort.max()
-    tolerance = 1e-4 + 1e-5 * (max(-low, high) + stated[_KP])
+    tolerance = 1e-4 + 1e-5 * (max(-low, high) + stated[_KP]) + rounding
     unclipped = (effort > low + tolerance) & (effort < high - tolerance)
     if np.abs(inputs @ stated - effort).max() <= tolerance:
         return GainFit(stated, "exact")
@@ -88,9 +93,12 @@ def fit_gains(error: np.ndarray, velocity: np.ndarray, effort: np.ndarray, state
             return GainFit(exact[0], "exact", level)
 
     residual = effort - inputs @ _solve(inputs[unclipped], effort[unclipped], stated, [_KP, _KD])
+    best_error = (residual[unclipped] ** 2).sum()
+    stated_error = ((effort - inputs @ stated)[unclipped] ** 2).sum()
+    # Noise on the logged state draws the fitted gains towards zero, so they may beat the true ones.
+    if stated_error < 2 * best_error and is_white_noise((effort - inputs @ stated)[:, None], unclipped[:, None]):
+        return GainFit(stated, "noisy")
     if is_white_noise(residual[:, None], unclipped[:, None]):
-        best_error = (residual[unclipped] ** 2).sum()
-        stated_error = ((effort - inputs @ stated)[unclipped] ** 2).sum()
         stated_fits = stated_error <= best_error * (1 + SIGNIFICANT / unclipped.sum())
         return GainFit(stated, "noisy" if stated_fits else "none")
     is_speed_limited = _is_speed_limited(inputs @ stated, effort, velocity, tolerance)
@@ -125,27 +133,34 @@ def check_gains(
         The two checks, and the level in N m of each joint whose effort clipped.
     """
     joints = contract.joints
-    known = replayed.known
+    known = replayed.known | trace.has(ChannelName.TARGET)
     trace_columns = trace.joint_columns(ChannelName.EFFORT, joints)
     effort = trace.at_steps(ChannelName.EFFORT)[known][:, trace_columns]
     target = trace.by_joint(ChannelName.TARGET, joints) if trace.has(ChannelName.TARGET) else replayed.target
     error = target[known] - replayed.signals.joint_pos[known]
     velocity = replayed.signals.joint_vel[known]
+    wheels = are_wheels(joints, contract)
+    velocity = velocity - target[known] * wheels
+    error = error * ~wheels
     stated = np.column_stack([contract.kp, contract.kd])
+    of_error = trace.error(ChannelName.JOINT_POS) + max(map(trace.error, (ChannelName.TARGET, ChannelName.ACTION)))
+    rounding = 1.7 * (stated @ (of_error, trace.error(ChannelName.JOINT_VEL)) + trace.error(ChannelName.EFFORT))
 
     fits = {
-        joint: fit_gains(error[:, index], velocity[:, index], effort[:, index], stated[index])
+        joint: fit_gains(error[:, index], velocity[:, index], effort[:, index], stated[index], rounding[index])
         for index, joint in enumerate(joints)
     }
     clip_levels = {joint: fit.clip_level for joint, fit in fits.items() if not np.isnan(fit.clip_level)}
     not_pd = tuple(joint for joint, fit in fits.items() if fit.quality == "none")
+    if trace.is_table and len(not_pd) > len(joints) / 2:
+        return gains_skipped(GAINS_AT_ANOTHER_MOMENT()), {}
     all_read = all(fit.quality == "exact" for fit in fits.values())
     expected = np.clip(stated[:, _KP] * error - stated[:, _KD] * velocity, effort.min(axis=0), effort.max(axis=0))
 
     checks = []
     for name, column in (("kp", _KP), ("kd", _KD)):
         found = np.array([fit.gains[column] for fit in fits.values()])
-        wrong = gain_mismatches(name, found, contract, trace_columns)
+        wrong = gain_mismatches(name, found, contract, trace_columns, _SAME_IF_ROUNDED if rounding.any() else _SAME)
         if wrong and not all_read and wrong[0].pattern != "permutation":
             wrong = [mismatches.gains_partly_unread(mismatch) for mismatch in wrong]
         notes = _rounding_findings(name, found, contract)
@@ -158,7 +173,28 @@ def check_gains(
     return checks, clip_levels
 
 
-def gain_mismatches(name: str, found: np.ndarray, contract: Contract, trace_columns: np.ndarray) -> list[Mismatch]:
+def gains_skipped(reason: Finding) -> list[BoundaryCheck]:
+    """Return both checks as left out."""
+    return [BoundaryCheck("C", "kp", "skipped", findings=[reason]), BoundaryCheck("C", "kd", "skipped")]
+
+
+def check_sent_gains(trace: Trace, contract: Contract) -> list[BoundaryCheck]:
+    """Check the gains that were sent with the targets. A log may also hold other phases, such as standing up."""
+    checks = []
+    for name in (ChannelName.KP, ChannelName.KD):
+        sent = trace.by_joint(name, contract.joints)
+        stated = np.array(getattr(contract, name))
+        nearest = sent[np.abs(sent - stated).sum(axis=1).argmin()]
+        is_stated = np.allclose(nearest, stated, rtol=_SAME, atol=rounding_slack(contract, name).max())
+        found = nearest if is_stated else np.median(sent, axis=0)
+        wrong = gain_mismatches(name, found, contract, trace.joint_columns(name, contract.joints))
+        checks.append(BoundaryCheck("C", str(name), "fail" if wrong else "pass", wrong))
+    return checks
+
+
+def gain_mismatches(
+    name: str, found: np.ndarray, contract: Contract, trace_columns: np.ndarray, same: float = _SAME
+) -> list[Mismatch]:
     """Return how the fitted values of one gain depart from the contract's.
 
     Args:
@@ -166,10 +202,11 @@ def gain_mismatches(name: str, found: np.ndarray, contract: Contract, trace_colu
         found: The fitted gain of each of the contract's joints.
         contract: The contract that states the gains.
         trace_columns: Where the trace lists each of the contract's joints, which gives the robot's order.
+        same: The share by which a gain may differ and still be the stated one.
     """
     stated = np.array(getattr(contract, name))
     joints = contract.joints
-    tolerances = rounding_slack(contract, name) + _SAME * np.abs(stated)
+    tolerances = rounding_slack(contract, name) + same * np.abs(stated)
     wrong = (np.abs(found - stated) > tolerances) | differ_by_one_factor(found, stated)
     if not wrong.any():
         return []

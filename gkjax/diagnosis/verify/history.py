@@ -11,6 +11,7 @@ from gkjax.contract import Contract
 from gkjax.contract.pipeline import slots
 from gkjax.core.findings import mismatches
 from gkjax.core.findings.mismatches import HISTORY_LAYOUTS, HISTORY_ORDERS, Mismatch
+from gkjax.trace import Trace
 
 # Each term's frames, by its name, as `(rows, age, columns)`. The newest frame has age 0.
 TermFrames = dict[str, np.ndarray]
@@ -118,14 +119,14 @@ def possible_fills(terms: TermFrames, reset: np.ndarray) -> list[str]:
     return fills
 
 
-def history_mismatches(terms: TermFrames, found: Contract, stated: Contract, reset: np.ndarray) -> list[Mismatch]:
+def history_mismatches(terms: TermFrames, found: Contract, stated: Contract, trace: Trace) -> list[Mismatch]:
     """Return how a recorded history departs from the contract.
 
     Args:
         terms: The recorded frames, split as `found` says.
         found: The contract with the arrangement that the trace has.
         stated: The contract as the user gave it.
-        reset: Whether an episode begins on each row.
+        trace: The trace, which says where episodes begin and where rows were lost.
     """
     wrong = []
     if found.history.layout != stated.history.layout:
@@ -133,10 +134,10 @@ def history_mismatches(terms: TermFrames, found: Contract, stated: Contract, res
     if found.history.order != stated.history.order:
         wrong.append(mismatches.history_arrangement("order", found.history.order, stated.history.order))
 
-    not_shifting = {name: frames for name, frames in terms.items() if not shifts(frames, reset)}
+    not_shifting = {name: frames for name, frames in terms.items() if not shifts(frames, ~trace.follows)}
     if not_shifting:
         return [*wrong, _why_not_shifting(not_shifting)]
-    fills = possible_fills(terms, reset)
+    fills = possible_fills(terms, trace.reset)
     if stated.history.fill not in fills:
         wrong.append(mismatches.history_fill(fills[0] if len(fills) == 1 else None, stated.history.fill))
     return wrong

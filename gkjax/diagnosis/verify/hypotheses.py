@@ -21,9 +21,11 @@ from gkjax.diagnosis.verify.signals import RecordedSignal, SignalSource, labels_
 MAX_DELAY_STEPS = 64
 _SHORT_DELAY_STEPS = 8  # every delay up to this is tried; of the longer ones, only the one that matches best
 _MIN_ROWS = 24
+_CLEARLY_LATE = 0.2  # of the squared error at the stated delay
 _MIN_SMOOTHING = 0.005
 _MAX_SMOOTHING = 0.999
 _MAX_NARROW_WIDTH = 3  # with so few columns, every order and any mixing of them is tried
+_MAX_CLOCK_WIDTH = 8
 _MIN_PLATEAU_ROWS = 3
 
 # Returns the cost of the best explanation so far, which falls as the search goes on.
@@ -79,13 +81,10 @@ def hypotheses(signal: RecordedSignal, cost_limit: CostLimit) -> Iterator[Hypoth
 def _timings(signal: RecordedSignal) -> list[Hypothesis]:
     """Return each source under each delay and refresh period, the cheapest first."""
     step = signal.episode_step
-    rows = np.arange(len(step))
     columns = np.arange(len(signal.labels))
     found = []
     for source, delay, (period, held) in itertools.product(signal.sources, _delays(signal), _refresh_periods(signal)):
-        age = delay + step % period
-        read_row = np.clip(rows - age, 0, rows[-1])
-        same_episode = step[read_row] == step - age
+        read_row, same_episode = signal.rows_before(delay + step % period)
         usable = signal.known & same_episode
         if usable.sum() < _MIN_ROWS:
             continue
@@ -94,7 +93,25 @@ def _timings(signal: RecordedSignal) -> list[Hypothesis]:
         late = None if delay == signal.stages.delay else mismatches.delay(delay, signal.stages.delay)
         hypothesis = Hypothesis(source.values[read_row], y, where, source, columns, delay, source.mismatches)
         found.append(hypothesis.varied(late).varied(held))
+    found += _delayed_by_column(signal)
     return sorted(found, key=lambda hypothesis: hypothesis.cost)
+
+
+def _delayed_by_column(signal: RecordedSignal) -> Iterator[Hypothesis]:
+    """Yield the contract's source with a delay for each column, if some columns clearly have another than the rest."""
+    source = signal.sources[0]
+    y = source.without_baseline(signal.recorded)
+    read_rows, recorded = map(np.array, zip(*map(signal.rows_before, range(_SHORT_DELAY_STEPS + 1))))
+    where = np.broadcast_to((signal.known & recorded.all(axis=0))[:, None], y.shape)
+    stated = signal.stages.delay
+    if where[:, 0].sum() < _MIN_ROWS or stated > _SHORT_DELAY_STEPS:
+        return
+    errors = np.array([np.diag(regression.pairwise_errors(source.values[rows], y, where)) for rows in read_rows])
+    delays = np.where(errors.min(axis=0) < _CLEARLY_LATE * errors[stated], errors.argmin(axis=0), stated)
+    if np.ptp(delays):
+        columns = np.arange(len(delays))
+        late = mismatches.column_delays(labels_where(signal.labels, delays != stated), delays[delays != stated])
+        yield Hypothesis(source.values[read_rows[delays].T, columns], y, where, source, columns, 0, (late,))
 
 
 def _delays(signal: RecordedSignal) -> list[int]:
@@ -114,7 +131,9 @@ def _refresh_periods(signal: RecordedSignal) -> Iterator[tuple[int, Mismatch | N
     """Yield each number of steps that the signal may be held for, from the steps on which it changes."""
     yield 1, None
     changes = np.diff(signal.recorded, axis=0).any(axis=1)
-    change_steps = signal.episode_step[1:][changes]
+    change_steps = signal.episode_step[1:][changes & (signal.rows_before(1)[1] | (signal.episode_step == 0))[1:]]
+    if not signal.rows_before(1)[1].any():
+        return
     period = int(np.gcd.reduce(change_steps))
     if period > 1:
         yield period, mismatches.refreshed_every(period)
@@ -127,7 +146,7 @@ def _filters(signal: RecordedSignal, timed: Hypothesis, cost_limit: CostLimit) -
     y = timed.y
     previous_y = np.roll(y, 1, axis=0)
     # Undoing a filter takes the row before, so that row must be usable too and in the same episode.
-    where = timed.where & np.roll(timed.where, 1, axis=0) & (signal.episode_step > 0)[:, None]
+    where = timed.where & np.roll(timed.where, 1, axis=0) & signal.rows_before(1)[1][:, None]
     where[0] = False
     unclipped = regression.unclipped(y, timed.where, 0.0)
     both_unclipped = where & unclipped & np.roll(unclipped, 1, axis=0)
@@ -138,7 +157,7 @@ def _filters(signal: RecordedSignal, timed: Hypothesis, cost_limit: CostLimit) -
     if timed.cost + FITTED_COST <= cost_limit() and rows.sum() >= _MIN_ROWS:
         for estimate in _estimate_smoothings(timed.x[rows], y[rows], previous_y[rows], both_unclipped[rows]):
             is_new = all(abs(estimate - other) > 1e-6 for other in smoothings)
-            if is_new and _MIN_SMOOTHING < estimate < _MAX_SMOOTHING:
+            if is_new and _MIN_SMOOTHING < estimate < _MAX_SMOOTHING / (1 + signal.skew):  # skew mimics a mild filter
                 smoothings.append(estimate)
 
     for smoothing in dict.fromkeys(smoothings):
@@ -187,6 +206,9 @@ def _arrangements(signal: RecordedSignal, filtered: Hypothesis, cost_limit: Cost
     orders = [tuple(regression.match_columns(x, y, unclipped, margin).tolist())]
     if len(in_place) <= _MAX_NARROW_WIDTH:
         orders += itertools.permutations(in_place)
+    elif len(in_place) <= _MAX_CLOCK_WIDTH:  # a clock's waves are each other's negatives, so any line fits several
+        gaps = np.abs(y[:, :, None] - (x * signal.stages.scale)[:, None]) * filtered.where[:, :, None]
+        orders.append(tuple(gaps.sum(axis=0).argmin(axis=1).tolist()))
     for order in dict.fromkeys(orders):
         if order != in_place:
             columns = np.array(order)

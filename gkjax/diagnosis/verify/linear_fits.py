@@ -249,6 +249,11 @@ def _offset(signal: RecordedSignal, fit: LinearFit, moving: np.ndarray) -> Misma
     shifts = fit.shift[shifted]
     through_origin = np.abs(fit.predict(0.0)[~fit.constant]).max(initial=0) < _NEAR
     is_default_pose = bool(signal.stages.offset.any() and through_origin)
+    if signal.default_pose is not None and not is_default_pose and np.count_nonzero(signal.default_pose) > 1:
+        pose = signal.default_pose * fit.stated.scale
+        for sign in (-1, 1):
+            if (np.abs(fit.shift - sign * pose) <= 0.02 * np.abs(pose).max())[moving].all():
+                return mismatches.default_pose_applied(labels_where(signal.labels, shifted), shifts, sign)
     return mismatches.offset(labels_where(signal.labels, shifted), shifts, all_alike(shifts), is_default_pose)
 
 
@@ -259,7 +264,7 @@ def _clip(signal: RecordedSignal, fit: LinearFit, moving: np.ndarray) -> Mismatc
     with np.errstate(invalid="ignore", divide="ignore"):
         moved_bounds = np.sort(fit.predict((stages.bounds - stages.offset) / stages.scale), axis=0)
     gap = fit.levels - np.array([stages.bounds, moved_bounds])  # (as stated or moved, low or high, columns)
-    near = _NEAR * (1 + np.abs(fit.levels))
+    near = np.maximum(_NEAR * (1 + np.abs(fit.levels)), np.atleast_2d(signal.tolerance).min(axis=0))
     cut = (fit.clipped > 0) & moving
     at_other_level = (np.abs(gap) > near).all(axis=0)
     if (cut & at_other_level).any():

@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from gkjax.contract import Contract
 from gkjax.contract.pipeline import Stages
 from gkjax.core.errors import GkjaxError, InvalidInput, errors_about
 from gkjax.core.findings import mismatches
 from gkjax.core.findings.mismatches import Mismatch
 from gkjax.diagnosis.verify.checks import BoundaryCheck
 from gkjax.diagnosis.verify.explanations import check_signal
+from gkjax.diagnosis.verify.observations import unless_assumed
 from gkjax.diagnosis.verify.signals import RecordedSignal, SignalSource
 from gkjax.policy.interface import prepare
 from gkjax.policy.onnx_file import read_model
@@ -25,7 +27,7 @@ from gkjax.policy.reference import run_sequence
 from gkjax.trace import ChannelName, Trace
 
 # The channels that this check needs.
-NEEDS = (ChannelName.OBS, ChannelName.ACTION, ChannelName.RESET)
+NEEDS = (ChannelName.OBS, ChannelName.ACTION)
 
 _TOLERANCE = 1e-3  # times one plus the row's largest action: what a GPU's reduced precision loses
 _HUGE_ACTION = 1e9  # stands for NaN and infinity, so that they count as differences
@@ -64,14 +66,18 @@ class ReferencePolicy:
         return np.nan_to_num(actions.astype(float), nan=_HUGE_ACTION, posinf=_HUGE_ACTION, neginf=-_HUGE_ACTION)
 
 
-def check_policy(trace: Trace, policy: ReferencePolicy, joints: Sequence[str]) -> BoundaryCheck:
-    """Check the recorded actions against the policy's. `joints` names the actions.
+def check_policy(trace: Trace, policy: ReferencePolicy, contract: Contract) -> BoundaryCheck:
+    """Check the recorded actions against the policy's, before or after the contract's own clip of them.
 
     Raises:
         InvalidInput: The policy has another number of observations or actions than the trace.
     """
-    signal = _action_signal(trace, policy, joints)
-    check = check_signal("B", "policy", signal)
+    signal = _action_signal(trace, policy, contract.action_joints)
+    if contract.action.raw_clip:
+        clipped = np.clip(signal.expected, *contract.action.raw_clip)
+        if signal.matches(clipped):
+            signal = dataclasses.replace(signal, expected=clipped)
+    check = unless_assumed(check_signal("B", "policy", signal), trace, NEEDS)
     if check.unexplained:
         return dataclasses.replace(check, mismatches=[_why_actions_differ(trace, policy, signal)])
     return check
@@ -94,13 +100,18 @@ def _action_signal(trace: Trace, policy: ReferencePolicy, joints: Sequence[str])
     sources = [SignalSource(expected)]
     known = np.ones(rows, bool)
     if policy.interface.states:
-        known = trace.after_first_reset
+        known = np.isinf(trace.unbroken)
         never_reset = policy.actions(trace.obs, np.arange(rows) == 0)
         always_reset = policy.actions(trace.obs, np.ones(rows, bool))
         sources.append(SignalSource(never_reset, (mismatches.RECURRENT_STATE_KEPT,)))
         sources.append(SignalSource(always_reset, (mismatches.RECURRENT_STATE_DROPPED,)))
 
     row_tolerance = _TOLERANCE * (1 + np.abs(recorded).max(axis=1, keepdims=True))
+    row_tolerance = row_tolerance + 2 * trace.error(ChannelName.ACTION)
+    if trace.error(ChannelName.OBS):  # see how far the rounding of the observations can move the actions
+        jitter = np.random.default_rng(0).uniform(-1, 1, trace.obs.shape) * trace.channels[ChannelName.OBS].error
+        moved = np.abs(policy.actions(trace.obs + jitter, trace.reset) - expected)
+        row_tolerance = row_tolerance + 2 * moved.max(axis=0) + 2 * moved.max(axis=1, keepdims=True)
     zeros = np.zeros(len(joints))
     unchanged = Stages(scale=zeros + 1, offset=zeros, bounds=np.array([zeros - np.inf, zeros + np.inf]))
     return RecordedSignal(
@@ -114,6 +125,7 @@ def _action_signal(trace: Trace, policy: ReferencePolicy, joints: Sequence[str])
         tolerance=np.broadcast_to(row_tolerance, recorded.shape),
         scale_slack=zeros,
         offset_slack=zeros,
+        ticks=trace.ticks,
     )
 
 

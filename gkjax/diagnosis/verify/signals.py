@@ -46,6 +46,10 @@ class RecordedSignal:
         start: How the contract's delay line and filter begin an episode: `repeat` or `rest`.
         from_imu: Whether it is a vector that the mounting of a sensor can rotate.
         noise: The half-width of the noise that the trace says was added, before the scale.
+        ticks: The policy steps since the first row, which jump where rows were lost. None is a step for each row.
+        skew: How far it may be off because its source was logged at another moment, as a share of its change in a step.
+        from_sensor: Whether its source goes on changing between rows, so that it can be late by a part of a step.
+        default_pose: The default angle of each column's joint, if its columns are joints.
     """
 
     labels: Sequence[str]
@@ -61,6 +65,17 @@ class RecordedSignal:
     start: str = "repeat"
     from_imu: bool = False
     noise: float = 0.0
+    ticks: np.ndarray | None = None
+    skew: float = 0.0
+    from_sensor: bool = False
+    default_pose: np.ndarray | None = None
+
+    def rows_before(self, age: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row that is `age` steps before each row, and whether it was recorded in the same episode."""
+        step = self.episode_step
+        ticks = np.arange(len(step)) if self.ticks is None else self.ticks
+        rows = np.minimum(np.searchsorted(ticks, ticks - age), len(step) - 1)
+        return rows, (ticks[rows] == ticks - age) & (step[rows] == step - age) & self.known[rows]
 
     def matches(self, values: np.ndarray) -> bool:
         """Return whether `values` are within the tolerance of the recorded ones, on every row that is judged."""
@@ -71,6 +86,17 @@ class RecordedSignal:
 def float32_tolerance(recorded: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Return a tolerance for each column that is well above float32's error, and well below what a policy feels."""
     return 1e-4 * np.abs(scale) + 1e-5 * np.abs(recorded).max(axis=0) + 1e-9
+
+
+def rounding_tolerance(
+    recorded: np.ndarray, expected: np.ndarray, own_error: np.ndarray | float, source_error: np.ndarray | float
+) -> np.ndarray:
+    """Return a tolerance for each column for the rounding of a signal and of its source, which is already scaled.
+
+    A scale that is too large magnifies the source's rounding, and undoing a filter doubles the signal's own.
+    """
+    magnified = np.clip(recorded.std(axis=0) / (expected.std(axis=0) + 1e-12), 1, 100)
+    return np.asarray(2.5 * own_error + 1.5 * magnified * source_error)
 
 
 def labels_where(labels: Sequence[str], chosen: np.ndarray) -> tuple[str, ...]:

@@ -14,13 +14,14 @@ from gkjax.contract.terms import IMU_KINDS, Term
 from gkjax.core import rotations
 from gkjax.core.findings import mismatches
 from gkjax.core.findings.mismatches import Mismatch
-from gkjax.diagnosis.replay import DOWN, TraceReplay
+from gkjax.diagnosis.replay import DOWN, ImuReading, TraceReplay, base_imu
 from gkjax.diagnosis.verify.regression import unclipped
 from gkjax.diagnosis.verify.signals import SignalSource
 from gkjax.trace import ChannelName, Trace
 
 _MIN_CLOCK_SAMPLES = 12
 _MIN_CLOCK_SLOPE = 0.2  # of the steepest; nearer a peak, the estimate of the rate divides by almost zero
+_SAME_READING = 1e-6
 _SAME_RATE = 1e-5  # relative
 
 
@@ -54,19 +55,46 @@ def term_sources(
 
     own = SignalSource(TERMS[term.kind](replayed.signals, context))
     if term.kind in IMU_KINDS:
-        return [own, *_wrong_frames(term.kind, own.values, trace.at_steps(ChannelName.BASE_QUAT))]
+        return [own, *_wrong_imus(term.kind, recorded / np.where(term.scale, term.scale, 1), trace, contract, replayed)]
     if term.kind == "joint_vel_rel":
         position = replayed.signals.joint_pos
-        change = np.diff(position, axis=0, prepend=position[:1]) * ~trace.reset[:, None]
+        change = np.diff(position, axis=0, prepend=position[:1]) * trace.follows[:, None]
         return [own, SignalSource(change[:, pick] / contract.policy_dt, (mismatches.FINITE_DIFFERENCE,))]
     if term.kind == "last_action":
-        return [own, *_wrong_last_actions(trace, replayed)]
+        return [own, *_wrong_last_actions(trace, contract, replayed)]
     return [own]
 
 
 def previous_rows(values: np.ndarray) -> np.ndarray:
     """Return, for each row, the row before it. The first row gets zeros."""
     return np.vstack([np.zeros_like(values[:1]), values[:-1]])
+
+
+def _read(kind: str, imu: ImuReading) -> np.ndarray:
+    if kind == "projected_gravity":
+        return np.asarray(rotations.unrotate(imu.quat, DOWN))
+    return imu.lin_vel if kind == "base_lin_vel" else imu.ang_vel
+
+
+def _wrong_imus(
+    kind: str, unscaled: np.ndarray, trace: Trace, contract: Contract, replayed: TraceReplay
+) -> list[SignalSource]:
+    """Return an IMU's signal in each wrong frame, and as read at the other place on the robot that comes nearest."""
+    base = base_imu(trace)
+    own = replayed.imus.get(contract.imu or "", base)
+    found = _wrong_frames(kind, _read(kind, own), own.quat) if trace.has(ChannelName.BASE_QUAT) else []
+    if np.abs(_read(kind, own) - _read(kind, base)).max() > _SAME_READING:
+        found += _wrong_frames(kind, _read(kind, base), base.quat)
+    if not replayed.imus:
+        return found
+    readings = {name: _read(kind, imu) for name, imu in replayed.imus.items()}
+    errors = {name: np.abs(values - unscaled).mean() for name, values in readings.items()}
+    nearest = next(name for name, error in errors.items() if error <= min(errors.values()) + _SAME_READING)
+    if np.abs(readings[nearest] - _read(kind, own)).max() > _SAME_READING:
+        is_logged_imu = trace.is_table and np.abs(readings[nearest] - _read(kind, base)).max() <= _SAME_READING
+        wrong = mismatches.measured_elsewhere(nearest, contract.imu or "the base")
+        found.append(SignalSource(readings[nearest], () if is_logged_imu else (wrong,)))
+    return found
 
 
 def _wrong_frames(kind: str, in_base: np.ndarray, quat: np.ndarray) -> list[SignalSource]:
@@ -86,12 +114,13 @@ def _wrong_frames(kind: str, in_base: np.ndarray, quat: np.ndarray) -> list[Sign
     return [SignalSource(values, (mismatch,)) for mismatch, values in wrong.items()]
 
 
-def _wrong_last_actions(trace: Trace, replayed: TraceReplay) -> list[SignalSource]:
+def _wrong_last_actions(trace: Trace, contract: Contract, replayed: TraceReplay) -> list[SignalSource]:
     at_reset = trace.reset[:, None]
+    moved = [contract.joints.index(joint) for joint in contract.action_joints]
     previous_action = previous_rows(trace.action)
     found = [
         SignalSource(np.where(at_reset, previous_action, replayed.last_action), (mismatches.LAST_ACTION_KEPT,)),
-        SignalSource(previous_rows(replayed.target) * ~at_reset, (mismatches.TARGET_AS_LAST_ACTION,)),
+        SignalSource(previous_rows(replayed.target[:, moved]) * ~at_reset, (mismatches.TARGET_AS_LAST_ACTION,)),
     ]
     before_clip = previous_action * ~at_reset
     if not np.array_equal(before_clip, replayed.last_action):
@@ -134,7 +163,7 @@ def _clocks(
     term: Term, policy_dt: float, recorded: np.ndarray, trace: Trace, signals: Signals, stated: Context
 ) -> list[SignalSource]:
     """Return the gait clock under every combination of a rate, a step count and a threshold."""
-    rates = _clock_rates(term, policy_dt, recorded, stated)
+    rates = _clock_rates(term, policy_dt, recorded, trace, stated)
     counts = _clock_counts(term, trace)
     thresholds = _clock_thresholds(term, recorded, signals.command)
     found = []
@@ -149,10 +178,10 @@ def _clocks(
 
 
 def _clock_rates(
-    term: Term, policy_dt: float, recorded: np.ndarray, stated: Context
+    term: Term, policy_dt: float, recorded: np.ndarray, trace: Trace, stated: Context
 ) -> list[tuple[float, Mismatch | None]]:
     rates: list[tuple[float, Mismatch | None]] = [(stated.cycles_per_step, None)]
-    rate = clock_rate(recorded, stated.step)
+    rate = clock_rate(recorded, np.minimum(stated.step, trace.unbroken))
     if rate and term.period and abs(rate / stated.cycles_per_step - 1) > _SAME_RATE:
         rates.append((rate, mismatches.clock_period(policy_dt / rate, term.period)))
     return rates
@@ -166,7 +195,7 @@ def _clock_counts(term: Term, trace: Trace) -> list[tuple[np.ndarray, Mismatch |
     else:
         counts.append((step - 1, mismatches.CLOCK_READ_BEFORE_ADVANCING))
     if trace.reset[1:].any():
-        counts.append((step[0] + np.arange(len(step)), mismatches.CLOCK_KEPT))
+        counts.append((step[0] + trace.ticks - trace.ticks[0], mismatches.CLOCK_KEPT))
     return counts
 
 

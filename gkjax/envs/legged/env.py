@@ -158,10 +158,15 @@ class LeggedEnv:
         """The clip that the policy tracks, or None if it follows velocity commands."""
         return self.compiled(Trial()).reference
 
+    def _with_scene_axes(self, trial: Trial) -> Trial:
+        axes = self.robot.scene.axes
+        return trial.but(params=axes | trial.params) if axes else trial
+
     def shape(self, trial: Trial) -> LeggedShape:
         """Return the trial's shape, or refuse a trial that cannot run here."""
         if not trial.seconds or not trial.schedule:
             raise InvalidInput("seconds, schedule: a trial of a legged robot needs both; run the study again")
+        trial = self._with_scene_axes(trial)
         contract, layout, _, _, tracking, scans = self.compiled(trial)
         check_params(self.robot.scene, trial.params)
         check_terrain(trial.params, self.robot.standing_height, bool(scans))
@@ -237,6 +242,7 @@ class LeggedEnv:
         contract, _, arrays, reference, *_ = self.compiled(trial)
         goal: Any = reference or shape.goal
         start = self.setup.start
+        trial = self._with_scene_axes(trial)
         return build_row(self.actuated(shape), contract, arrays, goal, trial, shape.sizes, start, self._track_of(shape))
 
     def ground(self, trial: Trial) -> Ground:

@@ -33,7 +33,7 @@ class Mount(NamedTuple):
     reference: Array = 0.0  # (links,) the joint's qpos0
 
 
-def _locate(robot: Robot, name: str) -> tuple[int, Pose]:
+def locate_imu(robot: Robot, name: str) -> tuple[int, Pose]:
     """Return the body that carries the IMU, and its pose there. A site wins over a body of the same name."""
     model = robot.scene.model
     sites = robot.scene.names("site")
@@ -80,7 +80,7 @@ def mount(robot: Robot, name: str | None) -> Mount | None:
     if name is None:
         return None
     model = robot.scene.model
-    carrier, on_carrier = _locate(robot, name)
+    carrier, on_carrier = locate_imu(robot, name)
     links = []
     pose = (_ZERO, _IDENTITY)
     below_the_base = ancestors(model, carrier)[:-1]

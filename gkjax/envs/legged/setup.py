@@ -25,9 +25,10 @@ from gkjax.policy import Policy, load_policy
 from gkjax.sim.actuators import held_by_scene, scene_limits
 from gkjax.sim.drives import find_sensor
 from gkjax.sim.robot import Robot, robot_of
-from gkjax.sim.scene import Scene, load_scene
+from gkjax.sim.scene import AXIS_PREFIX, Scene, load_scene
 
 Limits = Literal["scene", "contract"]
+SCENE_AXES = ("action_latency_ms", "motor_strength")  # MJCF has no place of its own for these
 
 
 class TermInput(NamedTuple):
@@ -99,6 +100,8 @@ class PolicySetup:
         """Return what is assumed or odd before anything moves. None of it changes a verdict."""
         found = [*assumptions(self.contract), *self.robot.scene.changes]
         found += start_findings(self.robot, self.start.height) + self._actuator_findings()
+        if self.robot.scene.axes:
+            found.append(scenes.SCENE_AXES(axes=self.robot.scene.axes))
         sensed = [name for name, term in self.contract.terms.items() if term.kind == "sensor"]
         if sensed:
             found.append(simulation.SENSORS_IDEAL(terms=", ".join(sensed)))
@@ -187,6 +190,10 @@ def join(
     check_widths(contract, origin, network.obs_width, network.action_width, policy)
     setup = PolicySetup(network, contract, robot_of(scene, contract), limits, functions or {}, start or Start())
     setup.check(contract, origin)
+    for name in scene.axes.keys() - set(SCENE_AXES):
+        raise InvalidInput(
+            f"{scene.path}: numeric {AXIS_PREFIX}{name}: a scene can set only {' and '.join(SCENE_AXES)}"
+        )
     if setup.robot.delays.max() > MAX_LATENCY_S:
         raise InvalidInput(f"{scene.path}: an actuator's delay is over the limit of {MAX_LATENCY_S} s; shorten it")
     return setup

@@ -78,7 +78,8 @@ def _side_views(levels: dict[str, TerrainLevel]) -> Plot:
 
     note = (
         "The path of the base in some trials at the level that is crossed (left) and at the one that fails (right). "
-        "Red trials get no further than their cross. Bumps and blocks differ from trial to trial, and one trial's are drawn."
+        "Red trials get no further than their cross. "
+        "Bumps and blocks differ from trial to trial, and one trial's are drawn."
     )
     return Plot("From the side", draw, (9, 0.5 + 1.7 * len(levels)), note)
 

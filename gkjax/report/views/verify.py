@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gkjax.core.result import Cause, Study, Verdict
-from gkjax.diagnosis.verdict import decide
+from gkjax.diagnosis.verdict import Decision, decide
 from gkjax.diagnosis.verify import VerifySummary
 from gkjax.diagnosis.verify.checks import BoundarySummary, ComparedSeries
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
@@ -45,6 +45,13 @@ def named_causes(causes: Sequence[Cause]) -> str:
 def _contract_sentence(summary: VerifySummary, causes: Sequence[Cause]) -> str:
     evidence = summary.evidence
     decision = decide(evidence)
+    count = len(summary.falls_s)
+    falls = f"The robot falls {'once' if count == 1 else f'{count} times'} in it." if count else ""
+    return f"{_agreement(summary, causes, decision)} {falls}".strip()
+
+
+def _agreement(summary: VerifySummary, causes: Sequence[Cause], decision: Decision) -> str:
+    evidence = summary.evidence
     if decision.verdict == Verdict.CONTRACT:
         return f"The trace departs from the contract in {named_causes(causes)}."
     if not evidence.excited:

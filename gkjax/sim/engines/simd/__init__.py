@@ -24,7 +24,7 @@ from gkjax.sim.plant import Inputs, ModelOverrides, Plant, State, StepOutput, re
 _SOUND_MAGNITUDE = 1e9  # MuJoCo calls a step unstable where one number passes 1e10
 _ON_A_FLOOR = ("a contact other than a sole's with the floor counts only in control steps that begin or end with it",)
 _ON_TERRAIN = (
-    "a sole has its two deepest contacts with the ground, and a shin or a thigh its deepest with a box",
+    "a sole has its two deepest contacts with the ground, and a shin, a thigh or a chin its deepest with a box",
     "any other contact counts only in control steps that begin or end with it",
 )
 

@@ -24,6 +24,7 @@ PATCH = np.array([(row, column) for row in (-1, 0, 1) for column in (-1, 0, 1)])
 
 _Geom = mujoco.mjtGeom
 _SLENDER = (int(_Geom.mjGEOM_CAPSULE), int(_Geom.mjGEOM_CYLINDER), int(_Geom.mjGEOM_BOX))
+_ROUND = (int(_Geom.mjGEOM_SPHERE), int(_Geom.mjGEOM_CAPSULE))  # on the trunk, such as a chin that meets a high step
 _PLANE_HALF = (1e4, 1e4, 0.5)
 _LOW_ON_A_LEG = 0.7  # of the base's height over the soles
 _FINEST_CELL = 3.0  # radii of a sole; in a finer height field it touches more triangles than the kernel has room for
@@ -40,7 +41,7 @@ class TerrainParts(NamedTuple):
         solid: Those boxes and planes that it collides. They all have the contact parameters of `geom`.
         geom: One of those, or else the height field.
         field: The height field that it collides with the soles, if any.
-        links: For each shin, thigh and the like, its geoms that it collides with boxes.
+        links: For each shin and thigh, and for the trunk, its geoms that it collides with boxes.
         reach: How far from the base any part of the robot can be, in m.
     """
 
@@ -61,7 +62,7 @@ def _behaviour(model: mujoco.MjModel, geom: int) -> object:
     return tuple(sorted(own[len(_SETTINGS) :])), tuple(own[: len(_SETTINGS)])
 
 
-def _leg_links(plant: Plant, data: mujoco.MjData, ground: int) -> tuple[tuple[int, ...], ...]:
+def _low_links(plant: Plant, data: mujoco.MjData, ground: int) -> tuple[tuple[int, ...], ...]:
     assert plant.contact_geoms
     model = plant.model
     soles = plant.contact_geoms[0].tolist()
@@ -69,8 +70,9 @@ def _leg_links(plant: Plant, data: mujoco.MjData, ground: int) -> tuple[tuple[in
     bottom = min(lowest_point(model, data, sole) for sole in soles)
     ceiling = bottom + _LOW_ON_A_LEG * (data.xpos[base, 2] - bottom)
     links = []
-    for body in sorted({body for sole in soles for body in ancestors(model, model.geom_bodyid[sole])} - {base}):
-        geoms = np.flatnonzero((model.geom_bodyid == body) & np.isin(model.geom_type, _SLENDER)).tolist()
+    for body in sorted({body for sole in soles for body in ancestors(model, model.geom_bodyid[sole])}):
+        shapes = _ROUND if body == base else _SLENDER
+        geoms = np.flatnonzero((model.geom_bodyid == body) & np.isin(model.geom_type, shapes)).tolist()
         low = [geom for geom in geoms if can_collide(model, geom, ground) and lowest_point(model, data, geom) < ceiling]
         links.append(tuple(geom for geom in low if _behaviour(model, geom) == _behaviour(model, low[0])))
     return tuple(filter(None, links))
@@ -116,7 +118,7 @@ def find_terrain(plant: Plant, static: list[int], own: list[int]) -> TerrainPart
         solid=tuple(geom for geom in alike if geom in boxes),
         geom=alike[0],
         field=next((geom for geom in alike if geom in fields), None),
-        links=_leg_links(plant, data, alike[0]),
+        links=_low_links(plant, data, alike[0]),
         reach=max(_reach(model, geom) for geom in own if any(can_collide(model, geom, other) for other in static)),
     )
 

@@ -126,7 +126,7 @@ def _axis_and_girth(model: LaneModel, geom: int, frame: Frame) -> tuple[np.ndarr
     axis = frame.mat[:, long]
 
     def girth(normal: np.ndarray) -> np.ndarray:
-        if kind == mujoco.mjtGeom.mjGEOM_CAPSULE:
+        if kind in (mujoco.mjtGeom.mjGEOM_CAPSULE, mujoco.mjtGeom.mjGEOM_SPHERE):
             return np.asarray(normal * -size[0])
         if kind == mujoco.mjtGeom.mjGEOM_CYLINDER:
             return np.asarray(normalized(normal - axis * normal.dot(axis)) * -size[0])
@@ -136,7 +136,8 @@ def _axis_and_girth(model: LaneModel, geom: int, frame: Frame) -> tuple[np.ndarr
         ]
         return np.asarray(ways[0] + ways[1])
 
-    return axis * size[long if kind == mujoco.mjtGeom.mjGEOM_BOX else 1], girth
+    half_length = size[long if kind == mujoco.mjtGeom.mjGEOM_BOX else 1]
+    return axis * (0.0 if kind == mujoco.mjtGeom.mjGEOM_SPHERE else half_length), girth
 
 
 def for_each_box(trace: KernelTrace, body: Callable[..., Sequence[Any]], *start: Any) -> tuple[np.ndarray, list[Any]]:
