@@ -16,8 +16,10 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
     from gkjax.api.behavior import fragility as fragility
     from gkjax.api.behavior import grid as grid
     from gkjax.api.behavior import margins as margins
+    from gkjax.api.behavior import risk as risk
     from gkjax.api.behavior import run as run
     from gkjax.api.behavior import task as task
+    from gkjax.api.behavior import terrain as terrain
     from gkjax.api.demo import demo as demo
     from gkjax.api.diagnosis import deviation as deviation
     from gkjax.api.diagnosis import infer as infer
@@ -42,7 +44,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
 _HOMES = {
     "api.demo": ("demo",),
     "api.setup": ("fetch", "inspect"),
-    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain"),
+    "api.behavior": ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain", "risk"),
     "api.record": ("record",),
     "api.merge": ("merge",),
     "api.replay": ("replay",),

@@ -23,6 +23,8 @@ def passes(engine: str, platform: str) -> bool:
     """In a process of its own, which has ended before this one takes the GPU's memory."""
     platforms = ",".join(dict.fromkeys([platform, "cpu"]))
     environment = os.environ | {"JAX_PLATFORMS": platforms, "GKJAX_DATA": str(data_dir())}
+    # The tests compare bits, and a GPU's scatter-adds otherwise use atomics, whose order varies.
+    environment["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true"
     line = [sys.executable, "-m", "pytest", "-q", f"tests/simulation/test_{engine}.py"]
     return subprocess.run(line, env=environment, check=False).returncode == 0
 
@@ -31,7 +33,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--platform", default="cuda", help="cpu tries this script without a GPU")
     parser.add_argument("--engines", nargs="+", choices=["mjx", "warp"], default=["mjx", "warp"])
-    parser.add_argument("--chunks", nargs="+", type=int, default=[1024, 4096, 16384])
+    parser.add_argument("--chunks", nargs="+", type=int, default=[4096, 16384, 65536])
     parser.add_argument("--seconds", type=float, default=2.0)
     args = parser.parse_args()
     passed = {engine: passes(engine, args.platform) for engine in args.engines}

@@ -23,10 +23,11 @@ from gkjax.api.keys import (
 )
 from gkjax.core.errors import InvalidInput
 from gkjax.core.findings.studies import PROBE_KEYS_UNUSED
+from gkjax.core.rare_events import Method
 from gkjax.core.result import Result, Study
 from gkjax.core.schema import Count, NonNegative, Number, Positive, Range, Vector, listed
 from gkjax.envs.legged.task_files import PushSpec, Size, built_in, load_task
-from gkjax.envs.trial import Seconds, Trial, Vary, steady
+from gkjax.envs.trial import MAX_SEEDS, Seconds, Trial, Vary, steady, trial_seed
 from gkjax.rollout.shards import shard_of
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def run(
     *,
     command: CommandKey = None,
     seconds: SecondsKey = None,
-    seeds: Seeds = 64,
+    seeds: Annotated[Natural, Field(le=MAX_SEEDS, description="how many seeds")] = 64,
     vary: VaryKey = "start",
     params: Params = None,
     zero_action: Annotated[bool, Field(description="ignore the policy and hold the default pose")] = False,
@@ -348,3 +349,64 @@ def terrain(
         return run_terrain(evaluator, kinds or list(AXIS_OF_KIND), criterion)
 
     return study(policy, contract, scene, keys, work)
+
+
+@command
+def risk(
+    policy: PolicyKey,
+    contract: ContractKey,
+    scene: SceneKey,
+    *,
+    vary: VaryKey = "typical",
+    method: Annotated[
+        Method, Field(description="plain, importance, or auto for plain if failures are common")
+    ] = "auto",
+    failure: Annotated[Literal["any", "fall"], Field(description="what counts: any failure, or only a fall")] = "any",
+    max_probability: Annotated[
+        Positive | None, Field(lt=1, description="pass only if it is shown to be under this")
+    ] = None,
+    max_trials: Annotated[Natural, Field(le=MAX_SEEDS - 1, description="the most trials to run")] = 20_000,
+    precision: Annotated[
+        NonNegative, Field(le=1, description="stop when the interval is this share to each side")
+    ] = 0.15,
+    command: CommandKey = None,
+    seconds: Annotated[Seconds | None, Field(description="the length of a trial; 4, or the task's own")] = None,
+    task: Annotated[str | None, Field(description="a built-in task in place of one command: issue145 or tour")] = None,
+    schedule: ScheduleKey = None,
+    params: Params = None,
+    **keys: Unpack[StudyKeys],
+) -> Result:
+    """How likely is a failure?"""
+    from gkjax.envs.legged.task_files import task_trials
+    from gkjax.studies.margins.ladders import Criterion
+    from gkjax.studies.motion import refuse_tracker
+    from gkjax.studies.risk import Sampling, run_risk
+
+    given = [name for name, value in {"task": task, "schedule": schedule, "command": command}.items() if value]
+    if len(given) > 1:
+        raise InvalidInput(f"{given[1]}: {given[0]} is given too; keep one of them")
+    spec = (
+        load_task(schedule or built_in(str(task)), {"seconds": seconds} if seconds else {})
+        if task or schedule
+        else None
+    )
+    fixed = params or {}
+
+    def work(evaluator: "Evaluator") -> Study[Any]:
+        variation = _variation(evaluator, vary, fixed)
+        if method == "importance" and not variation.ranges:
+            raise InvalidInput("method: importance sampling needs ranges to draw from; give vary=, or use plain")
+        if spec:
+            refuse_tracker(evaluator, given[0])
+        template = _template(evaluator, command, seconds, _MARGIN_S)
+        criterion = Criterion(template, keys["seed"], env=evaluator.env)
+
+        def trial_of(number: int, drawn: dict[str, float]) -> Trial:
+            if spec:  # a task's trial 0 is noiseless, and so is no fair draw
+                return task_trials(evaluator.env.robot, spec, fixed | drawn, keys["seed"], [number + 1])[0]
+            return criterion.drawn(template.but(seed=trial_seed(keys["seed"], number), params=fixed | drawn))
+
+        sampling = Sampling(method, max_trials, precision, keys["seed"])
+        return run_risk(evaluator, trial_of, variation, failure, sampling, max_probability)
+
+    return study(policy, contract, scene, keys, work, schedule=schedule)

@@ -19,6 +19,7 @@ from gkjax.core.progress import Progress
 from gkjax.core.result import Result
 from gkjax.core.schema import Count, Positive
 from gkjax.core.threads import usable_cores
+from gkjax.sim.engines import ENGINES
 from gkjax.trace import ChannelName, Trace, load_trace
 
 _OF_A_CONFIG = ("also", "preset", "set", "motion", "motion_fps")
@@ -58,8 +59,10 @@ def fit(
     from gkjax.sim.robot import find_robot, robot_of
     from gkjax.sim.scene import load_scene
 
-    if keys["engine"] not in ("auto", "simd", "native"):
-        raise Unsupported(f"engine: fit does not run on {keys['engine']}; use auto, simd or native")
+    if keys["engine"] in ENGINES and not ENGINES[keys["engine"]].on_host:
+        raise Unsupported(
+            f"engine: fit does not run on {keys['engine']}, since it visits the host at each step; use auto"
+        )
     logged = load_trace(trace, columns=columns)
     if not logged.has(ChannelName.JOINT_POS):
         raise InvalidInput(f"{trace}: joint_pos: missing; record the joints' positions")

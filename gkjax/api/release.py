@@ -135,6 +135,7 @@ def gate(
     safety: Changes = None,
     regression: Changes = None,
     adversarial: Changes = None,
+    risk: Changes = None,
     **keys: Unpack[BatteryKeys],
 ) -> Result:
     """May this policy ship? Runs a battery of checks."""
@@ -145,6 +146,7 @@ def gate(
         "safety": safety,
         "regression": regression,
         "adversarial": adversarial,
+        "risk": risk,
     }
     return _run("gate", battery, policy, baseline, sections, only, keys)
 

@@ -14,6 +14,7 @@ from gkjax.core.errors import GkjaxError
 from gkjax.core.progress import Progress
 from gkjax.core.result import Result, Verdict
 from gkjax.core.threads import reserve_spare_thread
+from gkjax.sim.engines import ENGINES
 
 _LOG_EVERY_S = 5.0
 
@@ -111,6 +112,12 @@ def used(out: Path | None) -> Path | None:
     return out if out and (out / "result.json").is_file() else None
 
 
+def _spare_the_gpus(engine: object) -> None:
+    """Keep JAX from starting any GPU, if this program's one job runs on the host."""
+    if isinstance(engine, str) and engine in ENGINES and ENGINES[engine].on_host and "jax" not in sys.modules:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+
+
 def call(name: str, keys: dict[str, Any], out: Path | None, label: str = "") -> Result:
     """Run a command. With a `label`, progress comes as lines that start with it, since jobs share the terminal."""
     reserve_spare_thread()
@@ -133,6 +140,7 @@ def run_job(name: str, keys: dict[str, Any], out: Path | None, chosen: bool) -> 
 
     `chosen` says that the user asked for `out`, and so may look there even after a refusal.
     """
+    _spare_the_gpus(keys.get("engine"))
     try:
         result = call(name, keys, out)
     except Exception as error:

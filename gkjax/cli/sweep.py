@@ -6,6 +6,7 @@ leaves a record in a file, and the parent reads them all.
 
 import dataclasses
 import json
+import math
 import os
 import secrets
 import shutil
@@ -25,6 +26,7 @@ from gkjax.report.write import plain, write_result
 from gkjax.studies.sweep import Job, Measure, measures, summarise
 
 _GPU_SHARE = 0.9  # of its memory, for all the jobs together
+_MEMORY_SETTINGS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")  # the second is deprecated
 
 
 def jobs_at_once(launcher: Mapping[str, Any], count: int | None) -> int:
@@ -37,10 +39,28 @@ def jobs_at_once(launcher: Mapping[str, Any], count: int | None) -> int:
     return (count or cores) if kind == "LocalLauncher" else 1
 
 
-def _with_its_share(keys: dict[str, Any], at_once: int) -> dict[str, Any]:
-    if at_once == 1 or keys.get("threads", 1) is not None:
+def _visible_gpus() -> list[str]:
+    """Return the GPUs that this process may use, without starting any."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return list(filter(None, os.environ["CUDA_VISIBLE_DEVICES"].split(",")))
+    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
+
+
+def _take_a_share_of_one_gpu(number: int, at_once: int) -> None:
+    """Give this process one GPU, and its share of the memory. A worker keeps what its first job took."""
+    gpus = _visible_gpus()
+    if gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[number % len(gpus)]
+    if os.environ.keys().isdisjoint(_MEMORY_SETTINGS):  # JAX refuses to start with both
+        os.environ[_MEMORY_SETTINGS[0]] = f"{_GPU_SHARE / math.ceil(at_once / max(len(gpus), 1)):.3f}"
+
+
+def _with_its_share(keys: dict[str, Any], number: int, at_once: int) -> dict[str, Any]:
+    if at_once == 1:
         return keys
-    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", f"{_GPU_SHARE / at_once:.3f}")
+    _take_a_share_of_one_gpu(number, at_once)
+    if keys.get("threads", 1) is not None:
+        return keys
     return keys | {"threads": max(1, usable_cores() // at_once)}
 
 
@@ -71,7 +91,7 @@ class Sweep:
             self._record(Job(number, keys), {})
             with keeping_chunks():
                 label = f"job {number}: " if at_once > 1 else ""
-                result = single.call(self._name, _with_its_share(keys, at_once), out, label)
+                result = single.call(self._name, _with_its_share(keys, number, at_once), out, label)
             print(f"job {number}: {result.verdict}: {result.headline}", flush=True)
         except Exception as error:
             result = single.leave_refusal(self._name, error, out)

@@ -209,6 +209,20 @@ class Program:
         return jax.jit(function, **options)
 
 
+def host_device() -> Any:
+    """Return the host's CPU. It adds that to the platforms that JAX may start, where the user has named only a GPU."""
+    platforms = jax.config.values["jax_platforms"]
+    if platforms and "cpu" not in platforms.split(","):
+        jax.config.update("jax_platforms", f"{platforms},cpu")
+    try:
+        return jax.devices("cpu")[0]
+    except RuntimeError as error:
+        reason = str(error).splitlines()[0]
+        raise InvalidInput(
+            f"JAX_PLATFORMS: JAX cannot start with {platforms} and the CPU ({reason:.160}); unset it, or add ,cpu to it"
+        ) from None
+
+
 class Devices:
     """The devices that share a batch. An array with a leading axis of lanes is cut evenly among them."""
 
@@ -220,7 +234,7 @@ class Devices:
     @classmethod
     def cpu(cls) -> "Devices":
         """Return the host's CPU alone."""
-        return cls(jax.devices("cpu")[:1])
+        return cls([host_device()])
 
     def put(self, tree: T, whole: bool = False) -> T:
         """Copy a pytree to the devices. Each gets its own lanes, or with `whole` all of the pytree."""

@@ -50,6 +50,11 @@ class Task(Protocol):
         """Take in what the simulation did, and say whether the episode is over."""
 
 
+def dealt(lanes: int, devices: int) -> np.ndarray:
+    """Return the row of a table that each lane takes."""
+    return np.arange(lanes).reshape(-1, devices).T.ravel()
+
+
 class TrialBatch(NamedTuple):
     """Trials as a table: a pytree whose arrays have one row for each."""
 
@@ -58,11 +63,14 @@ class TrialBatch(NamedTuple):
     overrides: ModelOverrides
     real: Array  # (trials,) false where a row is only padding
 
-    def padded(self, lanes: int) -> "TrialBatch":
-        """Return the table with copies of its last row added, up to an engine's number of lanes."""
+    def padded(self, lanes: int, devices: int = 1) -> "TrialBatch":
+        """Return the table with copies of its last row added, up to an engine's number of lanes.
+
+        The rows are dealt out in turn to the devices, each of which has an equal stretch of the lanes.
+        """
         count = len(self.real)
-        filled = take(self, np.minimum(np.arange(lanes), count - 1))
-        return filled._replace(real=np.arange(lanes) < count)
+        rows = dealt(lanes, devices)
+        return take(self, np.minimum(rows, count - 1))._replace(real=rows < count)
 
 
 class Env(Protocol):

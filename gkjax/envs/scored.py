@@ -15,7 +15,7 @@ from gkjax.policy.spaces import Spaces
 from gkjax.sim.film import Stage
 from gkjax.sim.plant import Inputs
 
-PURPOSES = ("performance", "safety", "regression", "adversarial", "training", "validation")
+PURPOSES = ("performance", "safety", "regression", "adversarial", "training", "validation", "risk")
 _RESIDUES = 8  # fixed, so that a further purpose changes no seed
 
 Shifts = Mapping[str, jax.Array]  # what an attack adds to each term, in the term's unit

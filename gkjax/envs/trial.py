@@ -158,6 +158,7 @@ class Outcome:
     peak_torque: np.ndarray = field(default_factory=_nothing)  # (joints,) N m
     target_range: np.ndarray = field(default_factory=_nothing)  # (2, joints) rad
     start_yaw: float = math.nan  # rad
+    nearness: float = 0.0  # to a fall: a norm over the steps of `Posture.danger`
     bad_action: bool = False  # the policy gave an action that is no usable number, which ends the trial as a fall
 
     # For an episode of a battery:

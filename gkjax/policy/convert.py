@@ -11,6 +11,7 @@ import numpy as np
 
 from gkjax.core.errors import InvalidInput, Unsupported, errors_about
 from gkjax.core.files import PathLike
+from gkjax.core.programs import host_device
 from gkjax.policy.encoder import open_policy
 from gkjax.policy.graph import OnnxGraph, build_graph
 from gkjax.policy.interface import Interface
@@ -27,7 +28,7 @@ TOLERANCE = 1e-3
 def convert_onnx(path: PathLike, inputs: Mapping[str, int] | None = None, encoder: PathLike | None = None) -> Policy:
     """Convert a policy file, and compare the result with onnxruntime on a short sequence. See `load_policy`."""
     model, interface, files = open_policy(path, inputs, encoder)
-    with errors_about(files[0]):
+    with errors_about(files[0]), jax.default_device(host_device()):  # so that no GPU's memory is taken
         graph = build_graph(model)
         apply = partial(_step, graph, interface)
         params = dict(graph.weights)

@@ -9,19 +9,21 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 
 from gkjax.contract import Drive
 from gkjax.contract.model import FrameRate
-from gkjax.core.errors import InvalidInput, Unsupported
-from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, validate
+from gkjax.core.errors import InvalidInput, Unsupported, suggest
+from gkjax.core.rare_events import Method
+from gkjax.core.schema import Count, NonNegative, Number, Positive, Record, listed, validate
 from gkjax.core.yaml_io import read_yaml
 from gkjax.envs.legged.start import Start
-from gkjax.envs.trial import TRACKING_TOLERANCE, Success, Vary
+from gkjax.envs.trial import MAX_SEEDS, TRACKING_TOLERANCE, Success, Vary
 
 SCHEMA = "gkjax/battery/v1"
-Category = Literal["performance", "safety", "regression", "adversarial"]
+Category = Literal["performance", "safety", "regression", "adversarial", "risk"]
 COUNTS: dict[Category, str] = {
     "performance": "n_max",
     "safety": "n_episodes",
     "regression": "n_pairs",
     "adversarial": "n_episodes",
+    "risk": "n_max",
 }
 REPORTS = {"report": "result.json", "report_html": "report.html", "report_junit": "junit.xml", "report_md": "report.md"}
 MAX_EPISODES = 20_000
@@ -43,6 +45,7 @@ Episodes = Annotated[Count, Field(ge=1, le=MAX_EPISODES)]
 Share = Annotated[Positive, Field(lt=1)]
 Risk = Annotated[Positive, Field(ge=1e-12, lt=0.5)]
 ScenarioName = Annotated[str, Field(min_length=1, max_length=100)]
+RequirementName = Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
 Algorithm = Annotated[Literal["PPO", "A2C", "SAC", "TD3", "DDPG"], BeforeValidator(lambda name: str(name).upper())]
 
 
@@ -52,7 +55,13 @@ class Section(Record):
     n_workers: Annotated[Count, Field(ge=1, le=1024)] | None = None
 
 
-class Performance(Section):
+class Covering(Record):
+    """A section or a scenario, which may name the battery's requirements that its checks are evidence for."""
+
+    covers: Annotated[tuple[RequirementName, ...], BeforeValidator(listed)] | None = None
+
+
+class Performance(Section, Covering):
     """A sequential test of a success rate of at most `p0` against one of at least `p1`."""
 
     p0: Share = 0.8
@@ -68,14 +77,14 @@ class Performance(Section):
         return self
 
 
-class Safety(Section):
+class Safety(Section, Covering):
     """Limits that no episode may exceed at any step."""
 
     n_episodes: Episodes = 20
     limits: Annotated[dict[str, Any], Field(min_length=1, max_length=256)]
 
 
-class Regression(Section):
+class Regression(Section, Covering):
     """A paired comparison with a baseline policy."""
 
     baseline: File | None = None
@@ -95,7 +104,7 @@ class Regression(Section):
         return self
 
 
-class Adversarial(Section):
+class Adversarial(Section, Covering):
     """Attacks within a budget, under which enough episodes must still succeed."""
 
     epsilon: NonNegative | None = None
@@ -128,7 +137,16 @@ class Adversarial(Section):
         return self.budgets or {self.attack or "observation": self.epsilon or 0.0}
 
 
-class ScenarioSpec(Record):
+class RiskBound(Section, Covering):
+    """A bound on the probability that an episode fails, which the whole 95% interval must be under."""
+
+    max_probability: Share
+    method: Method = "auto"
+    n_max: Annotated[Count, Field(ge=1, le=MAX_SEEDS)] = 20_000
+    precision: Annotated[NonNegative, Field(le=1)] = 0.15
+
+
+class ScenarioSpec(Covering):
     """A task for a legged robot, the axes that are fixed while it runs, and those that each seed draws."""
 
     task: Any = None  # a built-in task's name, a task file, or its keys
@@ -164,6 +182,8 @@ class Battery(Section, ScenarioSpec):
     safety: Safety | None = None
     regression: Regression | None = None
     adversarial: Adversarial | None = None
+    risk: RiskBound | None = None
+    requirements: Annotated[dict[RequirementName, str], Field(max_length=1000)] | None = None
     report: File | None = None
     report_html: File | None = None
     report_junit: File | None = None
@@ -183,6 +203,25 @@ class Battery(Section, ScenarioSpec):
             raise ValueError("success: give a type of min_length, min_return, info_flag or min_info")
         return self
 
+    @model_validator(mode="after")
+    def _known_requirements(self) -> Self:
+        known = self.requirements or {}
+        parts: dict[str, Any] = {"": self, **{f"{name}.": own for name, own in self.sections.items()}}
+        parts |= {f"scenarios.{name}.": own for name, own in (self.scenarios or {}).items()}
+        for place, part in parts.items():
+            for name in part.covers or ():
+                if name not in known:
+                    fix = suggest(name, known) if known else "list it with its text under requirements:"
+                    raise ValueError(f"{place}covers: there is no requirement {name}; {fix}")
+        return self
+
+    def covered_by(self, category: Category, scenario: str | None) -> list[str]:
+        """Return the requirements that a check is evidence for. A check of no one scenario is evidence for them all."""
+        scenarios = [own for name, own in (self.scenarios or {}).items() if scenario in (name, None)]
+        return list(
+            dict.fromkeys(name for part in (self, getattr(self, category), *scenarios) for name in part.covers or ())
+        )
+
     @property
     def sections(self) -> dict[Category, Section]:
         """The sections that the battery has, in the order in which they run."""
@@ -201,6 +240,7 @@ class Battery(Section, ScenarioSpec):
             "safety": list(self.safety.limits) if self.safety else [],
             "regression": [in_scenario(name, group) for group in regression_groups(scenarios) for name in paired],
             "adversarial": [in_scenario("robustness", scenario) for scenario in scenarios],
+            "risk": [in_scenario("failure_probability", scenario) for scenario in scenarios],
         }
         return [(category, name) for category in self.sections for name in names[category]]
 

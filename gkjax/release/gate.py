@@ -23,6 +23,7 @@ from gkjax.release.limits import parse_limit
 from gkjax.release.opening import open_battery
 from gkjax.release.performance import PerformanceCheck, check_performance
 from gkjax.release.regression import RegressionCheck, check_regression
+from gkjax.release.risk import RiskCheck, check_risk
 from gkjax.release.robustness import AttackSummary, RobustnessCheck, check_robustness
 from gkjax.release.safety import SafetyCheck, check_safety
 from gkjax.rollout.evaluator import EngineChoice, Evaluator
@@ -30,7 +31,7 @@ from gkjax.rollout.shards import Shard
 
 LANES = 32  # a check runs a few dozen episodes, and the policy is computed for every lane
 
-BatteryCheck = PerformanceCheck | SafetyCheck | RegressionCheck | RobustnessCheck
+BatteryCheck = PerformanceCheck | SafetyCheck | RegressionCheck | RobustnessCheck | RiskCheck
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,16 @@ def _about_the_episodes(run: GateRun) -> list[Finding]:
     return findings
 
 
+def _requirements(battery: Battery) -> dict[str, dict[str, object]]:
+    """Return each requirement's text with the checks that cover it, whether or not this run has them all."""
+    covering: dict[str, list[list[str]]] = {name: [] for name in battery.requirements or ()}
+    for category, check in battery.checks():
+        scenario = next((name for name in battery.scenarios or () if check.partition(" in ")[2] == name), None)
+        for name in battery.covered_by(category, scenario):
+            covering[name].append([category, check])
+    return {name: {"text": text, "checks": covering[name]} for name, text in (battery.requirements or {}).items()}
+
+
 class Gate:
     """A battery that is ready to run. Whatever can be refused is refused here, before the first episode.
 
@@ -122,6 +133,7 @@ class Gate:
         battery = whole.keeping(only)
         env, self._candidate, inputs = open_battery(battery, path, candidate)
         self._battery = battery
+        self._whole = whole
         self._path = path
         self._left_out = [name for name in whole.sections if name not in only]
         self.evaluator = Evaluator(env, self._candidate.agent, choice.but(usual_chunk=LANES), progress)
@@ -147,6 +159,8 @@ class Gate:
         if battery.adversarial and self._budget:
             robustness, attacks = check_robustness(run, battery.adversarial, self._budget)
             checks += robustness
+        if battery.risk:
+            checks += check_risk(run, battery.risk)
         if ROBOT_HELD_UP() in env.findings():
             for category in battery.sections:
                 run.withhold(category, ROBOT_HELD_UP())
@@ -167,6 +181,8 @@ class Gate:
             "versions": env.versions,
             "battery": battery.model_dump(exclude_none=True),
         }
+        if battery.requirements:
+            manifest["requirements"] = _requirements(self._whole)
         findings = [*_about_the_episodes(run), *run.findings, *self._remarks(command)]
         return Study(command, _verdict(checks), summary, "L1", findings, (), manifest, run.rows, run.files)
 

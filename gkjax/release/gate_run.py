@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import Field
+
 from gkjax.core import stats
 from gkjax.core.errors import InvalidInput
 from gkjax.core.findings.release import EPISODES_IDENTICAL
 from gkjax.core.result import Finding, Verdict
-from gkjax.core.schema import Count, NonNegative, Record
+from gkjax.core.schema import Count, NonNegative, Number, Record
 from gkjax.envs.scored import ScoredEnv, draw, sane, success_rate
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.release.candidate import PolicyUnderTest
@@ -28,11 +30,12 @@ class EpisodeSetup(Record):
     policy: Literal["policy", "baseline"] = "policy"
     attack: Literal["random", "ppo", "gradient", "steady_gradient"] | None = None
     scale: NonNegative = 1.0  # of the battery's budget
+    params: dict[str, Number] = Field(default_factory=dict)  # axes whose values were chosen, and not drawn by the seed
 
     @property
     def trial(self) -> Trial:
         """The trial that this row stands for."""
-        return Trial(seed=self.seed, scenario=self.scenario, attack_scale=self.scale)
+        return Trial(seed=self.seed, scenario=self.scenario, attack_scale=self.scale, params=self.params)
 
 
 def status_of(episode: Outcome) -> str:
@@ -132,11 +135,13 @@ class GateRun:
                 self.withhold(category, EPISODES_IDENTICAL(env=self.env.name))
         for number, episode in enumerate(episodes, first):
             trial = episode.trial
-            own = EpisodeSetup(seed=trial.seed, scenario=trial.scenario, scale=trial.attack_scale, **setup)
+            own = EpisodeSetup(
+                seed=trial.seed, scenario=trial.scenario, scale=trial.attack_scale, params=trial.params, **setup
+            )
             row = {
                 "trial": number,
                 "category": category,
-                **own.model_dump(),
+                **own.model_dump(exclude={"params"}),
                 "status": status_of(episode),
                 "length": episode.length,
                 "return": episode.total,

@@ -16,6 +16,7 @@ from gkjax.core.errors import InvalidInput
 from gkjax.core.files import replacing, sha256, write_text
 from gkjax.core.findings.outputs import EARLIER_FILES_MOVED, FILE_KEPT
 from gkjax.core.result import RESULT_SCHEMA, Finding, Result, Verdict
+from gkjax.core.spool import SpooledRows
 from gkjax.report.ci import render_junit, render_markdown
 from gkjax.report.folder import PREVIOUS, RESULT, TRIALS, OutputFolder, clear_copy, writing_to
 from gkjax.report.html import render_html
@@ -56,7 +57,9 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
 
 def _csv_cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
-    value = plain(value)
+    if type(value) is float:  # most cells are, and a study may have millions
+        return value if math.isfinite(value) else None
+    value = value if type(value) in (int, str, bool) else plain(value)
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         return "'" + value
     return int(value) if isinstance(value, bool) else value
@@ -64,7 +67,8 @@ def _csv_cell(value: Any) -> Any:
 
 def write_trials(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     """Write the rows as CSV, with every column that any of them has."""
-    columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: key in _LAST_COLUMNS)
+    keys = rows.columns if isinstance(rows, SpooledRows) else dict.fromkeys(key for row in rows for key in row)
+    columns = sorted(keys, key=lambda key: key in _LAST_COLUMNS)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(map(_csv_cell, columns))

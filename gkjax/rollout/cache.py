@@ -5,7 +5,7 @@ adaptive or not, resumes by starting again and finding its trials here.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ _MAPPINGS = ("info", "observed")
 _SEGMENT_FIELDS = [field.name for field in dataclasses.fields(Segment)]
 _PLAIN_FIELDS = [f.name for f in dataclasses.fields(Outcome) if f.name not in ("trial", "segments", *_MAPPINGS)]
 
+_DAMAGE = (InvalidInput, LookupError, TypeError, ValueError)
+
 Columns = Mapping[str, np.ndarray]
 
 
@@ -50,26 +52,27 @@ def _columns(outcomes: Sequence[Outcome]) -> dict[str, np.ndarray]:
     return columns
 
 
-def _cells(columns: Columns, prefix: str, row: int) -> dict[str, Any]:
-    """Return one row of the columns whose names start with `prefix`, by the rest of their names."""
-    return {name.removeprefix(prefix): _cell(own, row) for name, own in columns.items() if name.startswith(prefix)}
+def _cells(columns: Columns, prefix: str) -> dict[str, Any]:
+    """Return the columns whose names start with `prefix`, by the rest of their names, with plain numbers as such."""
+    chosen = {name.removeprefix(prefix): own for name, own in columns.items() if name.startswith(prefix)}
+    return {name: own if own.ndim > 1 else own.tolist() for name, own in chosen.items()}
 
 
-def _cell(column: np.ndarray, row: int) -> Any:
-    return column[row] if column.ndim > 1 else column[row].item()
+def _row(cells: Mapping[str, Any], row: int) -> dict[str, Any]:
+    return {name: own[row] for name, own in cells.items()}
 
 
 def _rows(columns: Columns) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield each trial's key, and all the fields of its outcome but the trial itself."""
+    plain = _cells({name: columns[name] for name in _PLAIN_FIELDS if name in columns}, "")
+    if not plain.keys() >= {"engine", "status", "seconds"}:
+        raise ValueError("a column is missing")
+    mappings = {mapping: _cells(columns, f"{mapping}.") for mapping in _MAPPINGS}
+    segments = _cells(columns, "segment.")
     ends = columns["segment_ends"].tolist()
     for row, (key, start, end) in enumerate(zip(columns["keys"].tolist(), [0, *ends], ends)):
-        fields = {name: _cell(columns[name], row) for name in _PLAIN_FIELDS if name in columns}
-        for mapping in _MAPPINGS:
-            fields[mapping] = _cells(columns, f"{mapping}.", row)
-        fields["segments"] = tuple(Segment(**_cells(columns, "segment.", index)) for index in range(start, end))
-        if not fields.keys() >= {"engine", "status", "seconds"}:
-            raise ValueError("a column is missing")
-        yield key, fields
+        fields = _row(plain, row) | {mapping: _row(cells, row) for mapping, cells in mappings.items()}
+        yield key, fields | {"segments": tuple(Segment(**_row(segments, index)) for index in range(start, end))}
 
 
 class TrialCache:
@@ -83,25 +86,55 @@ class TrialCache:
         self.finished: dict[str, Outcome] = {}  # in this run, whether simulated or found on disk
         self._reused = 0
         self._damaged: list[Path] = []
-        self._stored: dict[str, dict[str, Any]] = {}
-        for file in sorted(folder.glob("[!.]*.npz")) if folder else ():
-            self._read(file)
+        self._stored: dict[str, dict[str, Any]] = {}  # of the chunks that have been opened
+        self._files: list[Path | None] = []  # None once opened
+        self._hashes = np.zeros(0, np.int64)  # of the key of each trial on disk, in rising order
+        self._homes = np.zeros(0, np.int32)  # the place of each one's chunk in `_files`
+        if folder:
+            self._index(folder.glob("[!.]*.npz"))
 
-    def _read(self, file: Path) -> None:
+    def _index(self, files: Iterable[Path]) -> None:
+        """Note which trials these chunks hold. A chunk is opened again only when one of them is asked for."""
+        hashes = [self._hashes]
+        homes = [self._homes]
+        for file in sorted(files):
+            try:
+                columns = read_archive(file)
+                if str(columns["schema"]) not in _READABLE:
+                    raise ValueError("another format")
+                next(_rows(columns))
+            except (*_DAMAGE, StopIteration):
+                self._damaged.append(file)
+                continue
+            hashes.append(np.array([hash(key) for key in columns["keys"].tolist()], np.int64))
+            homes.append(np.full(len(hashes[-1]), len(self._files), np.int32))
+            self._files.append(file)
+        order = np.argsort(np.concatenate(hashes))
+        self._hashes = np.concatenate(hashes)[order]
+        self._homes = np.concatenate(homes)[order]
+
+    def _open(self, home: int) -> None:
+        file = self._files[home]
+        self._files[home] = None
         try:
-            columns = read_archive(file)
-            if str(columns["schema"]) not in _READABLE:
-                raise ValueError("another format")
-            self._stored |= dict(_rows(columns))
-        except (InvalidInput, LookupError, TypeError, ValueError):
-            self._damaged.append(file)
+            self._stored |= dict(_rows(read_archive(file))) if file else {}
+        except _DAMAGE:
+            self._damaged += [file] if file else []
 
     def find(self, key: str, trial: Trial) -> Outcome | None:
         """Return the outcome that is kept under the trial's key, if there is one."""
+        if key not in self.finished and key not in self._stored and len(self._hashes):
+            first = self._hashes.searchsorted(hash(key))
+            if first < len(self._hashes) and self._hashes[first] == hash(key):
+                self._open(self._homes[first])
         if key not in self.finished and key in self._stored:
             self.finished[key] = Outcome(trial=trial, **self._stored.pop(key))
             self._reused += 1
         return self.finished.get(key)
+
+    def release(self) -> None:
+        """Forget the outcomes that are in memory."""
+        self.finished.clear()
 
     def save(self, outcomes: Mapping[str, Outcome]) -> None:
         """Keep the outcomes of one chunk, by their keys."""

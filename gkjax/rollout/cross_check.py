@@ -82,6 +82,7 @@ class Claim(NamedTuple):
     trial: Trial
     succeeded: bool
     stage: str
+    ahead: bool = False  # whether it was drawn at random before it ran, and has been replayed beside the study
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,19 @@ class Audit:
 Replay = Callable[[Sequence[tuple[Agent, Trial]]], list[bool]]
 
 
-def sample(claims: Sequence[Claim], probed: bool = True) -> list[Claim]:
-    """Return the claims to replay: the first failures, and a seeded sample of the failures and of the successes."""
-    fewest = _FEWEST_SAMPLED if probed else _FEWEST_UNPROBED
-    size = int(np.clip(math.ceil(_SAMPLED_SHARE * len(claims)), fewest, _MOST_SAMPLED))
+def sample_size(trials: int, probed: bool) -> int:
+    """Return how many failures, and how many successes, are replayed of so many trials."""
+    return int(
+        np.clip(math.ceil(_SAMPLED_SHARE * trials), _FEWEST_SAMPLED if probed else _FEWEST_UNPROBED, _MOST_SAMPLED)
+    )
+
+
+def sample(claims: Sequence[Claim], probed: bool = True, dropped: int = 0) -> list[Claim]:
+    """Return the claims to replay: the first failures, and a seeded sample of the failures and of the successes.
+
+    `dropped` counts further claims, of which these are already a sample.
+    """
+    size = sample_size(len(claims) + dropped, probed)
     failures = [index for index, claim in enumerate(claims) if not claim.succeeded]
     successes = [index for index, claim in enumerate(claims) if claim.succeeded]
     first_of_stage: dict[str, int] = {}
@@ -111,7 +121,7 @@ def sample(claims: Sequence[Claim], probed: bool = True) -> list[Claim]:
     chosen = set(list(first_of_stage.values())[:_FIRST_FAILURES])
     rng = np.random.default_rng([len(claims), zlib.crc32(claims[0].trial.model_dump_json().encode())])
     for group in (failures, successes):
-        chosen.update(rng.permutation(group)[:size].tolist())
+        chosen.update(sorted(rng.permutation(group).tolist(), key=lambda index: not claims[index].ahead)[:size])
     return [claims[index] for index in sorted(chosen)]
 
 
@@ -136,11 +146,11 @@ def _differs_more_than_chaos(chosen: Sequence[Claim], exact: Sequence[bool], rep
     return stats.sign_test(int((by_engine & ~by_nudge).sum()), int((by_nudge & ~by_engine).sum())) < _ALPHA
 
 
-def audit(claims: Sequence[Claim], replay: Replay, probed: bool = True) -> Audit:
+def audit(claims: Sequence[Claim], replay: Replay, probed: bool = True, dropped: int = 0) -> Audit:
     """Replay a sample of the claims on the reference, and say whether the engine's outcomes may stand."""
-    chosen = sample(claims, probed)
+    chosen = sample(claims, probed, dropped)
     exact = replay([(claim.agent, claim.trial) for claim in chosen])
     disputed = [claim for claim, succeeded in zip(chosen, exact) if claim.succeeded != succeeded]
     unexplained = _unexplained(disputed, replay)
     holds = len(unexplained) <= _UNEXPLAINED_SHARE * len(chosen) and not _differs_more_than_chaos(chosen, exact, replay)
-    return Audit(len(claims), len(chosen), len(disputed), len(unexplained), holds)
+    return Audit(len(claims) + dropped, len(chosen), len(disputed), len(unexplained), holds)

@@ -12,11 +12,13 @@ It chooses the engine, never runs a trial twice, and holds every approximate eng
 import contextlib
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Generic, Literal
 
+import numpy as np
 from typing_extensions import TypeVar
 
 from gkjax.core.caching import cached_bytes, digest, source_digest
@@ -86,6 +88,8 @@ class Evaluator(Generic[EnvT]):
         self._checked_runners: dict[Hashable, BatchRunner] = {}  # by model
         self._trusted = True  # until an audit fails
         self._claims: list[Claim] = []
+        self._thinned = 0  # how many of those are what `release` has kept
+        self._dropped = 0  # and how many it has not
         self._probes: list[dict[str, Any]] = []
         self._audits: list[Audit] = []
         self._findings: list[Finding] = []
@@ -161,22 +165,40 @@ class Evaluator(Generic[EnvT]):
         if self._reference in runners:
             return self._cached(self._reference, trials, request, counted=True)
         outcomes: dict[int, Outcome] = {}
-        with self._auditing_ahead(trials, request):
+        with self._auditing_ahead(trials, request) as ahead:
             for runner in dict.fromkeys(runners):
                 own = [index for index, other in enumerate(runners) if other is runner]
                 outcomes.update(zip(own, self._cached(runner, [trials[index] for index in own], request, counted=True)))
-        return self._confirmed([outcomes[index] for index in range(len(trials))], request)
+        return self._confirmed([outcomes[index] for index in range(len(trials))], request, ahead)
+
+    def release(self) -> None:
+        """Forget the outcomes so far, but for a sample to audit. This keeps a large study's memory flat."""
+        self.cache.release()
+        fresh = self._claims[self._thinned :]
+        kept = cross_check.sample(fresh, bool(self._probes)) if fresh else []
+        self._claims[self._thinned :] = kept
+        self._thinned = len(self._claims)
+        self._dropped += len(fresh) - len(kept)
 
     @contextlib.contextmanager
-    def _auditing_ahead(self, trials: Sequence[Trial], request: Request) -> Iterator[None]:
-        """Run a study's only trial on the reference meanwhile, if a core is free, since the audit will ask for it."""
-        is_audited = len(trials) == 1 and request.label and not self._claims
-        if not is_audited or request.observer or request.agent.key != "" or self.choice.options.threads == 1:
-            yield
+    def _auditing_ahead(self, trials: Sequence[Trial], request: Request) -> Iterator[set[int]]:
+        """Replay on idle cores, meanwhile, trials that the audit will ask for. Give their places among the trials.
+
+        The cores are idle while an accelerator works, and beside a study's only trial.
+        """
+        is_alone = len(trials) == 1 and not self._claims and self.choice.options.threads > 1
+        is_audited = request.label and not request.observer and request.agent.key is not None
+        if not (trials and is_audited and (is_alone or not self.engine.on_host)):
+            yield set()
             return
+        wanted = cross_check.sample_size(len(self._claims) + self._dropped + len(trials), bool(self._probes))
+        count = math.ceil(wanted * len(trials) / (len(self._claims) + self._dropped + len(trials)))
+        chosen = np.random.default_rng(len(trials)).permutation(len(trials))[:count].tolist()
         with ThreadPoolExecutor(1) as pool:
-            ahead = pool.submit(self._cached, self._reference, trials, Request(request.agent))
-            yield
+            ahead = pool.submit(
+                self._cached, self._reference, [trials[index] for index in chosen], Request(request.agent)
+            )
+            yield set(chosen)
             ahead.result()
 
     def _cached(
@@ -208,7 +230,9 @@ class Evaluator(Generic[EnvT]):
         known = [self.cache.find(key, trial) for key, trial in zip(keys, trials)]
         found = [outcome for outcome in known if outcome]
         for shape in dict.fromkeys(request.like or self.env.shape(outcome.trial) for outcome in found):
-            runner.engine(shape)  # so that the manifest and the findings are those of a run that found nothing
+            runner.engine(
+                shape, trials=len(trials)
+            )  # so that the manifest and the findings are those of a run that found nothing
         missing = [index for index, outcome in enumerate(known) if outcome is None]
 
         def save(chunk: dict[int, Outcome]) -> None:
@@ -242,7 +266,7 @@ class Evaluator(Generic[EnvT]):
             runner = self._runner(self.engine, iterations)
             if self.engine.chunk:  # all models then have chunks of one size, and so one round can run them side by side
                 runner = next((known for known in self._runners if known.kind == self.engine), runner)
-            changes = runner.engine(shape).changes
+            changes = runner.engine(shape, trials=len(walks) or None).changes
             if runner not in self._runners:
                 self._runners.append(runner)
             if walks:
@@ -277,14 +301,14 @@ class Evaluator(Generic[EnvT]):
                 agreement = cross_check.allowing_for_chaos(agreement, cross_check.compare_walks(nudged, theirs))
             return json.dumps(dataclasses.astuple(agreement)).encode()
 
-        code = runner.engine(shape).code_digest
+        code = runner.engine(shape, trials=len(walks)).code_digest
         if code is None or self.agent.key is None:
             return Agreement(*json.loads(compare()))
         trials = [trial.model_dump_json() for trial in walks]
         setting = (self.env.identity(), self.agent.key, str(self.env.model_key(shape)), trials)
         return Agreement(*json.loads(cached_bytes("probes", digest([code, source_digest(), *setting]), compare)))
 
-    def _confirmed(self, outcomes: list[Outcome], request: Request) -> list[Outcome]:
+    def _confirmed(self, outcomes: list[Outcome], request: Request, ahead: set[int]) -> list[Outcome]:
         """Replace the outcomes that only the reference can give, and keep the others for the audit.
 
         A trial that diverged always runs again. Under `confirm=all` every failure does. If one of those then succeeds,
@@ -304,7 +328,7 @@ class Evaluator(Generic[EnvT]):
         stage = request.label.partition(",")[0]
         for index, outcome in enumerate(outcomes):
             if index not in exact and request.label:
-                self._claims.append(Claim(request.agent, outcome.trial, succeeded[index], stage))
+                self._claims.append(Claim(request.agent, outcome.trial, succeeded[index], stage, index in ahead))
         return [exact.get(index, outcome) for index, outcome in enumerate(outcomes)]
 
     def _replay(self, wanted: Sequence[tuple[Agent, Trial]]) -> list[bool]:
@@ -320,8 +344,10 @@ class Evaluator(Generic[EnvT]):
         answer = study()
         if not self._claims:
             return answer
-        audit = cross_check.audit(self._claims, self._replay, probed=bool(self._probes))
+        audit = cross_check.audit(self._claims, self._replay, bool(self._probes), self._dropped)
         self._claims = []
+        self._thinned = 0
+        self._dropped = 0
         self._audits.append(audit)
         self._replayed += audit.replayed
         facts = {"differing": audit.differing, "replayed": audit.replayed, "engine": self.engine.title}
@@ -366,7 +392,7 @@ class Evaluator(Generic[EnvT]):
         """Say which engine ran the trials, and how it was checked."""
         approximate = [runner for runner in self._checked_runners.values() if runner is not self._reference]
         runner = approximate[0] if approximate and self._trusted else self._reference
-        engine = next(iter(runner.engines.values()), None)
+        engine = max(runner.engines.values(), key=lambda own: own.lanes, default=None)
         reference = next(iter(self._reference.engines.values()), None)
         return {
             "engine": runner.kind.name,

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -22,6 +23,7 @@ from gkjax.sim.plant import Inputs, State, StepOutput
 from gkjax.sim.private_apis import cpu_with_one_thread
 
 NO_LIMIT = 2**31 - 1
+_BETWEEN_VISITS = 25  # control steps
 _IDLE_CORES: list[Devices] = []
 
 
@@ -178,6 +180,7 @@ class RolloutLoop:
         on_step: Callable[[Step], None],
         resume: Snapshot | None = None,
         limit: int = NO_LIMIT,
+        unwatched_steps: int = 0,
     ) -> Snapshot:
         """Run a chunk until every trial is done, and return where they ended.
 
@@ -188,6 +191,8 @@ class RolloutLoop:
             on_step: Called after each control step.
             resume: Where to go on from, in place of the trials' start.
             limit: The most control steps that a trial takes since its start.
+            unwatched_steps: For so many steps, queue the work on the device and look only now and then whether any
+                trial is left. `on_step` is then called late, and only its `live` is filled in.
         """
         controller = self._controller
         table = single_precision(batch.rows)
@@ -195,7 +200,7 @@ class RolloutLoop:
         start = start._replace(done=start.done | ~batch.real)
         controller.fit(table, start)
         output = engine.plant.blank_output(engine.lanes)
-        live = np.zeros(engine.lanes, bool)
+        live: Array = np.zeros(engine.lanes, bool)
         wanted = ~start.done
 
         def unpacked() -> LoopState:
@@ -205,14 +210,24 @@ class RolloutLoop:
             weights, last_step = devices.put((params, np.int32(limit)), whole=True)
             rows, loop = devices.put((controller.rows.pack(table), controller.loops.pack(start)))
             simulations.place(physics, batch.real if self._block else np.ones(engine.lanes, bool))
-            while True:
+            waiting: list[Step] = []
+            for number in itertools.count(1):
                 which = (live, _Blocks.of(wanted, self._block)) if self._block else (live,)
                 loop, decision = self._control.run_on(devices.first, weights, last_step, rows, loop, output, *which)
-                live = np.asarray(decision.live)
-                wanted = live
-                if not live.any():
-                    return Snapshot(unpacked(), simulations.state())
+                live = decision.live
+                is_visit = number > unwatched_steps or number % _BETWEEN_VISITS == 0 or self._block
+                if is_visit:
+                    live = np.asarray(live)
+                    wanted = live
+                    for step in waiting:
+                        on_step(step._replace(live=np.asarray(step.live)))
+                    waiting.clear()
+                    if not live.any():
+                        break
                 output = simulations.step(decision.inputs, live)
-                on_step(
-                    Step(lambda: unpacked().state, decision.obs, decision.action, output, live, simulations.watched)
-                )
+                step = Step(lambda: unpacked().state, decision.obs, decision.action, output, live, simulations.watched)
+                if is_visit:
+                    on_step(step)
+                else:
+                    waiting.append(Step(step.state, None, None, StepOutput(None, None, None, None, None), live, {}))
+            return Snapshot(unpacked(), simulations.state())

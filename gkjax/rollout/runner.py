@@ -2,23 +2,26 @@
 
 import dataclasses
 import math
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
+import jax
 import numpy as np
 
 from gkjax.core.progress import Progress
 from gkjax.core.pytrees import stack, take
 from gkjax.core.threads import Pool
-from gkjax.envs.env import Env, Task
+from gkjax.envs.env import Env, Task, dealt
 from gkjax.envs.legged.timeline import step_at
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.policy import Policy
 from gkjax.rollout.loop import NO_LIMIT, RolloutLoop, Snapshot, Step
 from gkjax.sim.engines import Engine, EngineKind, EngineOptions
 
+_SMALL_CHUNKS = (64, 512)
 _WORTH_A_THREAD = 16  # degrees of freedom times substeps; below it a second chunk costs more than it saves
 
 
@@ -91,6 +94,17 @@ class CompiledBatch:
     params: Any  # the policy's weights, on the engine's devices
 
 
+def lanes_for(trials: int | None) -> int | None:
+    """Return the lanes that each accelerator needs for so few trials, or None for its usual number.
+
+    There are few sizes, since each is compiled apart.
+    """
+    devices = jax.local_devices()
+    if trials is None or devices[0].platform == "cpu":
+        return None
+    return next((size for size in _SMALL_CHUNKS if trials <= size * len(devices)), None)
+
+
 def split(groups: Sequence[Sequence[int]], lengths: Sequence[float], engine: Engine, block: int = 1) -> list[list[int]]:
     """Cut groups of trials into chunks that fit the engine's lanes, and return the heaviest first.
 
@@ -129,11 +143,12 @@ class BatchRunner:
         self._warmed: dict[Hashable, Snapshot] = {}
         self._pool = Pool()
 
-    def engine(self, shape: Any, watched: frozenset[str] = frozenset()) -> Engine:
-        """Return the engine for trials of this shape, or raise `Unsupported` if there can be none."""
-        key = (self.env.model_key(shape), watched)
+    def engine(self, shape: Any, watched: frozenset[str] = frozenset(), trials: int | None = None) -> Engine:
+        """Return the engine for so many trials of this shape, or raise `Unsupported` if there can be none."""
+        size = None if self.kind.on_host or self.options.chunk else lanes_for(trials)
+        key = (self.env.model_key(shape), watched, size)
         if key not in self.engines:
-            self.engines[key] = self.env.make_engine(self.kind, shape, self.options.but(watched=watched))
+            self.engines[key] = self.env.make_engine(self.kind, shape, self.options.but(watched=watched, trials=size))
         return self.engines[key]
 
     def run(
@@ -175,9 +190,9 @@ class BatchRunner:
         self._simulate(list(cold.values()), warming, keep, until_s=request.fork_s)
         return [self._warmed[key] for key in keys]
 
-    def _compile(self, shape: Any, request: Request) -> CompiledBatch:
+    def _compile(self, shape: Any, request: Request, trials: int) -> CompiledBatch:
         agent = request.agent
-        engine = self.engine(shape, request.observer.watched if request.observer else frozenset())
+        engine = self.engine(shape, request.observer.watched if request.observer else frozenset(), trials)
         key = (self.env.controller_key(shape), engine.lanes, engine.devices.all, self.options.block)
         if key not in agent.loops:
             task = agent.task(self.env.task(shape))
@@ -199,11 +214,12 @@ class BatchRunner:
         groups: dict[Any, list[int]] = {}
         for index, shape in enumerate(shapes):
             groups.setdefault(shape, []).append(index)
-        compiled = {shape: self._compile(shape, request) for shape in groups}
+        compiled = {shape: self._compile(shape, request, len(own)) for shape, own in groups.items()}
         first_engine = compiled[shapes[0]].engine
         lengths = [(until_s or self.env.duration(trial)) - request.fork_s for trial in trials]
         progress = self._progress if request.label else Progress()
         simulated: list[float] = []
+        stepping = threading.Semaphore(first_engine.workers)
 
         def run_chunk(chunk: Sequence[int]) -> None:
             own = compiled[shapes[chunk[0]]]
@@ -224,17 +240,22 @@ class BatchRunner:
 
             chosen = [trials[index] for index in chunk]
             batch = self.env.batch(own.shape, chosen)
-            batch = batch._replace(rows=request.agent.rows(batch.rows, chosen)).padded(own.engine.lanes)
-            start = None
-            if starts:
-                start = stack([starts[chunk[min(lane, len(chunk) - 1)]] for lane in range(own.engine.lanes)])
+            batch = batch._replace(rows=request.agent.rows(batch.rows, chosen))
+            devices = 1 if observer else len(own.engine.devices.all)  # an observer takes the lanes in order
+            rows = dealt(own.engine.lanes, devices)
+            batch = batch.padded(own.engine.lanes, devices)
+            start = stack([starts[chunk[min(row, len(chunk) - 1)]] for row in rows]) if starts else None
             limit = step_at(until_s, dt) if until_s else NO_LIMIT
-            end = own.loop.run(own.engine, batch, own.params, on_step, start, limit)
-            finish(own.shape, {index: take(end, lane) for lane, index in enumerate(chunk)}, observer)
+            is_watched = self.kind.on_host or observer or request.agent.check
+            unwatched_steps = 0 if is_watched else step_at(max(lengths[index] for index in chunk), dt)
+            with stepping:
+                end = own.loop.run(own.engine, batch, own.params, on_step, start, limit, unwatched_steps)
+            finish(own.shape, {index: take(end, lane) for lane, index in zip(np.argsort(rows), chunk)}, observer)
             progress.advance(max(sum(lengths[index] for index in chunk) - steps * dt, 0))  # for trials that ended early
             simulated.append(steps * dt)
 
         progress.start(request.label, sum(lengths))
         chunks = split(list(groups.values()), lengths, first_engine, self.kind.block or 1)
-        self._pool.run([partial(run_chunk, chunk) for chunk in chunks], first_engine.workers)
+        builders = 0 if self.kind.on_host else 1  # the host builds the next table while a device works
+        self._pool.run([partial(run_chunk, chunk) for chunk in chunks], first_engine.workers + builders)
         self.simulated_s += math.fsum(simulated)

@@ -54,8 +54,11 @@ class ShardCache(TrialCache):
         for chunks in shards.values():
             if not chunks.is_dir():
                 raise InvalidInput(f"{chunks}: cannot be read; copy the shard's whole folder, or run it again")
-            for file in sorted(chunks.glob("[!.]*.npz")):
-                self._read(file)
+        self._index(file for chunks in shards.values() for file in chunks.glob("[!.]*.npz"))
+        if all(chunks.name == folder.name for chunks in shards.values()):
+            return
+        for number in range(len(self._files)):
+            self._open(number)
         by_ending = {
             (own["status"], own["seconds"], float(np.linalg.norm(own["displacement"]))): own
             for own in self._stored.values()

@@ -48,13 +48,15 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
     return row | {"saturation": float(outcome.saturation.max()), "engine": outcome.engine}
 
 
-def trial_rows(outcomes: Sequence[Outcome], extra: Sequence[dict[str, Any]] | None = None) -> list[dict[str, Any]]:
+def trial_rows(
+    outcomes: Sequence[Outcome], extra: Sequence[dict[str, Any]] | None = None, first: int = 0
+) -> list[dict[str, Any]]:
     """Return the rows of trials.csv. `extra` holds a study's own columns, and `setup` the whole trial for `replay`."""
     rows = []
     for number, outcome in enumerate(outcomes):
         own = extra[number] if extra else {}
         setup = outcome.trial.model_dump_json(exclude_defaults=True)
-        rows.append({"trial": number, **own, **_cells(outcome), "schema": TRIAL_SCHEMA, "setup": setup})
+        rows.append({"trial": first + number, **own, **_cells(outcome), "schema": TRIAL_SCHEMA, "setup": setup})
     return rows
 
 
@@ -112,6 +114,24 @@ class Totals(FallCount):
         """Count these outcomes."""
         simulated = round(sum(outcome.seconds for outcome in outcomes), 6)
         return cls(**vars(FallCount.of(outcomes)), independent_trials=independent(outcomes), sim_seconds=simulated)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
+        """Add up the counts of trials that have different seeds."""
+        summed = ("trials", "falls", "diverged", "independent_trials")
+        trials, falls, diverged, draws = (sum(getattr(part, name) for part in parts) for name in summed)
+        sane = trials - diverged
+        distance = math.fsum((part.distance_m or 0) * (part.trials - part.diverged) for part in parts)
+        return cls(
+            trials=trials,
+            falls=falls,
+            diverged=diverged,
+            fall_rate=falls / sane if sane else None,
+            fall_rate_ci95=list(stats.shared_interval(falls, sane, min(draws, sane))),
+            distance_m=distance / sane if sane else None,
+            independent_trials=draws,
+            sim_seconds=round(math.fsum(part.sim_seconds for part in parts), 6),
+        )
 
 
 def divergence(outcomes: Sequence[Outcome]) -> list[Finding]:

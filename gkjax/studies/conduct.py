@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gkjax.core import stats
 from gkjax.core.findings import studies as catalogue
 from gkjax.core.result import NOT_STORED, Finding, Verdict
 from gkjax.envs.legged.axes import acting_on
@@ -49,6 +50,20 @@ class Conduct:
             habits=dict(Counter(kind for judgement in own for kind in judgement.remarks).most_common()),
             not_judged=sum(not (judgement.judged or judgement.failures) for judgement in own),
             judgements=judgements,
+        )
+
+    @staticmethod
+    def joined(parts: Sequence["Conduct"], totals: tables.Totals) -> "Conduct":
+        """Add up the counts of all the trials in `totals`. Their own judgements are left out."""
+        failed = sum(part.failed for part in parts)
+        sane = totals.trials - totals.diverged
+        return Conduct(
+            failed=failed,
+            failure_rate_ci95=list(stats.shared_interval(failed, sane, min(totals.independent_trials, sane))),
+            failure_kinds=dict(sum((Counter(part.failure_kinds) for part in parts), Counter[str]()).most_common()),
+            habits=dict(sum((Counter(part.habits) for part in parts), Counter[str]()).most_common()),
+            not_judged=sum(part.not_judged for part in parts),
+            judgements=(),
         )
 
     @property

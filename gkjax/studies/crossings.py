@@ -32,6 +32,17 @@ class CrossingCounts:
     crossed: int | None
     progress_m: float
 
+    @classmethod
+    def joined(cls, parts: Sequence["CrossingCounts | None"], sizes: Sequence[int]) -> "CrossingCounts":
+        """Add up the counts of several sets of trials, of these sizes."""
+        own, weights = zip(*((part, size) for part, size in zip(parts, sizes) if part))
+        return cls(
+            met=sum(part.met for part in own),
+            stuck=sum(part.stuck for part in own),
+            crossed=None if own[0].crossed is None else sum(part.crossed for part in own),
+            progress_m=float(np.average([part.progress_m for part in own], weights=weights)),
+        )
+
 
 def _crossings(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Crossing]]:
     pairs = [(outcome, Crossing.within(outcome.observed)) for outcome in outcomes if not outcome.diverged]

@@ -1,4 +1,4 @@
-"""Reading Unitree's LowState and LowCmd from a ROS 2 bag or an MCAP file, as a table with plain headers.
+"""Reading Unitree's LowState and LowCmd from a ROS 2 bag or an MCAP file.
 
 Both messages have a fixed size. So rosbags decodes one probe, which shows where each number lies, and NumPy reads the
 rest. The messages have no stamp of their own, so the time is that at which the bag received them.
@@ -7,12 +7,11 @@ rest. The messages have no stamp of their own, so the time is that at which the 
 from array import array
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gkjax.core.errors import InvalidInput, Unsupported
-from gkjax.trace.tables import MAX_VALUES, latest_rows
 
 _CDR_HEADER = b"\x00\x01\x00\x00"  # little-endian
 _PACKAGES = ("unitree_go", "unitree_hg")
@@ -33,6 +32,13 @@ _FIELDS: dict[str, dict[str, Callable[[Any], Any]]] = {
 }
 
 
+class Topic(NamedTuple):
+    """The stamp in ns of each message, and each field's values with one row for each."""
+
+    stamps: np.ndarray
+    fields: dict[str, np.ndarray]
+
+
 def _own_definitions(path: Path) -> Any:
     """Return the types of any `.msg` files that lie with the bag. A bag from ROS 2 Humble or earlier holds none."""
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
@@ -44,8 +50,8 @@ def _own_definitions(path: Path) -> Any:
     return store
 
 
-def _read_topic(path: Path, reader: Any, kind: str) -> tuple[np.ndarray, dict[str, np.ndarray]] | None:
-    """Return the stamps in ns and the fields of the busiest topic of one kind of message."""
+def _read_topic(path: Path, reader: Any, kind: str, limit: int) -> Topic | None:
+    """Return the busiest topic of one kind of message."""
     connections = [each for each in reader.connections if each.msgtype.endswith(f"/{kind}") and each.msgcount]
     if not connections:
         return None
@@ -64,25 +70,25 @@ def _read_topic(path: Path, reader: Any, kind: str) -> tuple[np.ndarray, dict[st
             places = {name: np.array(read(probe), int) for name, read in _FIELDS[kind].items()}
             wanted = np.concatenate(list(places.values()))
             size = len(raw)
-        if bytes(raw[:2]) != _CDR_HEADER[:2] or len(raw) != size or len(numbers) > 4 * MAX_VALUES:
-            raise InvalidInput(f"{path}: {busiest.topic}: not Unitree's {kind}, or over {MAX_VALUES:,} values of it")
+        if bytes(raw[:2]) != _CDR_HEADER[:2] or len(raw) != size or len(numbers) > 4 * limit:
+            raise InvalidInput(f"{path}: {busiest.topic}: not Unitree's {kind}, or over {limit:,} values of it")
         stamps.append(stamp)
         numbers += np.frombuffer(raw, "<f4", words, len(_CDR_HEADER))[wanted].data
     values = np.frombuffer(numbers, "<f4").reshape(len(stamps), -1)
     ends = np.cumsum([len(own) for own in places.values()])
-    return np.array(stamps), dict(zip(places, np.split(values, ends[:-1], axis=1)))
+    return Topic(np.array(stamps), dict(zip(places, np.split(values, ends[:-1], axis=1))))
 
 
-def read_bag(path: Path) -> dict[str, np.ndarray]:
-    """Return a column for each number, with a row for each LowState. A row has the command that was then in force."""
+def read_bag(path: Path, limit: int) -> tuple[Topic, Topic | None]:
+    """Return the states and any commands, each of which may have at most `limit` values."""
     try:
         from rosbags.highlevel import AnyReader
     except ImportError:
         raise Unsupported(f"{path}: reading a ROS bag needs rosbags; install gkjax with its extra `ros`") from None
     try:
         with AnyReader([path], default_typestore=_own_definitions(path)) as reader:
-            states = _read_topic(path, reader, "LowState")
-            commands = _read_topic(path, reader, "LowCmd")
+            states = _read_topic(path, reader, "LowState", limit)
+            commands = _read_topic(path, reader, "LowCmd", limit)
             topics = ", ".join(reader.topics)
     except InvalidInput:
         raise
@@ -91,14 +97,4 @@ def read_bag(path: Path) -> dict[str, np.ndarray]:
         raise InvalidInput(f"{path}: cannot be read as a ROS 2 bag ({reason:.120}); copy the whole bag again") from None
     if states is None or len(states[0]) < 2:
         raise InvalidInput(f"{path}: no topic holds LowState messages; record /lowstate (it has {topics:.120})")
-    stamps, fields = states
-    times = (stamps - stamps[0]) * 1e-9
-    slots = int(np.flatnonzero(fields["joint_pos"].any(axis=0)).max(initial=0)) + 1  # the rest have no motor
-    if commands:
-        rows = latest_rows((commands[0] - stamps[0]) * 1e-9, times)
-        fields |= {name: np.where(rows[:, None] < 0, np.nan, values[rows]) for name, values in commands[1].items()}
-    columns = {"time": times}
-    for name, values in fields.items():
-        used = values if name in ("quat", "ang_vel") else values[:, :slots]
-        columns |= {f"{name}_{place}": column for place, column in enumerate(used.T)}
-    return columns
+    return states, commands

@@ -19,6 +19,7 @@ from gkjax.core.findings.logs import LAST_LINE_CUT
 from gkjax.core.names import repeated
 from gkjax.core.result import Finding
 from gkjax.recorder.manifest import GOLDEN_ARRAYS
+from gkjax.trace.bags import Topic, read_bag
 
 MAX_BYTES = 4096 * MIB
 MAX_VALUES = 250_000_000
@@ -194,13 +195,26 @@ def _joined(folder: Path, tables: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return columns
 
 
+def _joined_topics(states: Topic, commands: Topic | None) -> dict[str, np.ndarray]:
+    """Return a column for each number, with a row for each state. A row has the command that was then in force."""
+    stamps, fields = states
+    times = (stamps - stamps[0]) * 1e-9
+    slots = int(np.flatnonzero(fields["joint_pos"].any(axis=0)).max(initial=0)) + 1  # the rest have no motor
+    if commands:
+        rows = latest_rows((commands.stamps - stamps[0]) * 1e-9, times)
+        fields |= {name: np.where(rows[:, None] < 0, np.nan, values[rows]) for name, values in commands.fields.items()}
+    columns = {"time": times}
+    for name, values in fields.items():
+        used = values if name in ("quat", "ang_vel") else values[:, :slots]
+        columns |= {f"{name}_{place}": column for place, column in enumerate(used.T)}
+    return columns
+
+
 def read_table(path: Path) -> LogTable:
     """Read whatever `holds_table` accepts."""
     bags = _members(path, BAG_SUFFIXES) if path.is_dir() else [path] * (path.suffix.lower() in BAG_SUFFIXES)
     if bags:
-        from gkjax.trace.bags import read_bag
-
-        return LogTable(path, tuple(bags), read_bag(path))
+        return LogTable(path, tuple(bags), _joined_topics(*read_bag(path, MAX_VALUES)))
     notes: list[Finding] = []
     files = [file for file in _members(path, TABLE_SUFFIXES) if file.suffix != ".txt"] if path.is_dir() else [path]
     if len(files) > MAX_FILES:

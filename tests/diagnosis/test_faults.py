@@ -149,11 +149,12 @@ def test_noise_passes_only_where_the_trace_states_it(verify):
     assert named(verify(simulate(wired(**stages)), {"obs_noise": NOISE})) == expected
 
 
-def test_lower_effort_limits_are_reported_and_pass(verify):
+def test_lower_effort_limits_are_reported_and_are_no_mismatch(verify):
     log = simulate(Wiring(limit=LIMIT / 4))
+    assert len(verify(log).summary["falls_s"]) == log["reset"].sum() - 2 > 0  # it begins twice without a fall
     assert "left_knee_joint at 10," in message(verify(log, set={"effort_limit": None}), "EFFORT_CLIPPED")
     result = verify(log)
-    assert result.verdict == "PASS"
+    assert result.verdict == "TASK_FAILURE_OBSERVED" and not result.causes
     assert "left_knee_joint clips at 10 for 40" in message(result, "LIMIT_DIFFERENCE_ACTIVE")
     assert result.summary["effort_clip_levels"]["left_knee_joint"] == pytest.approx(10)
 

@@ -134,7 +134,7 @@ def test_a_contract_error_comes_before_physics(trace, target):
 
 def test_keys_that_need_each_other(trace):
     with pytest.raises(InvalidInput, match="add policy=PATH"):
-        verify(trace, example.SCENE, policy=None)
+        verify(trace, example.SCENE, policy=None, task="tour")
     with pytest.raises(InvalidInput, match="add scene=PATH"):
         verify(trace, None, task="tour")
     with pytest.raises(InvalidInput, match="seeds"):

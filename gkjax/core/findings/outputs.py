@@ -30,3 +30,11 @@ JITTER_NOT_STORED = FindingKind(
     "these shards hold no measure of jitter or of changing commands, so neither was judged",
     "Run the study again to judge those too.",
 )
+DETAIL_OF_ONE_BLOCK = FindingKind(
+    "DETAIL_OF_ONE_BLOCK",
+    Severity.NOTE,
+    "A very large run counts all of its trials, and takes its means and other findings from one block of them.",
+    "the counts and the verdict are of all {trials} trials; "
+    "the means and the other findings are of trials {first} to {last}",
+    "Read trials.csv for the rest.",
+)

@@ -29,7 +29,7 @@ from gkjax.core.progress import Progress
 from gkjax.core.result import NOT_STORED, STORED_IF_SET, Finding, Study, Verdict
 from gkjax.diagnosis.fit import estimate as estimating
 from gkjax.diagnosis.fit.closed_loop import ClosedLoop, close_the_loop, logged_schedule
-from gkjax.diagnosis.fit.estimate import Estimate, Uncertainty
+from gkjax.diagnosis.fit.estimate import ModelFit, Uncertainty
 from gkjax.diagnosis.fit.parameters import DELAY, JOINT_FIELDS, PAYLOAD, STRENGTH, Unknowns
 from gkjax.diagnosis.fit.shooting import GUIDANCE, Shooting
 from gkjax.diagnosis.fit.stretches import JointLog, joint_log
@@ -72,7 +72,7 @@ class ReplayError:
     after: float
 
 
-class Comparison(NamedTuple):
+class JointReplay(NamedTuple):
     """The joint that gains most, over some stretches that were not fitted: logged, on the scene and on the twin."""
 
     joint: str
@@ -106,7 +106,7 @@ class FitSummary:
     replays: int
     falls_s: list[float]
     shakes: bool
-    comparison: Comparison = field(metadata=NOT_STORED)
+    comparison: JointReplay = field(metadata=NOT_STORED)
     params: dict[str, dict[str, float]] = field(metadata=NOT_STORED)
     closed_loop: ClosedLoop | None = field(default=None, metadata=STORED_IF_SET)
 
@@ -146,7 +146,7 @@ def _split(trace: Trace, log: JointLog, asked: tuple[int, int] | None) -> list[t
 
 def _estimate(
     shooting: Shooting, unknowns: Unknowns, starts: np.ndarray, is_hung: bool, settings: FitSettings
-) -> tuple[Estimate, Uncertainty]:
+) -> tuple[ModelFit, Uncertainty]:
     """Fit the whole robot, and then by joint if that is clearly better."""
     guidance = 0.0 if is_hung else GUIDANCE
     replay = partial(shooting.errors, is_hung=is_hung, guidance=guidance)
@@ -166,15 +166,17 @@ def _estimate(
     return best, uncertainty
 
 
-def _fitted_values(best: Estimate, uncertainty: Uncertainty, timestep: float) -> list[FittedValue]:
+def _fitted_values(best: ModelFit, uncertainty: Uncertainty, gains: np.ndarray, timestep: float) -> list[FittedValue]:
     """Return the estimates with their intervals. No interval is narrower than the integrator's own effect on it."""
     unknowns = best.unknowns
     robot = unknowns.robot
     floors = {DELAY: timestep * 1e3 / 2, STRENGTH: 0.01, PAYLOAD: 0.01 * robot.mass}
+    kp, kd = np.median(gains, axis=1).tolist()
+    floors |= {"armature": kd * timestep, "joint_damping": kp * timestep / 2}
 
     def fitted(name: str, value: float, nominal: float, weights: np.ndarray, place: int) -> FittedValue:
         entry = unknowns.entries[place]
-        half = uncertainty.half_width(weights) + floors.get(name, 0.1 * entry.size)
+        half = uncertainty.half_width(weights) + floors.get(entry.name, 0.1 * entry.size)
         low = max(value - half, 0.0 if entry.joints else entry.bounds[0])
         return FittedValue(name, value, (low, value + half), half < max(entry.size, 0.2 * value), nominal)
 
@@ -196,7 +198,7 @@ def _fitted_values(best: Estimate, uncertainty: Uncertainty, timestep: float) ->
     return found
 
 
-def _doubts(best: Estimate, uncertainty: Uncertainty, values: Sequence[FittedValue]) -> list[Finding]:
+def _doubts(best: ModelFit, uncertainty: Uncertainty, values: Sequence[FittedValue]) -> list[Finding]:
     whole = [entry for entry in best.unknowns.entries if not entry.joints]
     by_name = {value.name: value for value in values}
     found = [
@@ -216,14 +218,14 @@ def _doubts(best: Estimate, uncertainty: Uncertainty, values: Sequence[FittedVal
     return [*found, findings.CONFOUNDED(pairs=pairs)] if pairs else found
 
 
-def _comparison(robot: Robot, log: JointLog, starts: np.ndarray, errors: np.ndarray) -> Comparison:
+def _comparison(robot: Robot, log: JointLog, starts: np.ndarray, errors: np.ndarray) -> JointReplay:
     squared = (errors**2).mean(axis=(1, 2))
     joint = int(np.where(robot.wheels, -np.inf, squared[0] - squared[1]).argmax())
     shown = slice(len(starts) // 2, len(starts) // 2 + _PLOTTED_STRETCHES)
     rows = (starts[shown, None] + np.arange(log.settling_steps + 1, log.steps + 1) * log.rows_in_a_step).ravel()
     logged = log.position[rows, joint]
     before, after = logged + errors[:, shown, :, joint].reshape(2, -1)
-    return Comparison(robot.joint_names[joint], rows * log.period, logged, before, after)
+    return JointReplay(robot.joint_names[joint], rows * log.period, logged, before, after)
 
 
 def _rms(errors: np.ndarray) -> float:
@@ -270,7 +272,7 @@ def fit_log(
         best.unknowns, np.array([best.unknowns.array("nominal"), best.values]), judged, is_hung, guidance
     )
     error = ReplayError(*map(_rms, errors))
-    values = _fitted_values(best, uncertainty, shooting.timestep)
+    values = _fitted_values(best, uncertainty, log.gains, shooting.timestep)
     found += _doubts(best, uncertainty, values)
     if any(finding.code in (VELOCITIES_DISAGREE.code, RATE_DISAGREES.code) for finding in of_log):
         found.append(findings.RATE_IN_DOUBT())

@@ -32,7 +32,7 @@ Replay = Callable[[Unknowns, np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class ModelFit:
     """The best values, with the errors that they leave and their derivatives by each unknown in its own size."""
 
     unknowns: Unknowns
@@ -47,7 +47,7 @@ class Estimate:
 
 
 def misfit(errors: np.ndarray) -> np.ndarray:
-    """Reduce errors `(..., stretches, steps, joints)` as `Estimate.misfit` does."""
+    """Reduce errors `(..., stretches, steps, joints)` as `ModelFit.misfit` does."""
     return np.asarray(np.exp(np.log(np.abs(errors).mean(axis=(-3, -2)) + 1e-6).mean(axis=-1)))
 
 
@@ -73,19 +73,19 @@ def search(replay: Replay, unknowns: Unknowns, starts: np.ndarray, seed: int) ->
     return np.asarray(candidates[misfit(replay(unknowns, candidates, few)).argmin()])
 
 
-def linearised(replay: Replay, unknowns: Unknowns, values: np.ndarray, starts: np.ndarray) -> Estimate:
+def linearised(replay: Replay, unknowns: Unknowns, values: np.ndarray, starts: np.ndarray) -> ModelFit:
     """Return the errors at some values with their derivatives, from one batch of central differences."""
     sizes = unknowns.array("size")
     steps = np.diag(_DIFFERENCE * sizes)
     around = np.clip([values + steps, values - steps], *unknowns.array("bounds").T)
     errors = replay(unknowns, np.vstack([values, *around]), starts)
     higher, lower = np.split(errors[1:], 2)
-    return Estimate(
+    return ModelFit(
         unknowns, values, errors[0], np.moveaxis(higher - lower, 0, -1) * sizes / np.diag(around[0] - around[1])
     )
 
 
-def _normal_equations(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+def _normal_equations(estimate: ModelFit) -> tuple[np.ndarray, np.ndarray]:
     """Return the inverse curvature of the robust cost, and each stretch's share of its gradient."""
     spread = _spread(estimate.errors)
     errors = estimate.errors / spread
@@ -96,7 +96,7 @@ def _normal_equations(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
     return np.linalg.inv(curvature), np.einsum("stj,stju->su", errors * weights, derivatives)
 
 
-def one_step(estimate: Estimate) -> np.ndarray:
+def one_step(estimate: ModelFit) -> np.ndarray:
     """Return the values after one step of Gauss and Newton, within their bounds."""
     unknowns = estimate.unknowns
     sizes = unknowns.array("size")
@@ -108,7 +108,7 @@ def one_step(estimate: Estimate) -> np.ndarray:
     return np.asarray(estimate.values + sizes * optimize.lsq_linear(root, root @ free_step, tuple(room), "bvls").x)
 
 
-def refine(replay: Replay, unknowns: Unknowns, start: np.ndarray, starts: np.ndarray) -> Estimate:
+def refine(replay: Replay, unknowns: Unknowns, start: np.ndarray, starts: np.ndarray) -> ModelFit:
     """Return the values nearest to `start` that leave the least error.
 
     Contacts make the error rough, so a method that accepts only steps downhill would stall short of the answer. Here a
@@ -143,7 +143,7 @@ class Uncertainty:
     correlation: np.ndarray
 
     @classmethod
-    def of(cls, estimate: Estimate, otherwise: Estimate) -> "Uncertainty":
+    def of(cls, estimate: ModelFit, otherwise: ModelFit) -> "Uncertainty":
         """Judge an estimate, given the same values linearised under another method."""
         sizes = estimate.unknowns.array("size")
         inverse, gradients = _normal_equations(estimate)

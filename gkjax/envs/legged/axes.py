@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gkjax.core import rotations
+from gkjax.core.caching import while_it_lives
 from gkjax.envs.legged.faults import MAX_LATENCY_S, flawless
 from gkjax.envs.legged.scan import ScanFaults
 from gkjax.envs.trial import Push, Trial, horizontal
@@ -39,6 +40,7 @@ class TrialWorld:
     def __init__(
         self, actuated: ActuatedRobot, trial: Trial, gains: np.ndarray, yaw: float, track: Track | None
     ) -> None:
+        self.actuated = actuated
         self.robot = actuated.robot
         self.plant = actuated.plant
         self.trial = trial
@@ -76,15 +78,20 @@ class Axis:
     apply: Apply
 
 
+@while_it_lives
+def _foot_contacts(actuated: ActuatedRobot, _: None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the geoms of the feet and the floor, and the floor's explicit pairs."""
+    model = actuated.plant.model
+    robot = actuated.robot
+    geoms = np.concatenate([robot.floor, np.flatnonzero(np.isin(model.geom_bodyid, robot.feet))])
+    return geoms, np.isin(model.pair_geom1, robot.floor) | np.isin(model.pair_geom2, robot.floor)
+
+
 def _contact(geom_field: str, pair_field: str, values: Callable[[float], tuple[Any, Any]]) -> Apply:
     """Give both sides of every foot contact the value, so that priority and mixing rules cannot hide it."""
 
     def apply(world: TrialWorld, value: float) -> None:
-        model = world.plant.model
-        robot = world.robot
-        geoms = np.concatenate([robot.floor, np.flatnonzero(np.isin(model.geom_bodyid, robot.feet))])
-        pairs = np.isin(model.pair_geom1, robot.floor) | np.isin(model.pair_geom2, robot.floor)
-        for name, rows, new in zip((geom_field, pair_field), (geoms, pairs), values(value)):
+        for name, rows, new in zip((geom_field, pair_field), _foot_contacts(world.actuated, None), values(value)):
             world.edit(name)[rows, : len(new)] = new
 
     return apply

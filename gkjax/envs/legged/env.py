@@ -38,7 +38,7 @@ from gkjax.envs.legged.scan import Scanner, scanners
 from gkjax.envs.legged.setup import PolicySetup
 from gkjax.envs.legged.support import is_held_up, is_weightless
 from gkjax.envs.legged.table import LeggedRow, Sizes, build_row, is_on_terrain, start_draws
-from gkjax.envs.legged.task import LeggedState, LeggedTask
+from gkjax.envs.legged.task import DANGER_POWER, LeggedState, LeggedTask
 from gkjax.envs.legged.tracking import Following, ReferenceMotion
 from gkjax.envs.trial import Outcome, Status, Trial, steady
 from gkjax.motion.playback import Reference
@@ -300,6 +300,7 @@ class LeggedEnv:
             target_range=state.metrics.target_range.copy(),
             bad_action=bool(state.bad_action and not state.diverged),
             length=steps,
+            nearness=float(np.asarray(state.danger)) ** (1 / DANGER_POWER),
             start_yaw=start_draws(trial, self.robot, self.setup.start, 0)[0],
             observed=self._following(trial, state) | self._crossing(trial, state, dt),
         )

@@ -126,7 +126,12 @@ def varied_fields(scene: Scene, params: Mapping[str, float]) -> frozenset[str]:
     named = {field_target(scene, name).field for name in params if name not in AXES}
     if not named and not any(AXES[name].acts_on == "model" for name in params):
         return frozenset()
-    return frozenset(named | {field for field in MODEL_FIELDS if np.size(read_field(scene.model, field))})
+    return _present(scene, MODEL_FIELDS) | named
+
+
+@while_it_lives
+def _present(scene: Scene, fields: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(field for field in fields if np.size(read_field(scene.model, field)))
 
 
 def _follow_torque_limits(world: TrialWorld) -> None:

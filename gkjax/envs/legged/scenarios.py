@@ -226,7 +226,7 @@ class ScenarioEnv:
     def _expand(self, trial: Trial) -> Trial:
         """Return the legged trial that a seed and a scenario stand for. It is number 1, since number 0 is noiseless."""
         task, params, variation = self._scenarios[trial.scenario]
-        (expanded,) = task_trials(self._robot, task, params, trial.seed, [1])
+        (expanded,) = task_trials(self._robot, task, params | trial.params, trial.seed, [1])
         return variation.drawn(expanded).but(nudge=trial.nudge)
 
     def shape(self, trial: Trial) -> LeggedShape:

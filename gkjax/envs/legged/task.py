@@ -28,6 +28,7 @@ from gkjax.sim.drives import ActuatedRobot
 from gkjax.sim.ground import Ground
 from gkjax.sim.plant import Inputs, Plant, State, StepOutput
 
+DANGER_POWER = 6  # so that the worst moment counts most
 _LARGEST_TARGET = 1e6  # rad or rad/s
 
 
@@ -50,6 +51,7 @@ class LeggedState(NamedTuple):
     tracking: TrackingSums | None = None  # of a motion tracker
     headway: Headway | None = None  # of a walk over terrain
     scans: scan.ScanMemory | None = None
+    danger: jax.Array | None = None  # the sum over the steps of the posture's danger, to the power `DANGER_POWER`
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,6 +218,7 @@ class LeggedTask:
             lines=lines if row.faults else None,
             metrics=Metrics.empty(len(row.segments.start), len(pose), soles, self.layout.action_width),
             sensors=row.sensors,
+            danger=jnp.zeros((), jnp.float32),
             tracking=TrackingSums.empty(len(pose), row.targets.first) if tracks else None,
             scans=scan.at_start(key, self._scan_poses(row.qpos), self.dt) if self.scanners else None,
         )
@@ -292,8 +295,10 @@ class LeggedTask:
             beside = self.beside_clip(row, state.step + 1, qpos)
             tracking = measure(tracking, beside, now, signals, self.dt)
             fell = now.posture.fallen_from(beside.posture)
+            danger = now.posture.danger_beside(beside.posture)
         else:
             fell = self.goal.failed(row.targets, now)
+            danger = now.posture.danger
         headway = state.headway
         if headway:
             robot = self.actuated.robot
@@ -301,6 +306,7 @@ class LeggedTask:
             headway = crossing.measure(headway, robot, self.ground(row), self.track, now, motion, self.dt)
         moved = state._replace(
             headway=headway,
+            danger=state.danger + danger**DANGER_POWER,
             step=state.step + 1,
             qpos=qpos,
             qvel=qvel,

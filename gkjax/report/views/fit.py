@@ -4,7 +4,7 @@ from typing import Any
 
 from gkjax.core.findings.fit import amount
 from gkjax.core.result import Study, Verdict
-from gkjax.diagnosis.fit import Comparison, FitSummary
+from gkjax.diagnosis.fit import FitSummary, JointReplay
 from gkjax.diagnosis.fit.closed_loop import ClosedLoop
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
 
@@ -28,7 +28,7 @@ def headline(study: Study[FitSummary]) -> str:
     return f"{has} twin takes the joint error from {errors} on rows that were not fitted.{failure}"
 
 
-def _replay_plot(comparison: Comparison) -> Plot:
+def _replay_plot(comparison: JointReplay) -> Plot:
     def draw(figure: Any) -> None:
         panel = figure.subplots()
         panel.plot(comparison.seconds, comparison.logged, color=GREY, linewidth=3, label="logged")

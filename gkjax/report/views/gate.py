@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from gkjax.core.findings.risk import one_in
 from gkjax.core.findings.studies import POLICY_NOT_FINITE
 from gkjax.core.result import Study, Verdict
 from gkjax.release.attacks.budget import budget_text
@@ -11,9 +12,11 @@ from gkjax.release.gate import BatteryCheck, GateSummary
 from gkjax.release.gate_run import SuccessCount
 from gkjax.release.performance import PerformanceCheck
 from gkjax.release.regression import MetricComparison, RegressionCheck, SuccessComparison
+from gkjax.release.risk import RiskCheck
 from gkjax.release.robustness import CLEAN, AdversaryUsed, RobustnessCheck
 from gkjax.release.safety import Occurrence, SafetyCheck
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, percent, rate
+from gkjax.report.views.risk import figure_of
 from gkjax.report.views.run import what_varied
 
 C = TypeVar("C")
@@ -117,6 +120,8 @@ def detail(check: BatteryCheck) -> str:
             text = _regression_detail(check)
         case RobustnessCheck():
             text = _robustness_detail(check)
+        case RiskCheck():
+            text = f"it fails in {figure_of(check.risk)}, where {one_in(check.risk.max_probability or 0)} may"
     diverged = check.counts.diverged if isinstance(check, PerformanceCheck) else check.diverged
     return f"{text}; {diverged} of the simulations diverged, and are left out" if diverged else text
 

@@ -12,7 +12,7 @@ from gkjax.report.blocks import BLUE, RED, Block, Plot, Table, fixed, percent, r
 from gkjax.rollout.tables import FallCount, Totals
 from gkjax.studies.conduct import Conduct
 from gkjax.studies.motion import JointEffort, MotionSummary
-from gkjax.studies.run import RunSummary
+from gkjax.studies.run import BLOCK, RunSummary
 
 _JOINTS_SHOWN = 5
 FAILURE_WORDS = {
@@ -144,8 +144,9 @@ def _tracking_table(summary: RunSummary) -> Table:
 
 
 def _histograms(study: Study[RunSummary]) -> Plot:
-    upright = [row for row in study.trials if row["status"] == "upright" and row["vx"] == row["vx"]]
-    falls = [row["seconds"] for row in study.trials if row["fell"]]
+    shown = study.trials[:BLOCK]
+    upright = [row for row in shown if row["status"] == "upright" and row["vx"] == row["vx"]]
+    falls = [row["seconds"] for row in shown if row["fell"]]
 
     def draw(figure: Any) -> None:
         panels = list(figure.subplots(1, 3 * bool(upright) + bool(falls), squeeze=False)[0])
@@ -157,7 +158,7 @@ def _histograms(study: Study[RunSummary]) -> Plot:
             panel.axvline(wanted, color="black", linestyle="--", linewidth=1)
             panel.set_xlabel(f"{axis}, {unit}")
         if falls:
-            panels[-1].hist(falls, bins=40, range=(0, max(row["seconds"] for row in study.trials)), color=RED)
+            panels[-1].hist(falls, bins=40, range=(0, max(row["seconds"] for row in shown)), color=RED)
             panels[-1].set_xlabel("time of the fall, s")
         panels[0].set_ylabel("trials")
 
@@ -211,7 +212,7 @@ def blocks(study: Study[RunSummary]) -> list[Block]:
     if torque:
         row = [percent(torque.share), torque.joint, torque.peak_torque, torque.peak_joint]
         parts.append(Table("Torque", ("most time at a limit", "joint", "peak, N m", "joint"), [row]))
-    plotted = any(row["status"] == "upright" and row["vx"] == row["vx"] for row in study.trials)
-    if summary.totals.trials > 1 and (plotted or summary.totals.falls):
+    plotted = (row["fell"] or (row["status"] == "upright" and row["vx"] == row["vx"]) for row in study.trials[:BLOCK])
+    if summary.totals.trials > 1 and any(plotted):
         parts.append(_histograms(study))
     return parts

@@ -26,6 +26,7 @@ class EngineOptions:
     iterations: int | None = None  # the solver's budget
     contacts: int | None = None  # the size of the contact buffer, for each simulation
     block: int | None = None  # the controller takes the live lanes so many at a time; None is all lanes at once
+    trials: int | None = None  # how many are to run, so that an accelerator need not step thousands of idle lanes
     spread: bool = False  # give a chunk to each local device, so that `lanes` is their sum
     fields: frozenset[str] = frozenset()  # the keys of `ModelOverrides.fields`
     watched: frozenset[str] = frozenset()  # fields of MjData, or `contact_force`, that only an exact engine gives
@@ -178,6 +179,9 @@ def resolve_engine(name: str, legged: bool = True) -> EngineKind:
         return ENGINES[name]
     import jax
 
+    from gkjax.core.programs import host_device
+
+    host_device()
     place = "cpu" if jax.default_backend() == "cpu" else "accelerator"
     fitting = (kind for kind in ENGINES.values() if kind.auto_on == place and (legged or not kind.legged_only))
     return next(fitting, REFERENCE)

@@ -61,6 +61,7 @@ class MjxEngine:
     def __init__(self, plant: Plant, options: EngineOptions) -> None:
         self.plant = plant
         self.overflowed = 0
+        self._threads = options.threads
         usual_chunk, chunks_at_once = self._choose_devices(options)
         lowered, self.changes = self._lower(options)
         try:
@@ -91,7 +92,7 @@ class MjxEngine:
             self.workers = min(options.threads, programs_at_once // len(self.devices.all))
             return self.cpu_lanes, programs_at_once
         self.workers = 1
-        return _ACCELERATOR_LANES, 1
+        return min(options.trials or _ACCELERATOR_LANES, _ACCELERATOR_LANES), 1
 
     def _lower(self, options: EngineOptions) -> tuple[mujoco.MjModel, list[str]]:
         usual = _ITERATIONS_WHEN_VARIED if options.fields else _ITERATIONS
@@ -149,11 +150,15 @@ class MjxEngine:
         """Return the overrides in float32, with the constants that C MuJoCo derives from their fields."""
         fields = dict(overrides.fields)
         if changes_constants(fields):
-            batch = Batch(self.plant.model, count, nthread=1)
-            set_fields(batch, overrides)
+            is_last = [(values == values[-1]).reshape(count, -1).all(axis=1) for values in fields.values()]
+            is_copy = np.all(is_last, axis=0)  # the padding repeats one trial
+            is_copy[-1] = False
+            batch = Batch(self.plant.model, count - int(is_copy.sum()), nthread=self._threads)
+            set_fields(batch, ModelOverrides({name: values[~is_copy] for name, values in fields.items()}))
+            rows = np.where(is_copy, -1, np.cumsum(~is_copy) - 1)
             for name in _CONSTANTS:
                 if read_field(self.plant.model, name).size:
-                    fields[name] = batch.expand(name).copy()
+                    fields[name] = batch.expand(name)[rows]
         if "dof_frictionloss" in fields:  # MJX reads a friction row with a limit of 0 as having no limit
             fields["dof_frictionloss"] = np.maximum(fields["dof_frictionloss"], _NO_FRICTION)
         return jax.tree.map(lambda values: np.asarray(values, np.float32), ModelOverrides(fields, overrides.gains))

@@ -41,7 +41,11 @@ class WarpEngine(MjxEngine):
         return model, [*set_solver(model.opt, options.iterations), "float32 in place of float64"]
 
     def _put_model(self, model: mujoco.MjModel) -> Any:
-        return private_apis.warp_without_warnings(mjx.put_model(model, impl="warp"))
+        from mujoco.mjx.warp.types import GraphMode
+
+        # By default the graph is captured again whenever XLA moves a buffer. Staging buffers never move.
+        mode = None if self.devices.first.platform == "cpu" else GraphMode.WARP_STAGED
+        return private_apis.warp_without_warnings(mjx.put_model(model, impl="warp", graph_mode=mode))
 
     def _make_data(self, model: mujoco.MjModel, lanes: int) -> Any:
         rows = 2 * model.nv + 6 * model.neq + 2 * model.ntendon + _ROWS_FOR_A_CONTACT * self._contacts
