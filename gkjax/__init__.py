@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
     from gkjax.api.record import record as record
     from gkjax.api.release import attack as attack
     from gkjax.api.release import compare as compare
+    from gkjax.api.release import dossier as dossier
     from gkjax.api.release import gate as gate
     from gkjax.api.release import zoo as zoo
     from gkjax.api.repair import doctor as doctor
@@ -51,7 +52,7 @@ _HOMES = {
     "api.repair": ("repair", "doctor"),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
     "api.fit": ("fit",),
-    "api.release": ("gate", "compare", "attack", "zoo"),
+    "api.release": ("gate", "compare", "attack", "dossier", "zoo"),
     "policy": ("Policy", "load_policy"),
 }
 

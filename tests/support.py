@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gkjax import example
-from gkjax.envs.legged.axes import AXES
+from gkjax.envs.legged.axes import AXES, PUSH_RANGES
 from gkjax.envs.legged.setup import load_setup
 from gkjax.envs.trial import Trial, steady
 from gkjax.rollout.evaluator import EngineChoice, Evaluator
@@ -12,7 +12,7 @@ from gkjax.sim.engines import ENGINES, EngineOptions
 
 BIPED = (example.POLICY, example.CONTRACT, example.SCENE)
 SAMPLES = Path(__file__).parent / "samples"
-ON_A_FLOOR = [name for name, axis in AXES.items() if axis.acts_on not in ("ground", "scan")]  # see tests/terrain
+ON_A_FLOOR = [name for name, axis in AXES.items() if axis.acts_on not in ("ground", "scan") and name not in PUSH_RANGES]
 MJX = {"engine": "mjx", "chunk": 8}  # one chunk size, so that the tests share MJX's compiled programs
 
 

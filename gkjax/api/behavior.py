@@ -380,7 +380,7 @@ def risk(
     from gkjax.envs.legged.task_files import task_trials
     from gkjax.studies.margins.ladders import Criterion
     from gkjax.studies.motion import refuse_tracker
-    from gkjax.studies.risk import Sampling, run_risk
+    from gkjax.studies.risk import Sampling, run_risk, with_the_push
 
     given = [name for name, value in {"task": task, "schedule": schedule, "command": command}.items() if value]
     if len(given) > 1:
@@ -396,6 +396,7 @@ def risk(
         variation = _variation(evaluator, vary, fixed)
         if method == "importance" and not variation.ranges:
             raise InvalidInput("method: importance sampling needs ranges to draw from; give vary=, or use plain")
+        variation = dataclasses.replace(variation, ranges=with_the_push(variation.ranges, fixed))
         if spec:
             refuse_tracker(evaluator, given[0])
         template = _template(evaluator, command, seconds, _MARGIN_S)

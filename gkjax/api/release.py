@@ -173,6 +173,21 @@ def attack(
 
 
 @command
+def dossier(
+    results: Annotated[
+        list[PathKey],
+        BeforeValidator(listed),
+        Field(min_length=1, description="result folders, or one that holds them"),
+    ],
+    **keys: Unpack[OutputKeys],
+) -> Study[Any]:
+    """What is the evidence for this release? Its report.html is the dossier."""
+    from gkjax.release.dossier import compile_dossier
+
+    return compile_dossier([Path(folder) for folder in results])
+
+
+@command
 def zoo(
     action: Annotated[Literal["list", "prune"], Field(description="list or prune; the word alone will do")] = "list",
     *,

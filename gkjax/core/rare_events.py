@@ -27,6 +27,8 @@ _PLAIN_SHARE = 0.08
 _EARLIER_SHARE = 0.17  # for the mixtures of the climb, which may hold a way of failing that the last one has lost
 _MOST_MODES = 4
 _LEAST_DEVIATION = 0.6
+_LEAST_INSIDE = 0.2  # for a mode well inside an axis, where a narrow one loses no tail
+_NARROW = 0.2  # in the log of a deviation
 _WIDENED = 1.15
 _SIGNIFICANT = 3.0  # standard errors
 FEWEST_EFFECTIVE = 20
@@ -93,8 +95,10 @@ def _modes(scores: np.ndarray, weights: np.ndarray, belonging: np.ndarray) -> Mi
         if count >= 3:
             mean = np.average(scores, axis=0, weights=own)
             deviation = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=own))
-            matters = np.abs(mean) > _SIGNIFICANT / np.sqrt(count)
-            parts.append((own.sum(), mean * matters, np.where(matters, np.maximum(deviation, _LEAST_DEVIATION), 1)))
+            is_narrow = np.log(deviation + 1e-9) < -_SIGNIFICANT / np.sqrt(count) - _NARROW
+            matters = is_narrow | (np.abs(mean) > _SIGNIFICANT / np.sqrt(count))
+            least = np.clip(_LEAST_DEVIATION * np.abs(mean), _LEAST_INSIDE, _LEAST_DEVIATION)
+            parts.append((own.sum(), mean * matters, np.where(matters, np.maximum(deviation, least), 1)))
     if not parts:
         return Mixture.plain(scores.shape[1])
     shares, means, deviations = map(np.array, zip(*parts))

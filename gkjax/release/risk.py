@@ -13,7 +13,7 @@ from gkjax.envs.trial import Outcome, Trial
 from gkjax.release.battery import RiskBound, in_scenario
 from gkjax.release.gate_run import GateRun, check_status
 from gkjax.rollout.shards import WHOLE
-from gkjax.studies.risk import FailureRisk, RiskSearch, Sampling, risk_findings
+from gkjax.studies.risk import FailureRisk, RiskSearch, Sampling, risk_findings, with_the_push
 
 _LOGGED = 64  # of the first episodes; of the rest, only the examples are kept
 
@@ -36,7 +36,8 @@ class RiskCheck:
 
 
 def _check(run: GateRun, section: RiskBound, scenario: str) -> RiskCheck:
-    ranges = run.env.varied[scenario].ranges if isinstance(run.env, ScenarioEnv) else {}
+    env = run.env
+    ranges = with_the_push(env.varied[scenario].ranges, env.fixed[scenario]) if isinstance(env, ScenarioEnv) else {}
     is_first = True
 
     def trial_of(number: int, params: dict[str, float]) -> Trial:

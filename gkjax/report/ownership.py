@@ -5,7 +5,6 @@ with their hashes, in the result.json beside them. Earlier releases wrote neithe
 how they begin, and their other files by being no newer than their result.json.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -13,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from gkjax.core.files import sha256
+from gkjax.core.seals import is_as_sealed
 
-SEAL = "gkjax-sha256:"  # a text holds this once, and `sealed` puts the checksum after it
-_CHECKSUM = re.compile(rb"gkjax-sha256:([0-9a-f]{64})")
 _OPENINGS = (
     rb'\{\s*"schema": "gkjax/result/',
     rb"# gkjax \w+: [A-Z_]+\n",
@@ -34,23 +32,14 @@ _UNLISTED_FILES = {  # what each command wrote beside its reports, before result
 _COPYING_S = 2.0  # a copied folder's files get their times in any order
 
 
-def sealed(text: str) -> str:
-    """Return a report with the checksum of the rest of it after its last `SEAL`."""
-    before, _, after = text.rpartition(SEAL)
-    return before + SEAL + hashlib.sha256(text.encode()).hexdigest() + after
-
-
 def is_own_report(path: Path) -> bool:
     """Say whether a file is a report of gkjax's, as it was written."""
     try:
         content = path.read_bytes()
     except (OSError, ValueError):
         return False
-    seals = list(_CHECKSUM.finditer(content))
-    if not seals:
-        return bool(_UNSEALED_REPORT.match(content))
-    start, end = seals[-1].span(1)
-    return hashlib.sha256(content[:start] + content[end:]).hexdigest().encode() == seals[-1][1]
+    is_unchanged = is_as_sealed(content)
+    return bool(_UNSEALED_REPORT.match(content)) if is_unchanged is None else is_unchanged
 
 
 def stored_result(path: Path) -> dict[str, Any]:

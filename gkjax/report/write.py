@@ -16,11 +16,11 @@ from gkjax.core.errors import InvalidInput
 from gkjax.core.files import replacing, sha256, write_text
 from gkjax.core.findings.outputs import EARLIER_FILES_MOVED, FILE_KEPT
 from gkjax.core.result import RESULT_SCHEMA, Finding, Result, Verdict
+from gkjax.core.seals import SEAL, sealed
 from gkjax.core.spool import SpooledRows
 from gkjax.report.ci import render_junit, render_markdown
 from gkjax.report.folder import PREVIOUS, RESULT, TRIALS, OutputFolder, clear_copy, writing_to
 from gkjax.report.html import render_html
-from gkjax.report.ownership import SEAL, sealed
 
 _LAST_COLUMNS = ("schema", "setup")
 

@@ -1,6 +1,6 @@
 """`risk`: the probability that a trial fails under some ranges of disturbance, and the likeliest ways."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from gkjax.core.findings import risk as findings
 from gkjax.core.rare_events import Endings, Method, RareEstimate
 from gkjax.core.result import NOT_STORED, STORED_IF_SET, STORED_INLINE, Finding, Study, Verdict
 from gkjax.core.spool import SpooledRows
+from gkjax.envs.legged.axes import PUSH_RANGES, PUSH_SIZES
 from gkjax.envs.legged.judge import Judgement, judge_trial
 from gkjax.envs.legged.variation import AxisRanges, Variation
 from gkjax.envs.trial import Outcome, Trial
@@ -20,7 +21,7 @@ from gkjax.rollout.evaluator import Evaluator
 from gkjax.studies.margins.ladders import RATE
 
 _LEAST_SHARE = 0.03  # of all failures, for a way of failing to be shown
-_MOST_CONDITIONS = 3
+_MOST_CONDITIONS = 4
 _COVERED = 0.9  # of a way's failures, by each of its conditions
 _TELLING = 0.7  # the share of its range that a condition may allow
 _REPLAYED = 8
@@ -39,11 +40,12 @@ class Sampling(NamedTuple):
 
 @dataclass(frozen=True)
 class Condition:
-    """The side of a value on which an axis lies, in nine of ten failures of one kind."""
+    """Where an axis lies in nine of ten failures of one kind: `over` or `under` a value, or `between` it and `upto`."""
 
     axis: str
-    side: str  # `over` or `under`
+    side: str
     value: float
+    upto: float | None = field(default=None, metadata=STORED_IF_SET)
 
 
 @dataclass(frozen=True)
@@ -96,14 +98,28 @@ class FailureRisk:
 
 def _conditions(points: np.ndarray, weights: np.ndarray, ranges: AxisRanges) -> list[Condition]:
     """Return what some failures have in common, given where they lie in the unit cube."""
-    lower, upper = np.quantile(points, [1 - _COVERED, _COVERED], axis=0, weights=weights, method="inverted_cdf")
+    levels = [(1 - _COVERED) / 2, 1 - _COVERED, _COVERED, (1 + _COVERED) / 2]
+    quantiles = np.quantile(points, levels, axis=0, weights=weights, method="inverted_cdf")
     found = []
-    for (axis, (low, high)), above, below in zip(ranges.items(), lower, upper):
-        allowed, side, share = min((1 - above, "over", above), (below, "under", below))
+    for (axis, (low, high)), (first, above, below, last) in zip(ranges.items(), quantiles.T):
+        allowed, side, shares = min((1 - above, "over", [above]), (below, "under", [below]))
+        if last - first < _TELLING * allowed:
+            allowed, side, shares = last - first, "between", [first, last]
         by_chance = (_COVERED * allowed) ** (_COVERED * rare_events.effective_count(weights))
         if allowed < _TELLING and by_chance < 0.01 / len(ranges):
-            found.append((allowed, Condition(axis, side, float(f"{low + share * (high - low):.3g}"))))
+            values = [float(f"{low + share * (high - low):.3g}") for share in shares]
+            found.append((allowed, Condition(axis, side, *values)))
     return [condition for _, condition in sorted(found, key=lambda pair: pair[0])[:_MOST_CONDITIONS]]
+
+
+def with_the_push(ranges: AxisRanges, fixed: Collection[str]) -> AxisRanges:
+    """Add the direction and the time of the push to the ranges, so that the search can steer them too.
+
+    Otherwise each trial's seed draws them from the same ranges. Two pushes are left to that, to stay independent.
+    """
+    if not ranges or sum(name in ranges or name in fixed for name in PUSH_SIZES) != 1:
+        return ranges
+    return {**ranges, **{name: own for name, own in PUSH_RANGES.items() if name not in ranges and name not in fixed}}
 
 
 class RiskSearch:
@@ -204,7 +220,8 @@ def risk_findings(risk: FailureRisk, ranges: AxisRanges) -> list[Finding]:
         found.insert(0, findings.BOUND_UNDECIDED(bound=risk.max_probability, trials=risk.trials))
     if risk.diverged:
         found.append(findings.DIVERGED_COUNTED(count=risk.diverged))
-    ends = dict.fromkeys((own.axis, own.side) for way in risk.ways for own in way.conditions[:2])
+    conditions = [own for way in risk.ways for own in way.conditions]
+    ends = dict.fromkeys((own.axis, own.side) for own in conditions if own.upto is None and own.axis not in PUSH_RANGES)
     if ends:
         found.append(
             findings.WIDEN_IN_TRAINING(ends=[(axis, side, ranges[axis][side == "over"]) for axis, side in ends])

@@ -8,7 +8,10 @@ from gkjax.core.findings import FindingKind, Severity
 
 def in_words(conditions: Sequence[Any]) -> str:
     """Return what some failures have in common, such as `friction under 0.35 together with kick_mps over 0.8`."""
-    first, *others = [f"{own.axis} {own.side} {own.value:g}" for own in conditions] or ["no range in particular"]
+    first, *others = [
+        f"{own.axis} {own.side} {own.value:g}" if own.upto is None else f"{own.axis} from {own.value:g} to {own.upto:g}"
+        for own in conditions
+    ] or ["no range in particular"]
     return f"{first} together with {' and '.join(others)}" if others else first
 
 

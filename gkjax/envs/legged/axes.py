@@ -8,6 +8,7 @@ import numpy as np
 
 from gkjax.core import rotations
 from gkjax.core.caching import while_it_lives
+from gkjax.core.errors import InvalidInput
 from gkjax.envs.legged.faults import MAX_LATENCY_S, flawless
 from gkjax.envs.legged.scan import ScanFaults
 from gkjax.envs.trial import Push, Trial, horizontal
@@ -31,7 +32,9 @@ MODEL_FIELDS = (
     "actuator_forcerange",
     "opt.gravity",
 )
-_PUSH_WINDOW = (0.3, 0.5)  # of the trial: after the start's transient, with time left to fall
+PUSH_SIZES = ("push_n", "kick_mps")
+# What a trial's seed draws unless it is given. The push comes after the start's transient, with time left to fall.
+PUSH_RANGES = {"push_direction_deg": (-180.0, 180.0), "push_time": (0.3, 0.5)}
 
 
 class TrialWorld:
@@ -166,12 +169,22 @@ def _slope(world: TrialWorld, degrees: float) -> None:
 def _push(kind: str) -> Apply:
     def apply(world: TrialWorld, size: float) -> None:
         rng = world.trial.rng(kind)
-        at = world.trial.seconds * rng.uniform(*_PUSH_WINDOW)
+        given = world.trial.params
+        at = world.trial.seconds * given.get("push_time", rng.uniform(*PUSH_RANGES["push_time"]))
         angle = rng.uniform(-np.pi, np.pi)
+        if "push_direction_deg" in given:
+            angle = np.radians(given["push_direction_deg"])
         if size:
             world.pushes.append(Push.model_validate({"at": at, kind: horizontal(size, angle)}))
 
     return apply
+
+
+def _of_the_push(world: TrialWorld, value: float) -> None:
+    """The push reads this axis itself, so there must be one."""
+    if world.trial.params.keys().isdisjoint(PUSH_SIZES):
+        name = next(name for name in PUSH_RANGES if name in world.trial.params)
+        raise InvalidInput(f"axis {name}: there is no push for it to act on; give {' or '.join(PUSH_SIZES)} too")
 
 
 def _course(make: Callable[[Track, float, np.random.Generator], Course]) -> Apply:
@@ -233,6 +246,10 @@ AXES: dict[str, Axis] = {
     "slope_deg": Axis("slope, uphill at the start", "deg", (-60, 60), "model", _slope),
     "push_n": Axis("one 0.1 s push on the trunk, in a random direction", "N", (0, 1e6), "pushes", _push("force")),
     "kick_mps": Axis("one jump in velocity, in a random direction", "m/s", (0, 100), "pushes", _push("kick")),
+    "push_direction_deg": Axis(
+        "where that push or jump points; 90 is left", "deg", (-360, 360), "pushes", _of_the_push
+    ),
+    "push_time": Axis("when it comes, as a share of the trial", "", (0, 1), "pushes", _of_the_push),
     "timestep_ms": Axis("MuJoCo's step", "ms", (0.1, 50), "step", lambda *_: None),  # the model is compiled with it
     "stairs_up_m": Axis("rise of each of six steps ahead", "m", (0, 10), "ground", _stairs_up),
     "stairs_down_m": Axis("drop of each of six steps ahead", "m", (0, 10), "ground", _stairs_down),

@@ -213,6 +213,7 @@ class ScenarioEnv:
             "contract": contract_data(contract),
             "scenarios": {name: [own.task.model_dump(), own.params] for name, own in scenarios.items()},
         }
+        self.fixed = {name: own.params for name, own in scenarios.items()}
         self.varied = {name: own.variation for name, own in scenarios.items()}
         self.reference = self._legged.reference
         if self.reference:

@@ -19,6 +19,10 @@ def figure_of(risk: FailureRisk) -> str:
             if not low
             else f"between {one_in(low)} and {one_in(high)} of the trials"
         )
+    if high >= 0.01:
+        return (
+            f"{100 * risk.failure_probability:.3g}% of the trials (95% interval {100 * low:.3g}% to {100 * high:.3g}%)"
+        )
     return f"{one_in(risk.failure_probability)} of the trials (95% interval {one_in(low)} to {one_in(high)})"
 
 
