@@ -82,6 +82,8 @@ def _keys_model(function: Callable[..., Answer]) -> type[BaseModel]:
 
 
 def _shown(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, Path) for item in value):
+        return list(map(_shown, value))
     if isinstance(value, Path):
         return str(value.absolute())
     if isinstance(value, Policy):

@@ -161,7 +161,8 @@ class RiskSearch:
         trials = self._trials(range(self._count, self._count + len(points)), points)
         outcomes = self._evaluator.run(trials, f"{self._label}, from trial {self._count}")
         self._evaluator.release()
-        self._log(outcomes, "search" if weights is None else "sample", weights)
+        stage = "search" if weights is None else "plain" if np.allclose(weights, 1) else "weighted"
+        self._log(outcomes, stage, weights)
         self._count += len(points)
         self._diverged += sum(outcome.diverged for outcome in outcomes)
         failed = [outcome.diverged or self._fails(outcome) for outcome in outcomes]

@@ -70,6 +70,6 @@ def test_links_lead_somewhere():
 
 
 def test_batteries_load(tmp_path):
-    for text in [*examples("gate.md", "yaml")[:2], *examples("attacks.md", "yaml")]:
+    for text in [*examples("gate.md", "yaml")[:2], *examples("attacks.md", "yaml"), *examples("risk.md", "yaml")]:
         (path := tmp_path / "battery.yaml").write_text(text)
         assert battery_of(read_battery(path), path).checks()

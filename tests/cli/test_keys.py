@@ -17,17 +17,19 @@ from tests.release import toys
 from tests.support import BIPED, codes, edited
 
 FILES = dict(zip(("policy", "contract", "scene"), BIPED))
-WALKS = ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain", "repair", "doctor")
+WALKS = ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain", "risk", "repair", "doctor")
 BATTERIES = ("gate", "compare", "attack")
 SECTIONS = {
     "performance": {},
     "safety": {"limits": {"torque": 99}},
     "regression": {"baseline": str(example.POLICY)},
     "adversarial": {"epsilon": 0.1, "train": False, "gradient": False},
+    "risk": {"max_probability": 0.1, "n_max": 4},
 }
 REQUIRED = {
     "fragility": {"policy": example.DANCE_POLICY, "contract": example.DANCE_CONTRACT},
     "task": {"task": "tour"},
+    "risk": {"max_trials": 4},
     "grid": {"axes": {"friction": [0.5, 1]}},
     "margins": {"axes": "friction", "pushes": False, "seeds": 2},
     "envelope": {"resolution": 1, "seeds": 1},
@@ -131,6 +133,8 @@ OWN = {
     "grid": {"axes": {"payload_kg": [0, 1]}, "sobol": 4},
     "margins": {"axes": "payload_kg", "pushes": True, "together": {"friction": (0.1, 0.2)}},
     "terrain": {"kinds": None, "speeds": (0.3, 0.4), "angle_deg": 5},  # tests/terrain gives kinds
+    "risk": {"vary": {"friction": (0.1, 0.2)}, "max_trials": 9, "task": "tour", "schedule": None}
+    | dict.fromkeys(("method", "failure", "max_probability", "precision")),  # tests/risk
     "repair": {"budget_s": None, "max_edits": None},  # they bound a search, as tests/repair/test_repair.py shows
     "doctor": {"budget_s": None},
     "gate": {"only": "safety", "performance": {"n_max": 2}},
@@ -155,6 +159,7 @@ def changes_of(name, key, files):
     if name == "gate":
         pairs["safety"] = ({"only": "safety"}, {"n_episodes": 2})
         pairs["regression"] = ({"only": "regression"}, {"n_pairs": 2})
+        pairs["risk"] = ({"only": "risk"}, {"n_max": 2})
         pairs["adversarial"] = ({"only": "adversarial"}, {"n_episodes": 2})
     values = files | SHARED | OWN[name]
     before, value = pairs[key] if key in pairs else ({}, values[key])
@@ -200,7 +205,7 @@ def test_every_key_of_a_command_that_only_reads_is_refused_or_shows_in_the_resul
 
     others = {"trace": other_trace, "reference": files["contract"], "task": "tour", "seeds": 7, "robot": "g1"}
     others |= {"preset": "nonsense", "encoder": example.POLICY, "functions": {"extra": "math:sin"}}
-    others |= {"motion": example.DANCE_CLIP, "motion_fps": 30}
+    others |= {"motion": example.DANCE_CLIP, "motion_fps": 30, "columns": "nonsense.yaml"}
     usual = answer()
     ignored = []
     for key in commands()[name].keys.keys() - {"out"}:
