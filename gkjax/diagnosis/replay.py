@@ -132,12 +132,13 @@ def replay(
         if kind not in pipeline.TERMS
     ]
 
-    obs = np.empty((rows, contract.obs_width))
-    target = np.empty((rows, len(contract.joints)))
-    last_action = np.empty_like(actions)
+    obs = np.zeros((rows, contract.obs_width))
+    target = np.zeros((rows, len(contract.joints)))
+    last_action = np.zeros(actions.shape, actions.dtype)
     at_reset = pipeline.init(layout, "numpy")
     memory = at_reset
-    for row, values in enumerate(zip(*signals)):
+    has_the_policy = trace.has(ChannelName.OBS) or trace.has(ChannelName.ACTION)  # a log of motors alone has not
+    for row, values in enumerate(zip(*signals) if has_the_policy else ()):
         now = Signals(*values)
         memory = at_reset if reset[row] else memory._replace(step=steps[row])
         last_action[row] = memory.actions[0]

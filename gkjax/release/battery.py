@@ -45,7 +45,17 @@ Episodes = Annotated[Count, Field(ge=1, le=MAX_EPISODES)]
 Share = Annotated[Positive, Field(lt=1)]
 Risk = Annotated[Positive, Field(ge=1e-12, lt=0.5)]
 ScenarioName = Annotated[str, Field(min_length=1, max_length=100)]
-RequirementName = Annotated[str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True)]
+
+
+def _as_written(name: Any) -> Any:
+    if isinstance(name, float):  # YAML reads 1.1 and 1.10 as one number
+        raise ValueError(f"the name {name} is read as a number; put it in quotes")
+    return name
+
+
+RequirementName = Annotated[
+    str, Field(min_length=1, max_length=100, coerce_numbers_to_str=True), BeforeValidator(_as_written)
+]
 Algorithm = Annotated[Literal["PPO", "A2C", "SAC", "TD3", "DDPG"], BeforeValidator(lambda name: str(name).upper())]
 
 

@@ -136,7 +136,9 @@ class Gate:
         self._whole = whole
         self._path = path
         self._left_out = [name for name in whole.sections if name not in only]
-        self.evaluator = Evaluator(env, self._candidate.agent, choice.but(usual_chunk=LANES), progress)
+        needs_speed = bool(battery.risk and battery.scene and not battery.adversarial)
+        choice = choice.but(usual_chunk=LANES, as_legged=needs_speed)
+        self.evaluator = Evaluator(env, self._candidate.agent, choice, progress)
         bounds = battery.safety.limits if battery.safety else {}
         self._limits = [parse_limit(env, key, bound) for key, bound in bounds.items()]
         self._baseline = _load_baseline(battery, path, env, baseline)

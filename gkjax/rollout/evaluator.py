@@ -50,15 +50,17 @@ class EngineChoice:
     options: EngineOptions
     confirm: Confirm = "audit"  # `all` replays every failure on the reference, and not only a sample
     usual_chunk: int | None = None  # a study's own size of chunk on a CPU, where the user has chosen none
+    as_legged: bool = False  # let `auto` pick as for a legged study, though the environment is a battery's
 
     def but(self, **changes: Any) -> "EngineChoice":
         """Return a copy with some fields changed."""
         return dataclasses.replace(self, **changes)
 
 
-def _engine_for(env: Env, name: str) -> EngineKind:
+def _engine_for(env: Env, choice: EngineChoice) -> EngineKind:
+    name = choice.name
     if env.own_engine is None:
-        return resolve_engine(name, legged=isinstance(env, LeggedEnv))
+        return resolve_engine(name, legged=choice.as_legged or isinstance(env, LeggedEnv))
     if name != "auto" and not ENGINES[name].exact:
         raise Unsupported(
             f"engine: this environment runs only through {env.own_engine.title}'s own code; use engine=auto"
@@ -81,7 +83,7 @@ class Evaluator(Generic[EnvT]):
         self.agent = agent
         self.choice = choice
         self.progress = progress or Progress()
-        self.engine = _engine_for(env, choice.name)
+        self.engine = _engine_for(env, choice)
         self.cache = TrialCache()
         self._reference = self._runner(env.own_engine or REFERENCE)
         self._runners = [self._reference]

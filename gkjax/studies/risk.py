@@ -18,8 +18,8 @@ from gkjax.envs.legged.variation import AxisRanges, Variation
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.rollout import tables
 from gkjax.rollout.evaluator import Evaluator
-from gkjax.studies.margins.ladders import RATE
 
+USUAL_BOUND = 0.01  # for a verdict where none was asked for
 _LEAST_SHARE = 0.03  # of all failures, for a way of failing to be shown
 _MOST_CONDITIONS = 4
 _COVERED = 0.9  # of a way's failures, by each of its conditions
@@ -88,12 +88,16 @@ class FailureRisk:
     points: dict[str, np.ndarray] = field(metadata=NOT_STORED, repr=False)
 
     @property
+    def bound(self) -> float:
+        """The probability that the verdict is drawn at."""
+        return self.max_probability or USUAL_BOUND
+
+    @property
     def is_within(self) -> bool | None:
         """Whether the probability is shown to be within the bound, or beyond it. It is None if neither is."""
-        bound = self.max_probability or RATE
-        if self.ci95[1] <= bound:
+        if self.ci95[1] <= self.bound:
             return True
-        return False if self.ci95[0] > bound and not self.diverged else None
+        return False if self.ci95[0] > self.bound and not self.diverged else None
 
 
 def _conditions(points: np.ndarray, weights: np.ndarray, ranges: AxisRanges) -> list[Condition]:
@@ -217,8 +221,8 @@ def risk_findings(risk: FailureRisk, ranges: AxisRanges) -> list[Finding]:
     found = [findings.WAY_TO_FAIL(way=way) for way in risk.ways]
     if risk.failure_probability is None:
         found.insert(0, findings.ESTIMATE_WITHHELD(failures=risk.failures, effective=risk.effective_failures))
-    elif risk.max_probability and risk.is_within is None:
-        found.insert(0, findings.BOUND_UNDECIDED(bound=risk.max_probability, trials=risk.trials))
+    elif risk.is_within is None:
+        found.insert(0, findings.BOUND_UNDECIDED(bound=risk.bound, trials=risk.trials))
     if risk.diverged:
         found.append(findings.DIVERGED_COUNTED(count=risk.diverged))
     conditions = [own for way in risk.ways for own in way.conditions]

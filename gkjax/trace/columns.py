@@ -108,7 +108,7 @@ def _headers(table: LogTable, place: int | str) -> list[str]:
     span = re.fullmatch(r"(\d+) *: *(\d+)", place)
     if span:
         return names[int(span[1]) : int(span[2])] if int(span[2]) <= len(names) else []
-    known = {name: name for name in names}
+    known = {name.lower().replace(" ", "_"): name for name in names} | {name: name for name in names}
     if table.path.is_dir():
         known = {name.partition(".")[2]: name for name in names} | known
         of_file = [name for name in names if name.startswith(f"{place}.")]
@@ -327,6 +327,7 @@ def load_table(path: Path, mapping: PathLike | None) -> Trace:
         notes.append(findings.COLUMNS_RECOGNISED(logger=logger, signals=[key for key in places if key in SIGNALS]))
     origin = mapping or path
     signals = dict(_signals(table, columns, origin))
+    table.release()
     if not signals.keys() & {"obs", "qpos", "joint_pos"}:
         raise InvalidInput(f"{origin}: joint_pos: missing; say where the joint positions or the observations are")
     usable = _usable_rows(path, signals, notes)

@@ -55,6 +55,13 @@ class LogTable:
             values[:, place] = column
         return values
 
+    def release(self) -> None:
+        """Forget the columns, and hand their memory back. PyArrow would otherwise keep it."""
+        import pyarrow
+
+        self.columns.clear()
+        pyarrow.default_memory_pool().release_unused()
+
 
 def _is_number(text: str) -> bool:
     return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|", text.strip(), re.IGNORECASE))
@@ -97,7 +104,10 @@ def _read_csv(path: Path, notes: list[Finding]) -> Iterator[tuple[str, Any]]:
         comment = cells(lines[first - 1].lstrip("# ") or "#") if first else []  # where `numpy.savetxt` puts a header
         names = comment if len(comment) == width else [str(number) for number in range(width)]
     if len(list(filter(None, names))) not in (width, width - 1) or width > MAX_COLUMNS:
-        raise InvalidInput(f"{path}: the header has {len(names)} names, and the first row {width} cells; correct one")
+        raise InvalidInput(
+            f"{path}: line {first + 1}: the header has {len(list(filter(None, names)))} names, and the first row "
+            f"{width} cells; name every column on one line, and remove any title above it"
+        )
     if repeated(filter(None, names)):
         raise InvalidInput(f"{path}: column {repeated(filter(None, names))[0]} is named twice; rename one")
 

@@ -89,3 +89,8 @@ def test_results_of_two_policies_are_refused(results):
 def test_a_battery_cannot_cover_a_requirement_that_it_lacks(tmp_path):
     with pytest.raises(InvalidInput, match="no requirement R11"):
         gkjax.gate(toys.battery(tmp_path, toys.BIPED, requirements=REQUIREMENTS, performance={"covers": "R11"}))
+
+
+def test_a_name_that_reads_as_a_decimal_is_refused(tmp_path):
+    with pytest.raises(InvalidInput, match="put it in quotes"):
+        gkjax.gate(toys.battery(tmp_path, toys.BIPED, requirements={1.10: "It walks."}, performance={}))

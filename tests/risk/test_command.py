@@ -117,4 +117,4 @@ def test_a_battery_bounds_it_in_each_scenario(tmp_path):
         ("ice", "FAIL"),
     ]
     thin = gkjax.gate(toys.battery(tmp_path, toys.BIPED, risk={"max_probability": 1e-4, "n_max": 64}))
-    assert thin.verdict == Verdict.INCONCLUSIVE
+    assert (thin.verdict, thin.manifest["engine"]) == (Verdict.INCONCLUSIVE, "simd")

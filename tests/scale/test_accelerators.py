@@ -107,7 +107,9 @@ def test_a_pair_of_policies_runs_on_one_engine(tmp_path, monkeypatch):
     monkeypatch.setattr(Evaluator, "run", falling_back)
     other = tmp_path / "other.onnx"
     other.write_bytes(example.POLICY.read_bytes() + b"\x32\x01x")  # with a doc string, and so another hash
-    result = gkjax.compare(toys.battery(tmp_path, toys.BIPED, regression={"baseline": str(other), "n_pairs": 4}))
+    result = gkjax.compare(
+        toys.battery(tmp_path, toys.BIPED, regression={"baseline": str(other), "n_pairs": 4}), engine="simd"
+    )
     assert len(result.trials) == 8 and {row["engine"] for row in result.trials} == {"native"}
 
 

@@ -177,3 +177,8 @@ def test_a_bag_without_definitions_takes_the_packages_own(tmp_path):
     next(bag.glob("*.db3")).write_bytes(b"cut")
     with pytest.raises(InvalidInput, match="cannot be read as a ROS 2 bag"):
         load_trace(bag)
+
+
+def test_headers_are_recognised_in_any_case(tmp_path):
+    (path := tmp_path / "log.csv").write_text("Time,Joint Pos 0,JOINT_POS_1\n0,1,2\n0.02,3,4\n")
+    assert load_trace(path).channels["joint_pos"].values.tolist() == [[1, 2], [3, 4]]

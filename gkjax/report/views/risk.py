@@ -34,10 +34,8 @@ def headline(study: Study[RiskSummary]) -> str:
     text = f"On this model and these ranges, over {summary.seconds:g} s, the robot {verb} in {figure_of(risk)}"
     if risk.failure_probability is None:
         return f"{text}; the search supports no closer figure."
-    if risk.max_probability:
-        relation = {True: "within", False: "over", None: "too near to"}[risk.is_within]
-        return f"{text}, which is {relation} the bound of {risk.max_probability:g}."
-    return f"{text}."
+    relation = {True: "within", False: "over", None: "too near to"}[risk.is_within]
+    return f"{text}, which is {relation} the {'' if risk.max_probability else 'default '}bound of {risk.bound:g}."
 
 
 def _where_they_lie(risk: FailureRisk, ranges: AxisRanges) -> Plot:
