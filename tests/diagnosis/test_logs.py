@@ -138,6 +138,22 @@ def test_random_defects_give_no_cause_and_hide_few_faults(with_fault, tmp_path):
     assert "misnamed" not in grades and grades.count("exact") >= 16 - 2 * with_fault
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "with_fault", "grade", "verdict"),
+    [
+        pytest.param(5465, False, "exact", "PASS", id="a row is lost just before an early reset flag"),
+        pytest.param(7057, True, "exact", "CONTRACT", id="an episode's first row is lost"),
+        pytest.param(7223, True, "exact", "CONTRACT", id="a larger gain magnifies the rounding"),
+        pytest.param(7175, True, "missed", "UNDETERMINED", id="wrong gains under noise are no pass"),
+        pytest.param(7261, True, "missed", "UNDETERMINED", id="nor under skew"),
+    ],
+)
+def test_defects_that_coincide(seed, with_fault, grade, verdict, tmp_path):
+    found, _, _, result = defects.attempt(seed, tmp_path, with_fault)
+    assert (found, result.verdict) == (grade, verdict)
+
+
 @pytest.mark.parametrize(("kind", "code"), [("degrees", "LOG_UNITS"), ("wrap", "LOG_WRAP"), ("no_flags", None)])
 def test_units_wraps_and_unflagged_resets(kind, code, clean, tmp_path):
     keys = defects.save_table(tmp_path / "log.csv", defects.spoil(clean, {kind}, np.random.default_rng(0)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gkjax.core.findings import FindingKind, Severity
-from gkjax.core.findings.diagnosis import POLICY_NOT_CHECKED, short_list
+from gkjax.core.findings.diagnosis import EFFORTS_NOISY, POLICY_NOT_CHECKED, short_list
 
 
 def _rows(rows: Sequence[int]) -> str:
@@ -212,4 +212,8 @@ CHANNEL_ASSUMED = POLICY_NOT_CHECKED.reworded(
 )
 GAINS_AT_ANOTHER_MOMENT = POLICY_NOT_CHECKED.reworded(
     "the gains were not checked: the efforts were not computed from the logged state; record kp and kd"
+)
+GAINS_IN_DOUBT = EFFORTS_NOISY.reworded(
+    "the efforts of {joints} fit another kp far better than the stated one, but the log is too rough to name it",
+    "Record kp and kd as they are sent.",
 )

@@ -153,7 +153,8 @@ def _true_resets(trace: Trace, is_break: np.ndarray, fresh: np.ndarray, found: l
     reset = trace.reset.copy()
     reset[0] = fresh[0]
     moved = []
-    for row in np.flatnonzero(reset & ~is_break & ~fresh).tolist():
+    is_before_a_start = np.append((is_break & fresh & ~reset)[1:], False)  # a lost row can make it a break too
+    for row in np.flatnonzero(reset & ~fresh & (~is_break | is_before_a_start)).tolist():
         beside = [other for other in (row + 1, row - 1) if 0 <= other < len(reset) and (is_break[other] or not other)]
         beside = [other for other in beside if other or fresh[0]]
         if beside or row == len(reset) - 1:
@@ -232,6 +233,8 @@ def one_row_for_each_step(trace: Trace, contract: Contract, found: list[Finding]
     stride, is_certain = _stride(trace, contract, carried)
     steps = _steps_between(trace, carried, stride, is_certain)
     jumps = state_jumps(trace)
+    if not trace.has(ChannelName.EPISODE_STEP):
+        steps[jumps & (steps > stride)] = UNKNOWN_GAP  # an episode may have begun among the lost rows
     is_break = jumps | ((steps != stride) if is_certain else False)
     fresh = _look_fresh(trace, contract, carried)
     if not is_certain:

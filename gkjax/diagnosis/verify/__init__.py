@@ -121,15 +121,12 @@ def _check_gains(
     needs = (*gains.NEEDS, ChannelName.ACTION if trace.has(ChannelName.ACTION) else ChannelName.TARGET)
     if not trace.has(*needs):
         return gains.gains_skipped(findings.GAINS_NOT_CHECKED(lacking=_lacking(trace, needs))), {}
-    is_noisy = any(finding.code == log_findings.LOGGED_NOISE.code for check in checked for finding in check.findings)
+    noises = (log_findings.LOGGED_NOISE.code, findings.UNSTATED_NOISE.code)
+    is_noisy = any(finding.code in noises for check in checked for finding in check.findings)
     is_disturbed = is_noisy or trace.channels[ChannelName.JOINT_POS].lag_steps
     if is_disturbed and not trace.error(ChannelName.OBS):
         replayed = _with_observed_joints(contract, replayed, checked)
-    checks, clip_levels = gains.check_gains(trace, contract, replayed)
-    is_unread = any(check.unexplained or check.status == "open" for check in checks)
-    if is_unread and is_disturbed:
-        return gains.gains_skipped(log_findings.GAINS_AT_ANOTHER_MOMENT()), {}
-    return checks, clip_levels
+    return gains.check_gains(trace, contract, replayed, bool(is_disturbed))
 
 
 def check_boundaries(

@@ -11,7 +11,7 @@ from gkjax.contract import Contract
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings import mismatches
 from gkjax.core.findings.diagnosis import short_list
-from gkjax.core.findings.logs import GAINS_AT_ANOTHER_MOMENT
+from gkjax.core.findings.logs import GAINS_AT_ANOTHER_MOMENT, GAINS_IN_DOUBT
 from gkjax.core.findings.mismatches import Mismatch
 from gkjax.core.result import Finding
 from gkjax.diagnosis.config_fields import differ_by_one_factor, rounding_slack
@@ -31,6 +31,7 @@ _MIN_UNCLIPPED_ROWS = 12
 _SAME = 1e-3  # relative, for gains and limits
 _SAME_IF_ROUNDED = 1e-2
 _SAME_FACTOR = 0.02  # relative, for the factors by which gains are wrong
+_FAR = 0.2  # relative: more than noise or skew in a log moves a fitted kp
 _MAX_SPEED_LIMITED_SHARE = 0.2  # of the rows
 _KP, _KD = range(2)
 # Which gains are fitted, from the simplest claim up: neither, either one, or both.
@@ -50,11 +51,13 @@ class GainFit(NamedTuple):
         quality: `exact` if these gains give the efforts, and `none` if no gains do. The other values say why the
             stated gains are neither confirmed nor refuted.
         clip_level: The effort in N m at which the joint was clipped, or NaN if it was not.
+        is_far: Whether a clearly different kp fits far better than the stated one.
     """
 
     gains: np.ndarray
     quality: Literal["exact", "noisy", "speed_limited", "saturated", "none"]
     clip_level: float = np.nan
+    is_far: bool = False
 
 
 def fit_gains(
@@ -83,26 +86,35 @@ def fit_gains(
     if unclipped.sum() < _MIN_UNCLIPPED_ROWS:
         return GainFit(stated, "saturated")
 
+    def slack(gains: np.ndarray) -> float:
+        """Larger gains magnify the rounding."""
+        return float(tolerance + rounding * np.clip(ratios(gains, stated)[stated > 0].max(initial=1) - 1, 0, 3))
+
+    def is_far(gains: np.ndarray) -> bool:
+        return bool(abs(gains[_KP] - stated[_KP]) > _FAR * stated[_KP])
+
     fitted_rows = unclipped & (np.cumsum(unclipped) % 3 > 0)  # every third row is left out, and so tests the fit
     for options in _FITTED_GAINS:
         fits = [_solve(inputs[fitted_rows], effort[fitted_rows], stated, fitted) for fitted in options]
-        exact = [gains for gains in fits if np.abs(np.clip(inputs @ gains, low, high) - effort).max() <= tolerance]
+        exact = [gains for gains in fits if np.abs(np.clip(inputs @ gains, low, high) - effort).max() <= slack(gains)]
         if len(exact) == 1:
-            clipped = np.abs(inputs @ exact[0] - effort) > tolerance
+            clipped = np.abs(inputs @ exact[0] - effort) > slack(exact[0])
             level = float(np.abs(effort[clipped]).max()) if clipped.any() else np.nan
-            return GainFit(exact[0], "exact", level)
+            return GainFit(exact[0], "exact", level, is_far(exact[0]))
 
-    residual = effort - inputs @ _solve(inputs[unclipped], effort[unclipped], stated, [_KP, _KD])
+    best = _solve(inputs[unclipped], effort[unclipped], stated, [_KP, _KD])
+    residual = effort - inputs @ best
     best_error = (residual[unclipped] ** 2).sum()
     stated_error = ((effort - inputs @ stated)[unclipped] ** 2).sum()
+    is_refuted = is_far(best) and stated_error > 2 * best_error
     # Noise on the logged state draws the fitted gains towards zero, so they may beat the true ones.
     if stated_error < 2 * best_error and is_white_noise((effort - inputs @ stated)[:, None], unclipped[:, None]):
         return GainFit(stated, "noisy")
     if is_white_noise(residual[:, None], unclipped[:, None]):
         stated_fits = stated_error <= best_error * (1 + SIGNIFICANT / unclipped.sum())
-        return GainFit(stated, "noisy" if stated_fits else "none")
+        return GainFit(stated, "noisy" if stated_fits else "none", is_far=is_refuted)
     is_speed_limited = _is_speed_limited(inputs @ stated, effort, velocity, tolerance)
-    return GainFit(stated, "speed_limited" if is_speed_limited else "none")
+    return GainFit(stated, "speed_limited" if is_speed_limited else "none", is_far=is_refuted)
 
 
 def _solve(inputs: np.ndarray, effort: np.ndarray, stated: np.ndarray, fitted: list[int]) -> np.ndarray:
@@ -125,9 +137,9 @@ def _is_speed_limited(demand: np.ndarray, effort: np.ndarray, velocity: np.ndarr
 
 
 def check_gains(
-    trace: Trace, contract: Contract, replayed: TraceReplay
+    trace: Trace, contract: Contract, replayed: TraceReplay, is_disturbed: bool = False
 ) -> tuple[list[BoundaryCheck], dict[str, float]]:
-    """Check kp and kd against the recorded efforts.
+    """Check kp and kd against the recorded efforts. `is_disturbed` says that the logged state is noisy or skewed.
 
     Returns:
         The two checks, and the level in N m of each joint whose effort clipped.
@@ -152,9 +164,15 @@ def check_gains(
     }
     clip_levels = {joint: fit.clip_level for joint, fit in fits.items() if not np.isnan(fit.clip_level)}
     not_pd = tuple(joint for joint, fit in fits.items() if fit.quality == "none")
-    if trace.is_table and len(not_pd) > len(joints) / 2:
-        return gains_skipped(GAINS_AT_ANOTHER_MOMENT()), {}
     all_read = all(fit.quality == "exact" for fit in fits.values())
+    if (is_disturbed and not all_read) or (trace.is_table and len(not_pd) > len(joints) / 2):
+        far = [joint for joint, fit in fits.items() if fit.is_far]
+        if far:
+            return [
+                BoundaryCheck("C", "kp", "open", findings=[GAINS_IN_DOUBT(joints=short_list(far))]),
+                BoundaryCheck("C", "kd", "skipped"),
+            ], {}
+        return gains_skipped(GAINS_AT_ANOTHER_MOMENT()), {}
     expected = np.clip(stated[:, _KP] * error - stated[:, _KD] * velocity, effort.min(axis=0), effort.max(axis=0))
 
     checks = []
