@@ -145,6 +145,7 @@ def test_random_defects_give_no_cause_and_hide_few_faults(with_fault, tmp_path):
         pytest.param(5465, False, "exact", "PASS", id="a row is lost just before an early reset flag"),
         pytest.param(7057, True, "exact", "CONTRACT", id="an episode's first row is lost"),
         pytest.param(7223, True, "exact", "CONTRACT", id="a larger gain magnifies the rounding"),
+        pytest.param(12032, True, "abstained", "CONTRACT", id="a robot at rest hides the skew of its IMU"),
         pytest.param(7175, True, "missed", "UNDETERMINED", id="wrong gains under noise are no pass"),
         pytest.param(7261, True, "missed", "UNDETERMINED", id="nor under skew"),
     ],

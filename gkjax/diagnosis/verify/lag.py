@@ -137,14 +137,19 @@ def allow_for_lag(trace: Trace, contract: Contract) -> tuple[Trace, list[Finding
             if not any(_is_exact(signal) for signal in terms.every if signal is not terms.position)
         }
     measured = {}
-    for sensor, terms in inexact.items():
+    for sensor in [*inexact, *(sensors.keys() - inexact.keys())]:
+        terms = sensors[sensor]
         position, velocity = _SENSORS[sensor][:2]
-        if terms.position and trace.has(velocity):
+        # A robot at rest can make a sensor look exact, so one also counts if it lags just as another does.
+        if (sensor in inexact or measured) and terms.position and trace.has(velocity):
             earlier = _sensor_terms(_moved_back(trace, position, 0.1 * period), contract)[sensor].position
             assert earlier
             lag = _lag_steps(terms.position, (terms.position.expected - earlier.expected) / 0.1)
-            if lag is not None and _LEAST_LAG_S < abs(lag) * period < (period if is_common else _OWN_LAG_S):
+            if lag is None or not _LEAST_LAG_S < abs(lag) * period < (period if is_common else _OWN_LAG_S):
+                continue
+            if sensor in inexact or any(abs(lag / other - 1) < 0.5 for other in measured.values()):
                 measured[sensor] = lag
+                inexact[sensor] = terms
     if not measured:
         return trace, []
     least = min(measured.values(), key=abs)
