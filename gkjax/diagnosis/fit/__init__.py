@@ -205,7 +205,7 @@ def _doubts(best: ModelFit, uncertainty: Uncertainty, values: Sequence[FittedVal
         findings.AT_A_BOUND(axis=entry.name, value=value)
         for entry, value in zip(whole, best.values)
         if entry.name in (DELAY, STRENGTH)
-        and any(abs(value - bound) < 0.1 * entry.size for bound in entry.bounds if bound)
+        and any(abs(value - bound) < 0.5 * entry.size for bound in entry.bounds if bound)
     ]
     undetermined = [entry.name for entry in whole if not by_name[entry.name].identified]
     pairs = [
