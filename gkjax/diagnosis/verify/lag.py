@@ -136,7 +136,7 @@ def allow_for_lag(trace: Trace, contract: Contract) -> tuple[Trace, list[Finding
             for sensor, terms in sensors.items()
             if not any(_is_exact(signal) for signal in terms.every if signal is not terms.position)
         }
-    measured = {}
+    measured: dict[str, float] = {}
     for sensor in [*inexact, *(sensors.keys() - inexact.keys())]:
         terms = sensors[sensor]
         position, velocity = _SENSORS[sensor][:2]
