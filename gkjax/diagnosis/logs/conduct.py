@@ -8,9 +8,9 @@ from gkjax.core.findings import logs as findings
 from gkjax.core.names import find
 from gkjax.core.result import Finding
 from gkjax.diagnosis.logs.joints import are_wheels
+from gkjax.diagnosis.replay import DOWN
 from gkjax.trace import ChannelName, Trace
 
-_DOWN = np.array([0.0, 0.0, -1.0])
 _FALLEN_TILT = 0.75  # rad; harnesses end an episode at 0.8 and more
 _UPRIGHT_TILT = 0.4  # rad
 _FALLEN_HEIGHT = 0.68  # of the height a moment before; harnesses end an episode at 0.6
@@ -40,8 +40,8 @@ def find_falls(trace: Trace, period: float, due: tuple[np.ndarray, np.ndarray] |
     count = len(trace.times)
     tilt = np.zeros(count)
     if trace.has(ChannelName.BASE_QUAT):
-        down = rotations.unrotate(trace.at_steps(ChannelName.BASE_QUAT), _DOWN)
-        wanted = _DOWN if due is None else rotations.unrotate(due[1], _DOWN)
+        down = rotations.unrotate(trace.at_steps(ChannelName.BASE_QUAT), DOWN)
+        wanted = DOWN if due is None else rotations.unrotate(due[1], DOWN)
         tilt = np.arccos(np.clip((down * wanted).sum(axis=1), -1, 1))
     height = trace.at_steps(ChannelName.BASE_POS)[:, 2] if trace.has(ChannelName.BASE_POS) else np.ones(count)
     if due is not None:

@@ -109,9 +109,8 @@ def in_radians(trace: Trace, contract: Contract | None, found: list[Finding]) ->
     for name in (ChannelName.JOINT_POS, ChannelName.TARGET):
         if trace.has(name):
             sizes = np.quantile(np.abs(trace.at_steps(name)), 0.9, axis=0)
-            is_runaway = (
-                name == ChannelName.TARGET and trace.has(ChannelName.OBS) and not is_in_degrees
-            )  # a failing policy sends anything
+            # A failing policy sends huge targets, which say nothing of their unit.
+            is_runaway = name == ChannelName.TARGET and trace.has(ChannelName.OBS) and not is_in_degrees
             if np.mean(sizes > _SURELY_DEGREES) > 0.35 and not is_runaway:
                 trace = _converted(trace, name, found)
                 is_in_degrees |= name == ChannelName.JOINT_POS

@@ -79,7 +79,8 @@ def fit_gains(
     high = effort.max()
     tolerance = 1e-4 + 1e-5 * (max(-low, high) + stated[_KP]) + rounding
     unclipped = (effort > low + tolerance) & (effort < high - tolerance)
-    if np.abs(inputs @ stated - effort).max() <= tolerance:
+    stated_residual = effort - inputs @ stated
+    if np.abs(stated_residual).max() <= tolerance:
         return GainFit(stated, "exact")
     if not effort.any():
         return GainFit(np.zeros(2), "exact")
@@ -87,7 +88,7 @@ def fit_gains(
         return GainFit(stated, "saturated")
 
     def slack(gains: np.ndarray) -> float:
-        """Larger gains magnify the rounding."""
+        """Return the tolerance for these gains. Larger ones magnify the log's rounding."""
         return float(tolerance + rounding * np.clip(ratios(gains, stated)[stated > 0].max(initial=1) - 1, 0, 3))
 
     def is_far(gains: np.ndarray) -> bool:
@@ -105,10 +106,10 @@ def fit_gains(
     best = _solve(inputs[unclipped], effort[unclipped], stated, [_KP, _KD])
     residual = effort - inputs @ best
     best_error = (residual[unclipped] ** 2).sum()
-    stated_error = ((effort - inputs @ stated)[unclipped] ** 2).sum()
+    stated_error = (stated_residual[unclipped] ** 2).sum()
     is_refuted = is_far(best) and stated_error > 2 * best_error
     # Noise on the logged state draws the fitted gains towards zero, so they may beat the true ones.
-    if stated_error < 2 * best_error and is_white_noise((effort - inputs @ stated)[:, None], unclipped[:, None]):
+    if stated_error < 2 * best_error and is_white_noise(stated_residual[:, None], unclipped[:, None]):
         return GainFit(stated, "noisy")
     if is_white_noise(residual[:, None], unclipped[:, None]):
         stated_fits = stated_error <= best_error * (1 + SIGNIFICANT / unclipped.sum())

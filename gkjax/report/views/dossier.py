@@ -52,9 +52,8 @@ def blocks(study: Study[DossierSummary]) -> list[Block]:
         for own in summary.exhibits
     ]
     parts.append(Table("Exhibits", ("exhibit", "command", "verdict", "evidence", "answer"), exhibits))
-    parts += _sentences("What the studies assumed", summary.assumed) + _sentences(
-        "What was not tested", summary.not_tested
-    )
+    parts += _sentences("What the studies assumed", summary.assumed)
+    parts += _sentences("What was not tested", summary.not_tested)
     readers: dict[tuple[str, str, str], list[str]] = {}
     for own in summary.exhibits:
         for role, file in own.inputs.items():

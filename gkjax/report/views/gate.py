@@ -121,7 +121,7 @@ def detail(check: BatteryCheck) -> str:
         case RobustnessCheck():
             text = _robustness_detail(check)
         case RiskCheck():
-            text = f"it fails in {figure_of(check.risk)}, where {one_in(check.risk.max_probability or 0)} may"
+            text = f"it fails in {figure_of(check.risk)}, and the bound is {one_in(check.risk.bound)}"
     diverged = check.counts.diverged if isinstance(check, PerformanceCheck) else check.diverged
     return f"{text}; {diverged} of the simulations diverged, and are left out" if diverged else text
 

@@ -55,7 +55,7 @@ def blocks(study: Study[RiskSummary]) -> list[Block]:
     risk = study.summary.risk
     ranges = study.summary.varied.ranges
     row = [risk.failure_probability, "{:.3g} to {:.3g}".format(*risk.ci95), risk.method, risk.trials, risk.failures]
-    columns = ("probability", "95% interval", "sampling", "trials", "failures", "worth in plain failures")
+    columns = ("probability", "95% interval", "sampling", "trials", "failures", "effective failures")
     parts: list[Block] = [
         Table("The estimate", columns, [[*row, round(risk.effective_failures)]], what_varied(study.summary.varied))
     ]
