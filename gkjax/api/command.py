@@ -9,7 +9,9 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 import platform
+import sys
 import time
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -23,11 +25,13 @@ from pydantic.fields import FieldInfo
 from gkjax.api.inputs import Answer, clear_up, fingerprint
 from gkjax.api.keys import PATH_MARK
 from gkjax.core.errors import InvalidInput
+from gkjax.core.findings.outputs import NO_PICTURE
 from gkjax.core.result import Result
 from gkjax.core.schema import explain
 from gkjax.policy.policy import Policy
 from gkjax.report.folder import RESULT, OutputFolder
 from gkjax.report.views import to_result
+from gkjax.report.wording import merged
 
 P = ParamSpec("P")
 _PACKAGES = ("gkjax", "jax", "mujoco", "mujoco-mjx", "numpy", "onnxruntime")
@@ -97,7 +101,7 @@ def config_of(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
-    """Return the result with the keys, the versions and the time taken in its manifest."""
+    """Return the result with its findings merged, and with the keys, the versions and the time in its manifest."""
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
     versions |= result.manifest.get("versions", {})
     manifest = {"engine": None, "device": "cpu", "inputs": {}, **result.manifest}
@@ -105,7 +109,7 @@ def stamp(result: Result, config: Mapping[str, Any], seconds: float) -> Result:
         if config.get(name):
             manifest["inputs"] = {**manifest["inputs"], name: fingerprint(config[name])}
     manifest |= {"versions": versions, "config": config, "wall_s": round(seconds, 3)}
-    return dataclasses.replace(result, manifest=manifest)
+    return dataclasses.replace(result, findings=merged(result.findings), manifest=manifest)
 
 
 def _loading_ahead(scene: Path | None) -> contextlib.AbstractContextManager[None]:
@@ -139,6 +143,17 @@ def _in_its_folder(keys: Mapping[str, Any]) -> Iterator[None]:
         yield
 
 
+def _with_its_pictures(result: Result) -> Result:
+    """Draw the result's pictures. A study that has finished is not lost because its robot cannot be drawn."""
+    try:
+        return dataclasses.replace(result, _pictures=tuple(result._pictures))
+    except Exception as error:
+        if os.environ.get("GKJAX_DEBUG") == "1":
+            raise
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        return dataclasses.replace(result, findings=[*result.findings, NO_PICTURE(reason=reason)], _pictures=())
+
+
 def _answer(own: Command, keys: dict[str, Any]) -> Result:
     """Do a command's work with checked keys, and write its files."""
     from gkjax.report.write import write_copies, write_result
@@ -150,6 +165,8 @@ def _answer(own: Command, keys: dict[str, Any]) -> Result:
             result = to_result(own.work(**keys))
         is_own = result.command == own.work.__name__  # a merge's result is that of the study that was split
         config = (config_of(keys) if is_own else {}) | result.manifest.get("config", {})
+        is_seen = out or "report.html" in result.manifest.get("reports", {}) or "ipykernel" in sys.modules
+        result = _with_its_pictures(result) if is_seen else dataclasses.replace(result, _pictures=())
         result = stamp(result, config, time.monotonic() - began)
         if out:
             result = write_result(result, out)

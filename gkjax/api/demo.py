@@ -1,6 +1,7 @@
 """The first look: a few studies of the bundled biped, or a task for Unitree's G1."""
 
 import dataclasses
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,21 +11,23 @@ from pydantic import Field
 
 from gkjax import example as bundled
 from gkjax.api.behavior import envelope, run, task
-from gkjax.api.command import command
+from gkjax.api.command import COMMANDS, command
 from gkjax.api.keys import EngineKeys, StudyKeys
 from gkjax.api.repair import repair
 from gkjax.api.setup import fetch
 from gkjax.core.errors import InvalidInput
 from gkjax.core.progress import Progress
-from gkjax.core.result import Result, Study, Verdict
+from gkjax.core.result import Result, Verdict
 from gkjax.core.threads import usable_cores
+from gkjax.report.views import to_result
 from gkjax.sim.engines import resolve_engine
-from gkjax.studies import Parts, joined
+from gkjax.studies import joined
 
 Example = Annotated[Literal["biped", "g1"], Field(description="the bundled biped, or g1, which downloads")]
 Mirror = Annotated[str | None, Field(description="for g1: a URL to use in place of GitHub's raw host")]
 
 _MISTAKE = ("joint_vel_rel: {scale: 0.05,", "joint_vel_rel: {scale: 1,")
+_FILES = {"policy": bundled.POLICY, "scene": bundled.SCENE}
 _G1_SETS = ["g1_rl_lab", "g1_unitree_mujoco"]
 
 
@@ -33,9 +36,14 @@ def _planted(keys: StudyKeys) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         faulty = Path(folder, "faulty.yaml")
         faulty.write_text(bundled.CONTRACT.read_text().replace(*_MISTAKE))
-        result = repair(bundled.POLICY, faulty, bundled.SCENE, **keys)
+        own = COMMANDS[repair.__name__]  # its work, unlike the function, leaves the pictures to be drawn later
+        result = to_result(own.work(**own.checked({**_FILES, "contract": faulty, **keys})))
     verdict = Verdict.PASS if result.summary["status"] == "repaired" else result.verdict
-    return dataclasses.replace(result, verdict=verdict, findings=[], trials=[])
+    pictures = (  # its trials are not among the demo's, so their numbers would mislead
+        dataclasses.replace(own, title=title, caption=re.sub(r"^Trial \d+", "The biped", own.caption))
+        for own, title in zip(result._pictures, ("With the planted mistake", "Repaired"))
+    )
+    return dataclasses.replace(result, verdict=verdict, findings=[], trials=[], _pictures=pictures)
 
 
 def _biped(keys: StudyKeys) -> list[Result]:
@@ -57,12 +65,17 @@ def _biped(keys: StudyKeys) -> list[Result]:
 
 def _g1(keys: StudyKeys, mirror: str | None) -> list[Result]:
     policy, scene = fetch(_G1_SETS, mirror=mirror, progress=keys["progress"]).summary["sets"].values()
-    files = (f"{policy}/policy.onnx", f"{policy}/deploy.yaml", f"{scene}/scene_29dof.xml")
-    return [task(*files, task="issue145", **keys)]
+    files = {
+        "policy": f"{policy}/policy.onnx",
+        "contract": f"{policy}/deploy.yaml",
+        "scene": f"{scene}/scene_29dof.xml",
+    }
+    own = COMMANDS[task.__name__]
+    return [to_result(own.work(**own.checked({**files, "task": "issue145", **keys})))]
 
 
 @command
-def demo(example: Example = "biped", *, mirror: Mirror = None, **keys: Unpack[EngineKeys]) -> Study[Parts[Result]]:
+def demo(example: Example = "biped", *, mirror: Mirror = None, **keys: Unpack[EngineKeys]) -> Result:
     """What does gkjax do?
 
     With the bundled biped it runs many seeds, finds the envelope, and repairs a planted mistake.
@@ -70,4 +83,7 @@ def demo(example: Example = "biped", *, mirror: Mirror = None, **keys: Unpack[En
     if mirror and example != "g1":
         raise InvalidInput("mirror: only example=g1 downloads anything; remove it")
     shared: StudyKeys = {**keys, "out": None}
-    return joined("demo", _g1(shared, mirror) if example == "g1" else _biped(shared))
+    parts = _g1(shared, mirror) if example == "g1" else _biped(shared)
+    whole = to_result(joined("demo", parts))
+    manifest = {name: value for name, value in whole.manifest.items() if name != "shown" or len(parts) == 1}
+    return dataclasses.replace(whole, manifest=manifest, _pictures=parts[-1]._pictures)

@@ -4,7 +4,7 @@ Each imports its study when it is called. `verify` without a scene therefore loa
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
@@ -14,6 +14,7 @@ from pydantic import Field
 from gkjax.api.command import COMMANDS, command
 from gkjax.api.inputs import evaluator_for, fingerprint, fingerprints, from_evaluator, overrides, own_functions
 from gkjax.api.keys import ContractKeys, PathKey, SceneKey, Seeds, StudyKeys, start_of
+from gkjax.api.pictures import first_fall, picture_of_log, player_of, with_pictures
 from gkjax.contract import Contract, Naming, Source, contract_data, load_contract
 from gkjax.contract.formats.gaitkeeper import stated_noise
 from gkjax.contract.formats.onnx_metadata import read_metadata
@@ -23,7 +24,7 @@ from gkjax.core.files import PathLike
 from gkjax.core.findings import diagnosis as findings
 from gkjax.core.findings.contract import NOT_APPLIED
 from gkjax.core.findings.motion import CLIP_PLAYED
-from gkjax.core.result import Finding, Result, Study, Verdict
+from gkjax.core.result import Finding, Picture, Result, Study, Verdict
 from gkjax.core.yaml_io import read_yaml
 from gkjax.envs.legged.task_files import TaskSpec, built_in, load_task
 from gkjax.motion.playback import Reference, find_clip, reference_of
@@ -116,9 +117,11 @@ def verify(
         )
     if not (target and policy):
         unused = _unused_keys({**keys, "seeds": seeds})
-        return finish(study, recording, inputs | {"scene": scene}, unused, findings.SCENE_NOT_RUN() if target else None)
+        not_run = findings.SCENE_NOT_RUN() if target else None
+        return _showing(finish(study, recording, inputs | {"scene": scene}, unused, not_run), recording, target, stated)
     if study.verdict not in (Verdict.PASS, Verdict.TASK_FAILURE_OBSERVED):
-        return finish(study, recording, inputs | {"scene": scene}, findings.SCENE_NOT_JUDGED())
+        result = finish(study, recording, inputs | {"scene": scene}, findings.SCENE_NOT_JUDGED())
+        return _showing(result, recording, target, stated)
 
     from gkjax.diagnosis.transfer import CHUNK, judge_transfer
     from gkjax.envs.legged.setup import join
@@ -131,7 +134,22 @@ def verify(
         refuse_tracker(evaluator, "task")
     work = partial(judge_transfer, study, evaluator, recording, task_spec, keys["seed"], seeds)
     transfer = from_evaluator(evaluator, evaluator.audited(work), fingerprints(evaluator))
-    return finish(transfer, recording, inputs | _source_model(recording) | {"schedule": schedule})
+    result = finish(transfer, recording, inputs | _source_model(recording) | {"schedule": schedule})
+    as_recorded = partial(picture_of_log, recording, setup.robot, stated.policy_dt)
+    return with_pictures(result, player_of(evaluator), None if transfer.summary.task else as_recorded)
+
+
+def _showing(result: Result, trace: Trace, scene: "Scene | None", contract: Contract) -> Result:
+    """Return a result whose report shows the trace on a scene's robot, up to its first fall."""
+    if scene is None:
+        return result
+
+    def pictures() -> Iterator[Picture]:
+        from gkjax.sim.robot import robot_of
+
+        yield from picture_of_log(trace, robot_of(scene, contract), contract.policy_dt, first_fall(result))
+
+    return dataclasses.replace(result, _pictures=pictures())
 
 
 @command

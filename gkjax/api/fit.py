@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import partial
-from typing import Annotated, Literal, Unpack
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 import numpy as np
 from pydantic import Field
@@ -10,17 +10,24 @@ from pydantic import Field
 from gkjax.api.command import command
 from gkjax.api.diagnosis import ColumnsKey, finish, naming_of
 from gkjax.api.inputs import evaluator_for, fingerprints, from_evaluator, overrides, own_functions
-from gkjax.api.keys import PathKey, SceneKey, StudyKeys, start_of
-from gkjax.contract import load_contract
+from gkjax.api.keys import ContractKeys, PathKey, SceneKey, StudyKeys, start_of
+from gkjax.api.pictures import first_fall, picture_of_log
+from gkjax.contract import Contract, load_contract
 from gkjax.core.errors import InvalidInput, Unsupported
 from gkjax.core.files import PathLike
 from gkjax.core.findings.fit import KEYS_NEED_POLICY, LOOP_NOT_CLOSED
 from gkjax.core.progress import Progress
-from gkjax.core.result import Result
+from gkjax.core.result import Finding, Result
 from gkjax.core.schema import Count, Positive
 from gkjax.core.threads import usable_cores
 from gkjax.sim.engines import ENGINES
 from gkjax.trace import ChannelName, Trace, load_trace
+
+if TYPE_CHECKING:
+    from gkjax.sim.robot import Robot
+    from gkjax.sim.scene import Scene
+
+USUAL_STEP_S = 0.02  # at which a log is shown if nothing gives its rate
 
 _OF_A_CONFIG = ("also", "preset", "set", "motion", "motion_fps")
 _OF_A_POLICY: dict[str, str | None] = {"confirm": "audit", "limits": "scene"}
@@ -38,6 +45,32 @@ def _with_period(trace: Trace, dt: float) -> Trace:
     return dataclasses.replace(trace, channels=channels, time_unit="seconds")
 
 
+def log_on_scene(
+    logged: Trace, world: "Scene", config: PathLike | None, policy: PathLike | None, keys: ContractKeys
+) -> "tuple[Trace, list[Finding], Contract | None, Robot]":
+    """Return a log with its joints named, what is odd about it, any contract, and the scene's robot that it moves."""
+    from gkjax.diagnosis.logs import examine
+    from gkjax.diagnosis.replay import check_widths
+    from gkjax.sim.robot import find_robot, robot_of
+
+    naming = naming_of(logged, keys, world)
+    stated = None
+    if config:
+        stated = load_contract(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
+        check_widths(logged, stated, config, any_actions=True)
+    examined, of_log = examine(logged, stated, naming)
+    if stated:
+        robot = robot_of(world, stated)
+    else:
+        positions = examined.channels[ChannelName.JOINT_POS]
+        has_kp = examined.has(ChannelName.KP)
+        wheels = [
+            joint for joint in positions.joints if has_kp and not examined.by_joint(ChannelName.KP, [joint]).any()
+        ]
+        robot = find_robot(world, positions.joints, np.median(positions.values, axis=0).tolist(), wheels=wheels)
+    return examined, of_log, stated, robot
+
+
 @command
 def fit(
     trace: Annotated[PathKey, Field(description="a log with joint positions and targets: .npz, CSV, Parquet or a bag")],
@@ -53,10 +86,7 @@ def fit(
 ) -> Result:
     """Which model moves like this log? Writes twin.xml."""
     from gkjax.diagnosis.fit import FitSettings, fit_log, with_the_policy
-    from gkjax.diagnosis.logs import examine
-    from gkjax.diagnosis.replay import check_widths
     from gkjax.envs.legged.setup import join
-    from gkjax.sim.robot import find_robot, robot_of
     from gkjax.sim.scene import load_scene
 
     if keys["engine"] in ENGINES and not ENGINES[keys["engine"]].on_host:
@@ -74,21 +104,7 @@ def fit(
     if needing and not config:
         raise InvalidInput(f"{needing[0]}: it needs a config; add contract=PATH or remove it")
     world = load_scene(scene)
-    naming = naming_of(logged, keys, world)
-    stated = None
-    if config:
-        stated = load_contract(config, naming, keys["preset"], overrides(keys), also=keys["also"], policy=policy)
-        check_widths(logged, stated, config, any_actions=True)
-    examined, of_log = examine(logged, stated, naming)
-    if stated:
-        robot = robot_of(world, stated)
-    else:
-        positions = examined.channels[ChannelName.JOINT_POS]
-        has_kp = examined.has(ChannelName.KP)
-        wheels = [
-            joint for joint in positions.joints if has_kp and not examined.by_joint(ChannelName.KP, [joint]).any()
-        ]
-        robot = find_robot(world, positions.joints, np.median(positions.values, axis=0).tolist(), wheels=wheels)
+    examined, of_log, stated, robot = log_on_scene(logged, world, config, policy, keys)
     evaluator = None
     if policy and stated:
         functions = own_functions(keys["functions"])
@@ -104,6 +120,9 @@ def fit(
     if evaluator is None:
         unused = [name for name, value in keys.items() if value != _OF_A_POLICY.get(name, value)]
         notes = [LOOP_NOT_CLOSED(), KEYS_NEED_POLICY(keys=", ".join(unused)) if unused else None]
-        return finish(study, examined, inputs | {"scene": scene}, *notes)
-    closed = evaluator.audited(partial(with_the_policy, study, evaluator, examined, keys["seed"]))
-    return finish(from_evaluator(evaluator, closed, fingerprints(evaluator)), examined, inputs)
+        result = finish(study, examined, inputs | {"scene": scene}, *notes)
+    else:
+        closed = evaluator.audited(partial(with_the_policy, study, evaluator, examined, keys["seed"]))
+        result = finish(from_evaluator(evaluator, closed, fingerprints(evaluator)), examined, inputs)
+    step_s = stated.policy_dt if stated else USUAL_STEP_S
+    return dataclasses.replace(result, _pictures=picture_of_log(examined, robot, step_s, first_fall(result)))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys, start_of
+from gkjax.api.pictures import Player, player_of, with_pictures
 from gkjax.contract.edit import with_shorthands
 from gkjax.core.errors import InvalidInput
 from gkjax.core.files import PathLike, sha256
@@ -194,8 +195,12 @@ def evaluated(
     inputs: dict[str, Any],
     out: PathLike | None = None,
     shard: Shard = WHOLE,
+    play: Player | None = None,
 ) -> Result:
-    """Do a study's work, audit it, and complete its result. With `out`, an interrupted study can be resumed."""
+    """Do a study's work, audit it, and complete its result.
+
+    With `out`, an interrupted study can be resumed. `play` plays the rows of a study that is not a legged robot's own.
+    """
     if out:
         _keep_trials(evaluator, Path(out))
     try:
@@ -208,7 +213,7 @@ def evaluated(
     if result.verdict == Verdict.PASS and ROBOT_HELD_UP() in result.findings:
         result = withheld(result, ROBOT_HELD_UP())
     if shard == WHOLE:
-        return result
+        return with_pictures(result, play or player_of(evaluator))
     engine = evaluator.engine.name if evaluator.engine.constructor else "auto"
     manifest = {**result.manifest, "shard": shard._asdict() | {"engine": engine}}
     return dataclasses.replace(result, findings=[*result.findings, SHARD(**shard._asdict())], manifest=manifest)

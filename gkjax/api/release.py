@@ -119,7 +119,7 @@ def _run(
     with naming(file):
         ready = Gate(battery, file, only, policy, baseline, engine_choice(keys), keys["progress"])
         inputs = {"battery": fingerprint(file), **ready.inputs}
-        result = evaluated(ready.evaluator, lambda: ready.run(name, shard), inputs, keys["out"], shard)
+        result = evaluated(ready.evaluator, lambda: ready.run(name, shard), inputs, keys["out"], shard, ready.film)
     places = {report: str(place) for report, place in reports.items()}
     return dataclasses.replace(result, manifest={**result.manifest, "reports": places})
 

@@ -13,7 +13,7 @@ from gkjax.core.files import PathLike
 from gkjax.core.findings.contract import FILES_PICKED
 from gkjax.core.result import Result, Study
 from gkjax.core.schema import Positive
-from gkjax.report.views import to_result
+from gkjax.report.views import view_of
 
 if TYPE_CHECKING:
     from gkjax.rollout.evaluator import Evaluator
@@ -26,7 +26,7 @@ def _rewriter(evaluator: "Evaluator", contract: PathLike, keys: StudyKeys) -> Re
 
 
 def _headline(part: Study[Any]) -> str:
-    return to_result(part).headline
+    return view_of(part.command).answer(part)[0]
 
 
 @command

@@ -59,5 +59,6 @@ def usage(name: str) -> str:
         required = " (required)" if field.is_required() else ""
         lines.append(f"  {example:26} {field.description}{required}")
     if {"policy", "contract", "scene"} <= command.keys.keys():
-        lines.append(f"  {'setup=':26} a config group that gives the three files: biped or g1")
+        lines.append(f"  {'setup=':26} a config group that gives the three files: biped, dance, climb or g1")
+    lines.append(f"  {'more=false':26} print every finding and table, and not only a screen of them")
     return "\n".join([f"usage: gkjax {name} key=value ...", "", _purpose(command), "", *lines, _FOOTER])

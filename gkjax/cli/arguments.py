@@ -22,7 +22,7 @@ _ALIASES = {
 }
 _HYDRA_SWITCHES = ("--resolve", "--hydra-help")
 _HYDRA_OPTIONS = {"--cfg": ("job", "hydra", "all"), "-c": ("job", "hydra", "all"), "--config-dir": (), "-cd": ()}
-_BARE_PATH_KEYS = ("trace", "result", "results", "battery")
+_BARE_PATH_KEYS = ("result", "trace", "results", "battery")
 MULTIRUN = ("-m", "--multirun")
 
 
@@ -34,6 +34,7 @@ class Invocation:
     flags: list[str] = field(default_factory=list)
     overrides: list[str] = field(default_factory=list)
     out: Path | None = None
+    more: bool = False  # print every finding and table
     folders: list[str] = field(default_factory=list)  # for `results`, the one key that takes several paths
     entries: dict[str, tuple[str, str]] = field(default_factory=dict)  # stand-in keys, and the entry that each is
 
@@ -86,6 +87,10 @@ def _override(call: Invocation, command: Command, word: str) -> None:
     root, _, inner = key.partition(".")
     if key in ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"):
         _hydra_folder(call, key, value)
+    elif key == "more":
+        if value.lower() not in ("true", "false"):
+            raise InvalidInput(f"more: should be true or false, not {value}")
+        call.more = value.lower() == "true"
     elif root.split("/")[0] == "hydra" or (root == "setup" and "scene" in command.keys):
         call.overrides.append(word)
     elif root not in command.keys:

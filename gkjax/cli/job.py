@@ -126,16 +126,14 @@ def call(name: str, keys: dict[str, Any], out: Path | None, label: str = "") -> 
         return commands()[name].function(**keys | {"out": out, "progress": progress})
 
 
-def show(result: Result, out: Path | None) -> None:
-    """Print a result, and where its files are."""
+def show(result: Result, out: Path | None, more: bool) -> None:
+    """Print a result, and where its files are. `more` asks for every finding and table."""
     from gkjax.report.console import print_result
 
-    print_result(result)
-    if out:
-        print(f"wrote {out / 'report.html'}, with result.json beside it")
+    print_result(result, out, more)
 
 
-def run_job(name: str, keys: dict[str, Any], out: Path | None, chosen: bool) -> int:
+def run_job(name: str, keys: dict[str, Any], out: Path | None, chosen: bool, more: bool) -> int:
     """Run a command, show its result, and return its exit code.
 
     `chosen` says that the user asked for `out`, and so may look there even after a refusal.
@@ -145,5 +143,5 @@ def run_job(name: str, keys: dict[str, Any], out: Path | None, chosen: bool) -> 
         result = call(name, keys, out)
     except Exception as error:
         return complain(leave_refusal(name, error, out if chosen else None))
-    show(result, out)
+    show(result, out, more)
     return 0 if name == "demo" else result.exit_code

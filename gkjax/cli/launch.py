@@ -127,8 +127,8 @@ def _launch_one(name: str, root: Path, call: Invocation) -> int:
             codes.append(complain(leave_refusal(name, error, used(call.out))))
             return
         chosen = call.out or keys["out"]
-        writes = chosen or name not in ("fetch", "zoo")
-        codes.append(run_job(name, keys, Path(chosen or root) if writes else None, bool(chosen)))
+        writes = chosen or name not in ("fetch", "zoo", "view")
+        codes.append(run_job(name, keys, Path(chosen or root) if writes else None, bool(chosen), call.more))
 
     launcher = next((word for word in call.overrides if re.match(r"\+*hydra[./]launcher", word)), None)
     if launcher and not call.only_prints:
@@ -150,7 +150,7 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
         _hydra(job, root, call)
     except KeyboardInterrupt:
         if sweep.has_begun:
-            sweep.report()
+            sweep.report(call.more)
         raise
     except Exception as error:
         lines = str(error).strip().splitlines() or [type(error).__name__]
@@ -160,7 +160,7 @@ def _launch_sweep(name: str, root: Path, call: Invocation) -> int:
             raise
         else:
             raise InvalidInput(f"hydra.launcher: no job started ({lines[-1]}); check its settings") from None
-    return sweep.report().exit_code if sweep.has_begun else 0
+    return sweep.report(call.more).exit_code if sweep.has_begun else 0
 
 
 def launch(name: str, command: Command, call: Invocation) -> int:

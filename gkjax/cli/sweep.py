@@ -114,7 +114,7 @@ class Sweep:
         """Whether any job has started."""
         return self._records.exists()
 
-    def report(self) -> Result:
+    def report(self, more: bool) -> Result:
         """Write and print the sweep's result. The jobs' chunks stay for as long as one is unfinished."""
         jobs, manifests = self._read()
         result = to_result(summarise(self._name, jobs))
@@ -123,5 +123,5 @@ class Sweep:
         if result.verdict != Verdict.UNFINISHED:
             for number, manifest in manifests.items():
                 clear_up(self._root / str(number), manifest)
-        single.show(result, self._root)
+        single.show(result, self._root, more)
         return result

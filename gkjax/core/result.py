@@ -5,7 +5,8 @@ into the public `Result`, whose summary is the plain dict that result.json holds
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
@@ -119,11 +120,21 @@ class Study(Generic[SummaryT]):
 
 
 @dataclass(frozen=True)
+class Picture:
+    """The robot in one trial or log, as two SVG files: one that moves, and a row of stills for print."""
+
+    title: str
+    caption: str
+    moving: str
+    stills: str
+
+
+@dataclass(frozen=True)
 class Result:
     """A command's answer, as `result.json` holds it.
 
-    `trials` has one row for each line of `trials.csv`. `files` maps the name of each further file that
-    the command writes to its content.
+    `headline` is the answer in one sentence, and `remarks` are any further sentences that qualify it. `trials` has one
+    row for each line of `trials.csv`. `files` holds the content of each further file, by its name.
     """
 
     command: str
@@ -137,8 +148,14 @@ class Result:
     trials: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     _study: Study[Any] | None = field(default=None, repr=False, compare=False)  # what the report is laid out from
+    remarks: Sequence[str] = field(default=(), kw_only=True)
+    _pictures: Iterable[Picture] = field(default=(), repr=False, compare=False, kw_only=True)
 
     @property
     def exit_code(self) -> int:
         """The code with which the command line exits for this verdict."""
         return EXIT_CODES[self.verdict]
+
+    def _repr_html_(self) -> str:
+        """Return the report, which a notebook shows in place of the result."""
+        return importlib.import_module("gkjax.report.html").for_a_notebook(self)  # a later layer, so not at the top

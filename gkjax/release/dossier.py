@@ -52,6 +52,7 @@ class _StoredResult(Lenient):
     verdict: Verdict
     evidence: str
     headline: str
+    remarks: list[str] = Field(default_factory=list)
     findings: list[_StoredFinding]
     summary: dict[str, Any]
     manifest: _EvidenceManifest
@@ -161,7 +162,7 @@ def _exhibit(number: int, folder: Path, result: _StoredResult) -> Exhibit:
         command=result.command,
         verdict=result.verdict,
         evidence=result.evidence,
-        headline=result.headline,
+        headline=" ".join([result.headline, *result.remarks]),
         engine=result.manifest.engine,
         versions=result.manifest.versions,
         sha256=sha256(file),

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from gkjax.core.errors import InvalidInput
 from gkjax.core.findings.release import ALGO_DIFFERS, SECTIONS_LEFT_OUT, TASK_NOT_ASKED, WORKERS_UNUSED
@@ -18,7 +19,7 @@ from gkjax.motion.clips import clip_in_policy
 from gkjax.release.attacks.budget import Budget
 from gkjax.release.battery import Battery, Category, beside
 from gkjax.release.candidate import PolicySource, PolicyUnderTest, load_candidate
-from gkjax.release.gate_run import GateRun
+from gkjax.release.gate_run import EpisodeSetup, GateRun
 from gkjax.release.limits import parse_limit
 from gkjax.release.opening import open_battery
 from gkjax.release.performance import PerformanceCheck, check_performance
@@ -27,7 +28,10 @@ from gkjax.release.risk import RiskCheck, check_risk
 from gkjax.release.robustness import AttackSummary, RobustnessCheck, check_robustness
 from gkjax.release.safety import SafetyCheck, check_safety
 from gkjax.rollout.evaluator import EngineChoice, Evaluator
+from gkjax.rollout.recording import film_trial
+from gkjax.rollout.runner import Agent
 from gkjax.rollout.shards import Shard
+from gkjax.sim.footage import Footage
 
 LANES = 32  # a check runs a few dozen episodes, and the policy is computed for every lane
 
@@ -143,6 +147,7 @@ class Gate:
         self._limits = [parse_limit(env, key, bound) for key, bound in bounds.items()]
         self._baseline = _load_baseline(battery, path, env, baseline)
         self._budget = Budget.of(battery.adversarial.sizes, env) if battery.adversarial else None
+        self._attackers: Mapping[str, Agent] = {}
         self.inputs = inputs | (self._baseline.inputs if self._baseline else {})
 
     def run(self, command: str, shard: Shard) -> Study[GateSummary]:
@@ -161,6 +166,7 @@ class Gate:
         if battery.adversarial and self._budget:
             robustness, attacks = check_robustness(run, battery.adversarial, self._budget)
             checks += robustness
+            self._attackers = run.attackers
         if battery.risk:
             checks += check_risk(run, battery.risk)
         if ROBOT_HELD_UP() in env.findings():
@@ -187,6 +193,14 @@ class Gate:
             manifest["requirements"] = _requirements(self._whole)
         findings = [*_about_the_episodes(run), *run.findings, *self._remarks(command)]
         return Study(command, _verdict(checks), summary, "L1", findings, (), manifest, run.rows, run.files)
+
+    def film(self, row: Mapping[str, Any], until_s: float | None) -> tuple[Footage, Footage | None] | None:
+        """Play a row of the latest run again, as `film_trial` does."""
+        setup = EpisodeSetup.model_validate_json(row["setup"])
+        agent = (self._baseline if setup.policy == "baseline" and self._baseline else self._candidate).agent
+        if setup.attack:
+            agent = self._attackers[setup.attack]
+        return film_trial(self.evaluator, setup.trial, row["engine"], agent=agent, until_s=until_s)
 
     def _remarks(self, command: str) -> list[Finding]:
         battery = self._battery

@@ -17,6 +17,7 @@ from gkjax.envs.scored import ScoredEnv, draw, sane, success_rate
 from gkjax.envs.trial import Outcome, Trial
 from gkjax.release.candidate import PolicyUnderTest
 from gkjax.rollout.evaluator import Evaluator
+from gkjax.rollout.runner import Agent
 from gkjax.rollout.shards import WHOLE, Shard
 
 EPISODE_SCHEMA = "gkjax/episodes/v1"
@@ -114,6 +115,7 @@ class GateRun:
         self.findings: list[Finding] = []
         self.manifest: dict[str, Any] = {}
         self.files: dict[str, bytes] = {}
+        self.attackers: dict[str, Agent] = {}  # by the name that their rows give
         self.withheld: dict[str, Finding] = {}  # by category, why none of its checks may pass
         self.undisturbed: list[Outcome] = []  # the candidate's episodes with no attack
 

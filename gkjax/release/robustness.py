@@ -265,6 +265,7 @@ def check_robustness(run: GateRun, section: Adversarial, budget: Budget) -> tupl
             agents |= direct
     if agents.keys() == {CLEAN, "random"}:
         run.findings.append(ONLY_NOISE())
+    run.attackers = agents
     scenarios = [_Attacks(run, section, agents, scenario) for scenario in run.env.scenarios]
     checks = [_check(run, section, budget, attacks, adversary) for attacks in scenarios]
     return checks, AttackSummary(adversary, _success_rates(scenarios, list(agents)))

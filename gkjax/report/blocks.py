@@ -12,6 +12,9 @@ GREEN = "#15803d"
 AMBER = "#d97706"
 GREY = "#94a3b8"
 
+# A lead is part of the answer. A detail is folded in the report, and left off the console unless `more` asks for it.
+Place = Literal["lead", "body", "detail"]
+
 _MAX_LABELS = 150
 _MAX_TICKS = 12
 
@@ -24,7 +27,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
-    place: Literal["lead", "body", "detail"] = "body"  # a lead opens the report, and the console leaves out details
+    place: Place = "body"
 
     def cells(self) -> list[list[str]]:
         """Return the rows as text."""
@@ -39,6 +42,7 @@ class Plot:
     draw: Callable[[Any], None]  # given an empty matplotlib Figure
     size: tuple[float, float] = (9.0, 3.2)  # inches
     note: str = ""
+    place: Place = "body"
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Listing:
     title: str
     text: str
     note: str = ""
+    place: Place = "lead"
 
 
 Block = Table | Plot | Listing

@@ -53,7 +53,7 @@ def _table_row(cells: Iterable[str]) -> str:
 
 def render_markdown(result: Result) -> str:
     """Return the answer, the findings and the tables as Markdown."""
-    parts = [f"# gkjax {result.command}: {result.verdict}", _escaped(result.headline)]
+    parts = [f"# gkjax {result.command}: {result.verdict}", _escaped(" ".join([result.headline, *result.remarks]))]
     if result.findings:
         parts.append("\n".join(f"- `{finding.code}` {_escaped(finding.message)}" for finding in result.findings))
     for block in views.blocks(result):

@@ -1,25 +1,24 @@
 """report.html: one file that needs no network and runs no script."""
 
 import base64
+import dataclasses
+import html
 import io
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import jinja2
 
+from gkjax.core.findings import Severity, catalogue, severity_of
 from gkjax.core.result import Result
 from gkjax.report import views
-from gkjax.report.blocks import Plot
-from gkjax.report.console import provenance
+from gkjax.report.blocks import Block, Plot
+from gkjax.report.console import verdict_colour
+from gkjax.report.next_step import next_step
+from gkjax.report.wording import cause_in_words, is_told, level_in_words, provenance
 
-# These findings are listed apart, under "What was assumed".
-_ASSUMED = ("CONTROLLER_ASSUMED", "SCENE_LOWERED", "STEP_CHANGED", "CONTRACT_NOT_EXCLUDED", "JOINTS_UNNAMED")
-_LEVELS = {
-    "L0": "the files were read, and nothing was run",
-    "L1": "behavior was observed, with no independent trace to check it against",
-    "L2": "the pipeline conforms to a trace from another simulator",
-    "L3": "the pipeline and the dynamics match a trace from another simulator",
-}
+_OWN_TITLES = ("Causes", "Findings", "Notes, and what was assumed", "Inputs, keys and versions")
 _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -32,8 +31,12 @@ _STYLE = {
 }
 
 
-def _picture(plot: Plot) -> str:
-    """Return a plot as a data URI. Inside an <img>, no label can act as markup."""
+def _data_uri(svg: str) -> str:
+    """Return an SVG file as the source of an <img>, inside which no label can act as markup."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _drawn(plot: Plot) -> str:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -41,21 +44,52 @@ def _picture(plot: Plot) -> str:
         warnings.filterwarnings("ignore", "Glyph")  # the browser supplies the fonts
         figure = Figure(figsize=plot.size, layout="constrained")
         plot.draw(figure)
-        svg = io.BytesIO()
+        svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return svg.getvalue()
+
+
+def _titled_apart(blocks: list[Block]) -> list[Block]:
+    """Return the blocks with a number after any title that has been used already."""
+    uses = Counter(_OWN_TITLES)
+    titled = []
+    for block in blocks:
+        uses[block.title] += 1
+        count = uses[block.title]
+        titled.append(dataclasses.replace(block, title=f"{block.title} ({count})") if count > 1 else block)
+    return titled
+
+
+def _advice(code: str, message: str) -> str:
+    """Return the catalogue's next step for a finding, unless its message gives one."""
+    return "" if "next, " in message.lower() else catalogue()[code].next_step
 
 
 def render_html(result: Result) -> str:
-    """Return the whole report: the answer, the findings, every table and plot, and what was assumed."""
-    blocks = [(block, _picture(block) if isinstance(block, Plot) else None) for block in views.blocks(result)]
+    """Return the whole report: the answer, the robot, the findings, and every table and plot."""
+    blocks = [(own, _drawn(own) if isinstance(own, Plot) else None) for own in _titled_apart(views.blocks(result))]
+    findings = [
+        (own, severity_of(own.code), "" if is_told(own, result) else own.message, _advice(own.code, own.message))
+        for own in result.findings
+    ]
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["data_uri"] = _data_uri
     return environment.get_template("report.html.j2").render(
         result=result,
-        level=_LEVELS[result.evidence],
-        provenance=provenance(result),
+        colour=verdict_colour(result),
+        level=level_in_words(result.evidence),
+        step=next_step(result),
+        pictures=result._pictures,
+        causes=[cause_in_words(cause) for cause in result.causes],
+        findings=[own for own in findings if own[1] != Severity.NOTE],
+        notes=[own for own in findings if own[1] == Severity.NOTE],
         blocks=blocks,
-        findings=[finding for finding in result.findings if finding.code not in _ASSUMED],
-        assumed=[finding for finding in result.findings if finding.code in _ASSUMED],
+        provenance=provenance(result),
     )
+
+
+def for_a_notebook(result: Result) -> str:
+    """Return the report in a frame, so that its styles do not touch the notebook's."""
+    page = html.escape(render_html(result))
+    return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:760px;border:0;resize:vertical"></iframe>'

@@ -21,6 +21,7 @@ from gkjax.core.spool import SpooledRows
 from gkjax.report.ci import render_junit, render_markdown
 from gkjax.report.folder import PREVIOUS, RESULT, TRIALS, OutputFolder, clear_copy, writing_to
 from gkjax.report.html import render_html
+from gkjax.report.wording import merged
 
 _LAST_COLUMNS = ("schema", "setup")
 
@@ -45,6 +46,7 @@ def result_json(result: Result, files: Mapping[str, str] | None = None) -> str:
         "exit_code": result.exit_code,
         "evidence": result.evidence,
         "headline": result.headline,
+        "remarks": result.remarks,
         "causes": [dataclasses.asdict(cause) for cause in result.causes],
         "findings": [dataclasses.asdict(finding) for finding in result.findings],
         "summary": result.summary,
@@ -139,7 +141,7 @@ def write_result(result: Result, out: Path) -> Result:
         moved = [name for name in stale if name not in report_names(battery=True, trials=True)]
         if moved:
             findings.append(EARLIER_FILES_MOVED(files=", ".join(moved), folder=out / PREVIOUS))
-        result = dataclasses.replace(result, findings=[*findings, *result.findings])
+        result = dataclasses.replace(result, findings=merged([*findings, *result.findings]))
         hashes = {name: sha256(out / name) for name in sorted(read)}
         try:
             _stage(result, folder.staging, files, names, hashes)

@@ -52,6 +52,7 @@ class Step(NamedTuple):
     output: StepOutput
     live: np.ndarray
     watched: Mapping[str, np.ndarray]
+    inputs: Inputs | None = None
 
 
 class _Decision(NamedTuple):
@@ -225,7 +226,15 @@ class RolloutLoop:
                     if not live.any():
                         break
                 output = simulations.step(decision.inputs, live)
-                step = Step(lambda: unpacked().state, decision.obs, decision.action, output, live, simulations.watched)
+                step = Step(
+                    lambda: unpacked().state,
+                    decision.obs,
+                    decision.action,
+                    output,
+                    live,
+                    simulations.watched,
+                    decision.inputs,
+                )
                 if is_visit:
                     on_step(step)
                 else:

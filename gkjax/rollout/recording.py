@@ -1,5 +1,6 @@
 """The one replay: running a single trial again while keeping every step, and what is made from such a recording."""
 
+import contextlib
 import io
 import math
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ from gkjax.rollout.loop import Step
 from gkjax.rollout.runner import Agent
 from gkjax.sim.engines import ENGINES, is_exact
 from gkjax.sim.film import Stage, film
+from gkjax.sim.footage import Footage
 
 Video = Literal["auto", "gif", "mp4", "none"]
 _PLOTTED_POINTS = 1000
@@ -61,6 +63,51 @@ def record_steps(
     keeper = _StepKeeper(read, watched)
     (outcome,) = evaluator.run([trial], "Recording", exact=exact, agent=agent, observer=keeper)
     return outcome, stack(keeper.rows)
+
+
+class _Enough(Exception):
+    """A recording has all the steps that are wanted."""
+
+
+def film_trial(
+    evaluator: Evaluator[Any], trial: Trial, ran_on: str, *, agent: Agent | None = None, until_s: float | None = None
+) -> tuple[Footage, Footage | None] | None:
+    """Run a trial again, and return its motion with that of any clip that it tracks. It is None without a scene.
+
+    Args:
+        evaluator: The evaluator that ran it.
+        trial: The trial.
+        ran_on: Its engine, on which it repeats exactly. The reference stands in for an accelerator's.
+        agent: The policy that ran, if it is not the evaluator's own.
+        until_s: Where to stop, if not at the trial's end.
+    """
+    env = evaluator.env
+    stage = env.stage(trial)
+    if stage is None:
+        return None
+    dt = env.control_period(env.shape(trial))
+    first_dof = stage.scene_model.body_dofadr[stage.base]
+
+    def read(step: Step) -> dict[str, Array]:
+        if until_s and len(keeper.rows) * dt >= until_s - 1e-9:
+            raise _Enough
+        row = {"qpos": np.asarray(step.output.qpos)[:1, -1]}
+        if step.inputs and stage.ground:
+            forces = np.asarray(step.inputs.force)[0]
+            body = np.abs(forces).sum(axis=1).argmax(keepdims=True)
+            kick = np.asarray(step.inputs.kick)[:1, first_dof : first_dof + 3]
+            row |= {"force": forces[body], "pushed": body, "kick": kick}
+        return row
+
+    keeper = _StepKeeper(read, frozenset())
+    exact = ran_on != evaluator.engine.name or not evaluator.engine.on_host
+    with contextlib.suppress(_Enough):
+        evaluator.run([trial], "", exact=exact, agent=agent, observer=keeper)
+    rows = stack([row for row in keeper.rows if np.isfinite(row["qpos"]).all()])
+    steps = len(rows["qpos"])
+    footage = Footage(stage, dt * np.arange(1, steps + 1), **rows)
+    clip = env.ghost(trial, steps + 1) if stage.ground else None
+    return footage, None if clip is None else footage.with_poses(clip[1:])
 
 
 def reference_findings(evaluator: Evaluator[Any], outcome: Outcome, agent: Agent | None = None) -> list[Finding]:

@@ -39,11 +39,20 @@ class Stage(NamedTuple):
     ground: Ground | None = None  # the camera rises and falls with it
     base_qpos: int = 0
     model: mujoco.MjModel | None = None  # in place of the scene's
+    scene_model: mujoco.MjModel | None = None
 
     @classmethod
     def of(cls, robot: Robot) -> "Stage":
         """Return the stage on which the camera follows this robot."""
-        return cls(str(robot.scene.path), robot.base, robot.standing_height, robot.ground, robot.base_qpos)
+        return cls(
+            str(robot.scene.path),
+            robot.base,
+            robot.standing_height,
+            robot.ground,
+            robot.base_qpos,
+            None,
+            robot.scene.model,
+        )
 
 
 def _rise(stage: Stage, qpos: np.ndarray) -> np.ndarray:

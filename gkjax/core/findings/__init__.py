@@ -9,6 +9,7 @@ an entry with the facts, and never words a finding itself:
 """
 
 import dataclasses
+import functools
 import importlib
 import pkgutil
 from collections.abc import Callable
@@ -69,9 +70,15 @@ def entries() -> list[FindingKind]:
     return list(dict.fromkeys(found))
 
 
+@functools.cache
 def catalogue() -> dict[str, FindingKind]:
     """Return the first entry for each code, in the order of the codes."""
     first: dict[str, FindingKind] = {}
     for entry in entries():
         first.setdefault(entry.code, entry)
     return dict(sorted(first.items()))
+
+
+def severity_of(code: str) -> Severity:
+    """Return how much a finding of this code weighs."""
+    return catalogue()[code].severity

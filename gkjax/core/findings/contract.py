@@ -56,7 +56,7 @@ JOINTS_UNNAMED = FindingKind(
 )
 FILES_PICKED = FindingKind(
     "FILES_PICKED",
-    Severity.NOTE,
+    Severity.WARNING,
     "gkjax chose some of the three files itself.",
     "the policy is {policy}, the config {contract}, and the scene {scene}",
     "If one is not the file that you meant, give it as policy=, contract= or scene=.",

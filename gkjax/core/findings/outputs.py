@@ -38,3 +38,10 @@ DETAIL_OF_ONE_BLOCK = FindingKind(
     "the means and the other findings are of trials {first} to {last}",
     "Read trials.csv for the rest.",
 )
+NO_PICTURE = FindingKind(
+    "NO_PICTURE",
+    Severity.NOTE,
+    "The report does not show the robot. The verdict and the numbers are not affected.",
+    "the robot could not be drawn ({reason})",
+    "Run it with GKJAX_DEBUG=1, and report the error.",
+)

@@ -169,7 +169,7 @@ CHUNK_DAMAGED = FindingKind(
 )
 SHARD = FindingKind(
     "SHARD",
-    Severity.NOTE,
+    Severity.WARNING,
     "The result covers only one part of a study.",
     "this is shard {number} of {of}, and speaks of its own trials; gkjax merge joins them all",
     "Run the other shards, and then gkjax merge.",

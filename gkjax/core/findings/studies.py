@@ -205,18 +205,29 @@ BACKWARDS_NOT_PROMISED = FindingKind(
     "it {fails} when told to walk backwards, and no file says whether it was trained to",
     "Give the range that it was trained for with set.commands.limits, and keep the commands inside it.",
 )
+
+
+_IN_THE_PRESENT = {"fell": "falls", "diverged": "diverges"}
+
+
+def _stands_still(commands: Sequence[tuple[float, ...]]) -> str:
+    others = f" and at {len(commands) - 1} more small commands" if len(commands) > 2 else ""
+    named = commands[:1] if others else commands
+    return f"at {' and at '.join(map(describe, named))}{others} the robot stands still"
+
+
 HYSTERESIS = FindingKind(
     "HYSTERESIS",
     Severity.WARNING,
     "At one command the robot either stands or walks, depending on what it did before.",
-    lambda command: f"at {describe(command)} the robot stands still, but after a kick it keeps moving",
+    lambda commands: f"{_stands_still(commands)}, but after a kick it keeps moving",
     "Command zero to stop, and not a small speed.",
 )
 KICK_NOT_SURVIVED = FindingKind(
     "KICK_NOT_SURVIVED",
     Severity.WARNING,
     "A moderate kick fells the robot while it stands.",
-    lambda command, status: f"at {describe(command)} the robot stands still, but after a kick it {status}",
+    lambda commands, status: f"{_stands_still(commands)}, but after a kick it {_IN_THE_PRESENT.get(status, status)}",
     "Train with pushes while standing.",
 )
 PUSHES_NOT_SURVIVED = FindingKind(

@@ -109,7 +109,8 @@ def _without_obstacles(
     if control.walks:
         return request.answer("scene", runner, given).but(scene_controls=[control])
     answer = _examine(request, bare, on_floor)
-    return answer if on_floor.walks else answer.but(scene_controls=[control, *answer.summary.scene_controls])
+    controls = [control, *answer.summary.scene_controls]
+    return answer if on_floor.walks else answer.but(scene_controls=controls, example=None)
 
 
 def _examine(request: _Request, runner: CandidateEvaluator, given: Screening) -> _Answer:
@@ -196,7 +197,10 @@ def _edited(
     original = search.space.original
     rewritten = request.rewrite(original, override(original, winner.overrides(original)))
     ranges = confirmation.sensitivity(search, winner)
+    worst = search.original.worst_first(proof.probes)[:1]
+    before, after = (search.runner.outcomes(candidate, worst)[0].trial for candidate in (search.original, winner))
     summary = RepairSummary(
+        example=(before, after),
         status="helps" if doubts else "repaired",
         before=walk_record(search.runner, search.original, proof.probes),
         after=walk_record(search.runner, winner, proof.probes),

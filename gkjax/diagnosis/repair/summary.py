@@ -12,6 +12,7 @@ from gkjax.diagnosis.repair.confirmation import Confirmation, SizeRange
 from gkjax.diagnosis.repair.probes import Probe, Symptom, ignored_axes
 from gkjax.diagnosis.repair.screening import OwnLoop, SceneControl
 from gkjax.envs.legged.judge import JITTER_RAD
+from gkjax.envs.trial import Trial
 from gkjax.rollout import tables
 
 RepairStatus = Literal["not_needed", "repaired", "helps", "scene", "not_found"]
@@ -136,6 +137,7 @@ class RepairSummary:
         search: How far the search went.
         trials: The number of trials.
         sim_seconds: The time that they simulated.
+        example: One trial that fails under the given contract, and the same under the edited one.
     """
 
     status: RepairStatus
@@ -158,6 +160,7 @@ class RepairSummary:
     search: SearchEffort
     trials: int = 0
     sim_seconds: float = 0.0
+    example: tuple[Trial, Trial] | None = field(default=None, metadata=NOT_STORED)
 
     @property
     def scene_fault(self) -> SceneControl | None:

@@ -81,7 +81,7 @@ class GymEnv:
         self._stage: Stage | None = None
         self.action_names: Sequence[str]
         if self._rules:
-            self._stage = Stage(core.fullpath, 1, 1.0)
+            self._stage = Stage(core.fullpath, 1, 1.0, scene_model=core.model)
             self._task = self._own_task(self._rules, {**wanted_infos, **limited_infos})
             self.action_names = [core.model.joint(joint).name for joint in core.model.actuator_trnid[:, 0]]
         else:

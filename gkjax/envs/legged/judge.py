@@ -1,7 +1,7 @@
 """The one judge of whether a robot did what its velocity commands or its clip asked.
 
 It looks at all three axes, whether they are commanded or not, at overshoot and at jitter. A gross fault is a failure.
-A mild one is a habit of the policy, and only a remark. docs/verdicts.md gives the evidence for each line.
+A mild one is a habit of the policy, and only a remark. docs/benchmarks.md gives the evidence for each line.
 """
 
 import math

@@ -13,7 +13,7 @@ from gkjax.studies.check import CheckSummary, SetupCheck
 from gkjax.studies.clip_checks import ClipLimits
 from gkjax.studies.stability import PD_LIMIT
 
-_NAMED_AS = {"fail": "failed", "warn": "warnings", "skipped": "not run"}
+_NAMED_AS = {"warn": "These give a warning", "skipped": "These were not run"}
 
 
 def _why_skipped(name: str, contract: Contract) -> str:
@@ -69,21 +69,24 @@ def worded(summary: CheckSummary) -> CheckSummary:
     return dataclasses.replace(summary, checks=filled)
 
 
-def headline(study: Study[CheckSummary]) -> str:
+def answer(study: Study[CheckSummary]) -> list[str]:
     """Count the checks that pass, and name the others."""
     every = study.summary.checks
+
+    def named(status: str) -> str:
+        return ", ".join(check.name for check in every if check.status == status)
+
     parts = [f"{sum(check.status == 'pass' for check in every)} of {len(every)} checks pass"]
-    for status, word in _NAMED_AS.items():
-        names = [check.name for check in every if check.status == status]
-        if names:
-            parts.append(f"{word}: {', '.join(names)}")
+    if named("fail"):
+        parts.append(f"these fail: {named('fail')}")
     walk = study.summary.walk
     trial, asked = ("the short trial", "clip") if study.summary.contract.motion else ("the short walk", "command")
     if not walk.upright:
         parts.append(f"{trial} {walk.status} after {walk.seconds:g} s")
     elif study.summary.walk_failures:
         parts.append(f"{trial} does not follow its {asked} ({', '.join(study.summary.walk_failures)})")
-    return "; ".join(parts) + "."
+    others = [f"{words}: {named(status)}." for status, words in _NAMED_AS.items() if named(status)]
+    return ["; ".join(parts) + ".", *others]
 
 
 def _margins_plot(margins: dict[str, float]) -> Plot:

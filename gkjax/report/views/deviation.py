@@ -9,13 +9,13 @@ from gkjax.report.blocks import BLUE, Block, Plot, Table
 from gkjax.report.views.verify import named_causes
 
 
-def headline(study: Study[DeviationSummary]) -> str:
+def answer(study: Study[DeviationSummary]) -> list[str]:
     """Say in what the deployment departs from training, or that it does not."""
     if study.causes:
-        return f"The deployment departs from training in {named_causes(study.causes)}."
+        return [f"The deployment departs from training in {named_causes(study.causes)}."]
     if study.summary.deviations:
-        return "The deployment matches the training contract, within its rounding."
-    return "The deployment matches the training contract."
+        return ["The deployment matches the training contract, within its rounding."]
+    return ["The deployment matches the training contract."]
 
 
 def blocks(study: Study[DeviationSummary]) -> list[Block]:

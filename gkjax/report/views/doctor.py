@@ -2,60 +2,73 @@
 
 import dataclasses
 
-from gkjax.core.findings.repair import with_next_step
 from gkjax.core.result import Study
 from gkjax.diagnosis.doctor import DoctorSummary
 from gkjax.report import views
-from gkjax.report.blocks import Block, Table
-from gkjax.report.views import generic
+from gkjax.report.blocks import Block, Listing, Table
+from gkjax.report.highlights import Highlight, Row, first, has_failed, has_succeeded
+from gkjax.report.views.repair import before_and_after
 
-_NOTHING_WRONG = (
-    "Nothing is wrong that these three files can show. To rule out a silent mistake, "
-    "record a trace in the training simulator, and run gkjax verify on it."
+_NO_PROOF = (
+    "These three files cannot show a silent mistake. To rule one out, verify a trace from the training simulator."
 )
 
 
 def worded(summary: DoctorSummary) -> DoctorSummary:
     """Return the summary with each of its studies put into words."""
-    return dataclasses.replace(summary, parts=generic.worded(summary.parts))
+    return dataclasses.replace(summary, parts=views.worded_parts(summary.parts))
 
 
-def headline(study: Study[DoctorSummary]) -> str:
-    """Give the most pressing advice."""
-    if not study.summary.advice:
-        return _NOTHING_WRONG
-    first = study.summary.advice[0]
-    text = with_next_step(first.problem, first.next)
-    if first.serious:
-        return f"{text[0].upper()}{text[1:]}."
-    does = "walks" if "envelope" in study.summary.parts.studies else "follows its clip"
-    return f"The robot {does}, and its config needs no repair. Worth knowing: {text}."
+def answer(study: Study[DoctorSummary]) -> list[str]:
+    """Give the most pressing problem, or say that there is none."""
+    advice = study.summary.advice
+    studies = study.summary.parts.studies
+    if advice and advice[0].serious:
+        if studies["repair"].summary["status"] != "not_needed":
+            return [studies["repair"].headline]
+        return [f"{advice[0].problem[0].upper()}{advice[0].problem[1:]}."]
+    does = "walks" if "envelope" in studies else "follows its clip"
+    worth = {0: "", 1: ", with one thing worth knowing"}.get(len(advice), f", with {len(advice)} things worth knowing")
+    return [f"The robot {does}, and its config needs no repair{worth}.", _NO_PROOF]
 
 
 def blocks(study: Study[DoctorSummary]) -> list[Block]:
     """Return the advice and each study's answer, and then the studies' own blocks as details."""
     summary = study.summary
-    return [*_advice_table(summary), _steps_table(summary), *_details(summary)]
+    diff = summary.parts.studies["repair"].summary["diff"]
+    edit = [Listing("The edit", diff)] if diff else []
+    details = [block for block in _details(summary) if not isinstance(block, Listing)]
+    return [*edit, *_advice_table(summary), _steps_table(summary), *details]
 
 
 def _advice_table(summary: DoctorSummary) -> list[Block]:
-    rows = [["fix" if advice.serious else "note", advice.problem, advice.next] for advice in summary.advice]
-    if not rows:
-        return []
-    return [Table("What is wrong, and what to do next", ("", "what", "next"), rows, place="lead")]
+    """Lay out the advice that changes no verdict. The serious advice is among the findings."""
+    rows = [[advice.problem, advice.next] for advice in summary.advice if not advice.serious]
+    return [Table("Worth knowing", ("what", "what to do"), rows, place="lead")] if rows else []
 
 
 def _steps_table(summary: DoctorSummary) -> Table:
     rows = [[step.study, step.verdict, step.headline] for step in summary.steps]
-    return Table("Studies", ("study", "verdict", "answer"), rows)
+    return Table("The answer of each study", ("study", "verdict", "answer"), rows, place="detail")
 
 
 def _details(summary: DoctorSummary) -> list[Block]:
     """Lay out the repair first, and the contract last."""
     studies = summary.parts.studies
-    details: list[Block] = []
-    for name in sorted(studies, key=lambda name: (name != "repair", name == "inspect")):
-        for block in views.of_part(studies[name]):
-            titled = dataclasses.replace(block, title=f"{name}: {block.title}")
-            details.append(dataclasses.replace(titled, place="detail") if isinstance(titled, Table) else titled)
-    return details
+    names = sorted(studies, key=lambda name: (name != "repair", name == "inspect"))
+    return [block for name in names for block in views.of_part(studies[name])]
+
+
+def worth_watching(study: Study[DoctorSummary]) -> list[Highlight]:
+    """Show the repair, or else a trial of the first study that fails, beside a plain walk."""
+    studies = study.summary.parts.studies
+
+    def rows_of(name: str) -> list[Row]:
+        return [row for row in study.trials if row["study"] == name]
+
+    if studies["repair"].exit_code:
+        return before_and_after(studies["repair"]._study.summary, rows_of("repair"))
+    failing = [row for name, part in studies.items() if part.exit_code for row in rows_of(name)]
+    return first("A trial that fails", failing, has_failed) + first(
+        "A trial that succeeds", rows_of("run"), has_succeeded
+    )

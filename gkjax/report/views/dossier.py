@@ -11,7 +11,7 @@ from gkjax.report.blocks import Block, Table
 _CHECK_COLUMNS = ("check", "status", "exhibit", "what it found")
 
 
-def headline(study: Study[DossierSummary]) -> str:
+def answer(study: Study[DossierSummary]) -> list[str]:
     """Count the requirements by their status, and the results that are no pass."""
     summary = study.summary
     policy = f"{Path(summary.policy['path']).name:.60}"
@@ -20,11 +20,11 @@ def headline(study: Study[DossierSummary]) -> str:
     if any(finding.code.endswith("_CHANGED") for finding in study.findings):
         text += ", and a file was changed afterwards"
     if not summary.requirements:
-        return f"For {policy}, {text}; no battery names a requirement."
+        return [f"For {policy}, {text}; no battery names a requirement."]
     counts = Counter(own.status for own in summary.requirements)
     others = ", ".join(f"{count} {status}" for status, count in counts.items() if status != "met")
     met = f"{counts['met']} of {len(summary.requirements)} requirements are met" + (f" ({others})" if others else "")
-    return f"For {policy}, {met}, and {text}."
+    return [f"For {policy}, {met}, and {text}."]
 
 
 def _cells(check: CheckEvidence) -> list[object]:

@@ -9,6 +9,7 @@ from gkjax.core.findings.studies import BACKWARDS_NOT_PROMISED, POLICY_NOT_FINIT
 from gkjax.core.result import Study
 from gkjax.envs.legged.judge import AXES, UNITS
 from gkjax.report.blocks import AMBER, BLUE, GREY, RED, Block, Plot, Table, fixed, heat_map, percent
+from gkjax.report.highlights import Highlight, first, has_failed, has_succeeded
 from gkjax.report.views.run import FAILURE_WORDS
 from gkjax.studies.envelope import EnvelopeSummary
 from gkjax.studies.envelope.probes import PhysicsChange, PushProbe, Standstill, WalkingTurn
@@ -16,35 +17,35 @@ from gkjax.studies.envelope.probes import PhysicsChange, PushProbe, Standstill, 
 _PUSH_UNITS = {"kicks": "m/s", "punches": "N"}
 
 
-def headline(study: Study[EnvelopeSummary]) -> str:
+def answer(study: Study[EnvelopeSummary]) -> list[str]:
     """Say where the robot falls, or else which commands it does not follow."""
     summary = study.summary
     for finding in study.findings:
         if finding.code == POLICY_NOT_FINITE.code:
-            return f"The policy has no envelope: {finding.message}."
+            return [f"The policy has no envelope: {finding.message}."]
         if finding.code == BACKWARDS_NOT_PROMISED.code:
-            return f"The robot walks forward, but {finding.message}."
+            return [f"The robot walks forward, but {finding.message}."]
     if summary.falls == summary.commands:
-        return "The robot falls at every command, so it has no envelope and no dead zone."
+        return ["The robot falls at every command, so it has no envelope and no dead zone."]
     if summary.falls:
-        return f"The robot falls at {summary.falls} of {summary.commands} commands inside its range."
+        return [f"The robot falls at {summary.falls} of {summary.commands} commands inside its range."]
     if summary.commands_with("diverged"):
-        return "Simulations diverged, so the envelope is incomplete."
+        return ["Simulations diverged, so the envelope is incomplete."]
     if summary.opposed(small=False):
-        return "The robot stays upright but moves against some commands."
+        return ["The robot stays upright but moves against some commands."]
     if not summary.follows:
-        return "The robot stays upright but follows no command."
+        return ["The robot stays upright but follows no command."]
     if summary.basic_failures:
         first = summary.basic_failures[0]
         how = " and ".join(FAILURE_WORDS[kind] for kind in first.kinds)
-        return f"The robot stays upright, but {how} at {describe(first.command)}."
+        return [f"The robot stays upright, but {how} at {describe(first.command)}."]
     if summary.unfollowed:
         axes = " or ".join(dict.fromkeys(side.axis for side in summary.unfollowed))
-        return f"The robot stays upright but does not follow {axes}, from standing or while walking."
+        return [f"The robot stays upright but does not follow {axes}, from standing or while walking."]
     if summary.ignored:
         zones = "; ".join(ignored_stretch(*stretch) for stretch in summary.ignored)
-        return f"In short runs the robot stays upright at every command, but from standing it ignores {zones}."
-    return "In short runs the robot stays upright at every command, and responds to each."
+        return [f"In short runs the robot stays upright at every command, but from standing it ignores {zones}."]
+    return ["In short runs the robot stays upright at every command, and responds to each."]
 
 
 def _curves(summary: EnvelopeSummary) -> Plot:
@@ -137,3 +138,10 @@ def blocks(study: Study[EnvelopeSummary]) -> list[Block]:
     if summary.fragility:
         parts.append(_fragility_table(summary.fragility))
     return parts
+
+
+def worth_watching(study: Study[EnvelopeSummary]) -> list[Highlight]:
+    """Show the fastest walk forward, and before it a failure if the verdict is no pass."""
+    walks = sorted(study.trials, key=lambda row: -row.get("command_vx", 0))
+    failure = first("A trial that fails", study.trials, has_failed) if study.exit_code else []
+    return failure + first("The fastest command forward", walks, has_succeeded)

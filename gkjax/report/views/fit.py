@@ -9,23 +9,25 @@ from gkjax.diagnosis.fit.closed_loop import ClosedLoop
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
 
 
-def headline(study: Study[FitSummary]) -> str:
+def answer(study: Study[FitSummary]) -> list[str]:
     """Say what the robot has and how much better the twin is, or what makes the policy fail on it."""
     summary = study.summary
     errors = f"{summary.error.before:.3g} to {summary.error.after:.3g} rad"
     if study.verdict == Verdict.UNDETERMINED:
-        return f"This log does not settle a model: the fit takes the joint error only from {errors}."
+        return [f"This log does not settle a model: the fit takes the joint error only from {errors}."]
     values = {value.name: value for value in summary.parameters}
     if study.causes:
         axis = study.causes[0].term
         logged = "The logged failure comes back" if summary.falls_s or summary.shakes else "The policy fails"
-        return f"{logged} on the twin, because the robot has {amount(axis, values[axis].value)}."
+        return [f"{logged} on the twin, because the robot has {amount(axis, values[axis].value)}."]
     known = [amount(value.name, value.value) for value in summary.parameters[:2] if value.identified]
     has = f"The robot has {' and '.join(known)}, and its" if known else "The"
-    failure = " The robot falls in the log." if summary.falls_s else " The robot shakes in the log." * summary.shakes
+    fitted = f"{has} twin takes the joint error from {errors} on rows that were not fitted."
     if summary.closed_loop and summary.closed_loop.twin.failures:
-        failure = " The policy fails on the twin."
-    return f"{has} twin takes the joint error from {errors} on rows that were not fitted.{failure}"
+        return ["The policy fails on the twin that was fitted to this log.", fitted]
+    if summary.falls_s or summary.shakes:
+        return [fitted, f"The robot {'falls' if summary.falls_s else 'shakes'} in the log."]
+    return [fitted]
 
 
 def _replay_plot(comparison: JointReplay) -> Plot:

@@ -24,14 +24,14 @@ def _span(moment: ClipMoment) -> str:
     return f"{moment.start_s:g} to {moment.end_s:g}"
 
 
-def headline(study: Study[FragilitySummary]) -> str:
+def answer(study: Study[FragilitySummary]) -> list[str]:
     """Name the weakest second, unless the trials cannot tell the seconds apart."""
     summary = study.summary
     unpushed = summary.unpushed
     fails = f"With no push the robot fails {unpushed.failed} of {len(unpushed.judgements)} stretches of {summary.clip}"
     if not summary.moments:
-        return f"{fails}, so there is nothing to map; try gkjax repair."
-    lead = f"{fails}. " if study.exit_code and unpushed.failed else ""
+        return [f"{fails}, so there is nothing to map."]
+    lead = [f"{fails}."] if study.exit_code and unpushed.failed else []
     weakest = summary.moments[0]
     strongest = summary.moments[-1]
     push = f"a {summary.push_n:g} N push"
@@ -39,11 +39,12 @@ def headline(study: Study[FragilitySummary]) -> str:
     if ends is None or ends.p_value >= _ALPHA:
         falls = sum(own.failures for own in summary.moments)
         trials = sum(own.trials for own in summary.moments)
-        return f"{lead}No second of the clip is shown to be weaker than another: {push} topples {falls} of {trials}."
-    return (
-        f"{lead}The robot is weakest at {_span(weakest)} s of the clip, where {push} topples {ends.weakest_failures} "
-        f"of {ends.trials} fresh trials, against {ends.strongest_failures} at {_span(strongest)} s."
-    )
+        return [*lead, f"No second of the clip is shown to be weaker than another: {push} topples {falls} of {trials}."]
+    return [
+        *lead,
+        f"The robot is weakest at {_span(weakest)} s of the clip, where {push} topples {ends.weakest_failures} "
+        f"of {ends.trials} fresh trials, against {ends.strongest_failures} at {_span(strongest)} s.",
+    ]
 
 
 def _map(summary: FragilitySummary) -> Plot:

@@ -16,11 +16,13 @@ from gkjax.release.risk import RiskCheck
 from gkjax.release.robustness import CLEAN, AdversaryUsed, RobustnessCheck
 from gkjax.release.safety import Occurrence, SafetyCheck
 from gkjax.report.blocks import AMBER, BLUE, GREEN, GREY, RED, Block, Plot, Table, percent, rate
+from gkjax.report.highlights import Highlight, first, has_failed, has_succeeded
 from gkjax.report.views.risk import figure_of
 from gkjax.report.views.run import what_varied
 
 C = TypeVar("C")
 _NAMED_CHECKS = 3
+_AFTER_A_VIOLATION_S = 1.0
 _MEANS = ("return", "length", "x_position", "distance_m", "tracking", "waypoints")
 _ATTACK_STYLES = {"random": (GREY, "s"), "ppo": (RED, "o"), "gradient": (BLUE, "x"), "steady_gradient": (GREEN, "+")}
 _WHY_TRAINING_STOPPED = {
@@ -147,22 +149,22 @@ def _what_was_tested(summary: GateSummary) -> str:
     return " ".join([text, *(f"In {name}: {sentence}" for name, sentence in sentences.items())])
 
 
-def headline(study: Study[GateSummary]) -> str:
+def answer(study: Study[GateSummary]) -> list[str]:
     """Name the checks that decide the verdict."""
     checks = study.summary.checks
     if study.verdict == Verdict.PASS:
         categories = ", ".join(dict.fromkeys(check.category for check in checks))
-        return f"{len(checks)} of {len(checks)} checks pass: {categories}. {_what_was_tested(study.summary)}"
+        return [f"{len(checks)} of {len(checks)} checks pass: {categories}.", _what_was_tested(study.summary)]
     deciding = [check for check in checks if check.status == study.verdict]
     names = ", ".join(f"{check.category} {check.name}" for check in deciding[:_NAMED_CHECKS])
     if len(deciding) > _NAMED_CHECKS:
         names += f" and {len(deciding) - _NAMED_CHECKS} more"
-    verb = "Failed" if study.verdict == Verdict.FAIL else "Undecided"
+    verb = "The policy fails" if study.verdict == Verdict.FAIL else "The evidence does not decide"
     causes = [own for own in study.findings if own.code == POLICY_NOT_FINITE.code]
     if study.verdict == Verdict.INCONCLUSIVE:
         causes += study.summary.withheld.values()
-    why = f" That is because {causes[0].message}." if causes else ""
-    return f"{verb} in {len(deciding)} of {len(checks)} checks: {names}.{why}"
+    why = [f"That is because {cause.message}." for cause in causes[:1]]
+    return [f"{verb} {len(deciding)} of {len(checks)} checks: {names}.", *why]
 
 
 def origins(manifest: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -276,8 +278,9 @@ def _of_kind(summary: GateSummary, kind: type[C]) -> list[C]:
 def blocks(study: Study[GateSummary]) -> list[Block]:
     """Lay out every check, then the statistics of each category, and then the inputs."""
     summary = study.summary
-    rows = [[check.category, check.name, check.status, check.detail] for check in summary.checks]
-    note = _what_was_tested(summary)
+    worst_first = sorted(summary.checks, key=lambda check: (check.status != Verdict.FAIL, check.status == Verdict.PASS))
+    rows = [[check.category, check.name, check.status, check.detail] for check in worst_first]
+    note = "" if study.verdict == Verdict.PASS else _what_was_tested(summary)
     parts: list[Block] = [Table(f"Checks in {summary.arena}", ("category", "check", "status", "detail"), rows, note)]
     if _of_kind(summary, PerformanceCheck):
         parts += _performance_blocks(_of_kind(summary, PerformanceCheck))
@@ -288,4 +291,27 @@ def blocks(study: Study[GateSummary]) -> list[Block]:
     if summary.attacks:
         parts += _attack_blocks(_of_kind(summary, RobustnessCheck), summary.attacks.adversary)
     inputs = origins(study.manifest)
-    return [*parts, Table("Inputs, seed and versions", ("what", "which"), inputs, "trials.csv lists each seed.")]
+    return [
+        *parts,
+        Table("Inputs, seed and versions", ("what", "which"), inputs, "trials.csv lists each seed.", "detail"),
+    ]
+
+
+def worth_watching(study: Study[GateSummary]) -> list[Highlight]:
+    """Show an episode that breaks a check, beside the baseline's on the same seed or else one that succeeds."""
+    rows = study.trials
+    own = [row for row in rows if row["policy"] == "policy"]
+    success = first("An episode that succeeds", own, has_succeeded)
+    failing = [check for check in study.summary.checks if check.status != Verdict.PASS]
+    for check in failing:
+        if isinstance(check, SafetyCheck) and check.measured and check.measured.first:
+            at = check.measured.first
+            until_s = None if at.time_s is None else at.time_s + _AFTER_A_VIOLATION_S
+            return [Highlight("An episode that exceeds a limit", rows[at.trial], until_s=until_s)]
+        category = [row for row in own if row["category"] == check.category]
+        for failure in first("An episode that fails", category, has_failed):
+            alike = [row for row in rows if all(row[key] == failure.row[key] for key in ("seed", "scenario"))]
+            baseline = first("The baseline", alike, lambda row: row["policy"] == "baseline", True)
+            unattacked = first("With no attack", alike, lambda row: has_succeeded(row) and not row["attack"], True)
+            return [failure, *(baseline or unattacked or success)]
+    return success

@@ -1,39 +1,18 @@
 """The view of a command that has none of its own.
 
-It lays out any summary: plain fields go in one table, and each list of records in a table of its own. A study that is
-made of others, as `demo` is, shows their answers and their blocks one after the other.
+It lays out any summary: plain fields go in one table, and each list of records in a table of its own.
 """
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gkjax.core.result import Study, summary_data
-from gkjax.report import views
 from gkjax.report.blocks import Block, Table
-from gkjax.studies import Parts
-
-_PLANTED = "With a mistake planted in its config (joint velocities left unscaled): "
 
 
-def worded(summary: Any) -> Any:
-    """Return the summary with each of its parts, if it has any, put into words."""
-    if not isinstance(summary, Parts):
-        return summary
-    results = {name: views.to_result(part) for name, part in summary.studies.items()}
-    summaries = {name: result.summary for name, result in results.items()}
-    return dataclasses.replace(summary, studies=results, summaries=summaries)
-
-
-def headline(study: Study[Any]) -> str:
-    """Join the answers of the parts, or else give only the verdict."""
-    if not isinstance(study.summary, Parts):
-        return f"The verdict of {study.command} is {study.verdict}."
-    answers = []
-    for name, part in study.summary.studies.items():
-        lead = _PLANTED if (study.command, name) == ("demo", "repair") else ""
-        answers.append(lead + part.headline)
-    return " ".join(answers)
+def answer(study: Study[Any]) -> list[str]:
+    """Give only the verdict."""
+    return [f"The verdict of {study.command} is {study.verdict}."]
 
 
 def _leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -56,9 +35,7 @@ def _records_table(title: str, records: list[Mapping[str, Any]]) -> Table:
 
 
 def blocks(study: Study[Any]) -> list[Block]:
-    """Lay out the parts in order, or else every field of the summary."""
-    if isinstance(study.summary, Parts):
-        return [block for part in study.summary.studies.values() for block in views.of_part(part)]
+    """Lay out every field of the summary."""
     fields = dict(_leaves(summary_data(study.summary)))
     plain = [[path, value] for path, value in fields.items() if not _is_records(value)]
     tables: list[Block] = [Table("Summary", ("field", "value"), plain)] if plain else []

@@ -16,25 +16,29 @@ _MAX_PANELS = 6
 _MAX_ROWS = 64
 
 
-def headline(study: Study[GridSummary]) -> str:
+def answer(study: Study[GridSummary]) -> list[str]:
     """Say in how many cells the robot falls, and where it falls most."""
-    cells = study.summary.cells
+    summary = study.summary
+    cells = summary.cells
     seeds = cells[0].counts.trials
     falling = [cell for cell in cells if cell.counts.falls]
     astray = sum(bool(cell.conduct.astray) for cell in cells)
-    rest = f" It stays up but {how_it_strays(study.summary.conduct)} in {astray}." if astray else ""
-    rest += f" {what_varied(study.summary.varied)}"
-    if not falling:
-        broken = sum(bool(cell.counts.diverged) for cell in cells)
-        diverged = f" Simulations diverged in {broken}." if broken else ""
-        asked = "clip" if cells[0].motion else "command"
-        follows = "" if astray or study.summary.conduct.not_judged else f" It follows its {asked} in all."
-        stays_up = f"The robot does not fall in any of the {len(cells)} cells, with {seeds} seeds each."
-        return f"{stays_up}{follows}{diverged}{rest}"
-    worst = max(falling, key=lambda cell: cell.counts.fall_rate or 0)
-    where = ", ".join(f"{name} {value:.3g}" for name, value in worst.values.items())
-    most = f"most at {where} ({worst.counts.falls} of {seeds} seeds)"
-    return f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.{rest}"
+    strays = f"{how_it_strays(summary.conduct)} in {astray}"
+    if falling:
+        worst = max(falling, key=lambda cell: cell.counts.fall_rate or 0)
+        where = ", ".join(f"{name} {value:.3g}" for name, value in worst.values.items())
+        most = f"most at {where} ({worst.counts.falls} of {seeds} seeds)"
+        also = [f"It stays up but {strays}."] if astray else []
+        return [f"The robot falls in {len(falling)} of {len(cells)} cells, {most}.", *also, what_varied(summary.varied)]
+    text = f"The robot does not fall in any of the {len(cells)} cells, with {seeds} seeds each"
+    broken = sum(bool(cell.counts.diverged) for cell in cells)
+    if astray:
+        text += f", but {strays}"
+    elif not (summary.conduct.not_judged or broken):
+        text += f", and follows its {'clip' if cells[0].motion else 'command'} in all"
+    if broken:
+        text += f"; simulations diverged in {broken}"
+    return [f"{text}.", what_varied(summary.varied)]
 
 
 def _pooled(cells: Sequence[GridCell], names: Sequence[str]) -> dict[tuple[float, ...], tuple[int, int]]:

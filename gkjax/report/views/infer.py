@@ -6,12 +6,12 @@ from gkjax.diagnosis.infer import InferSummary
 from gkjax.report.blocks import Block, Table
 
 
-def headline(study: Study[InferSummary]) -> str:
+def answer(study: Study[InferSummary]) -> list[str]:
     """Say what the observation is made of, or that the trace does not settle it."""
     layout = study.summary.layout
     if layout is None:
-        return "The trace does not settle its layout."
-    return f"The observation is {layout.description}."
+        return ["The trace does not settle its layout."]
+    return [f"The observation is {layout.description}."]
 
 
 def blocks(study: Study[InferSummary]) -> list[Block]:

@@ -13,18 +13,18 @@ from gkjax.studies.inspect import DraftedContract, StatedContract
 _TERM_COLUMNS = ("scale", "clip", "history", "delay_steps", "filter")
 
 
-def headline(study: Study[StatedContract | DraftedContract]) -> str:
+def answer(study: Study[StatedContract | DraftedContract]) -> list[str]:
     """Give the contract's sizes, or say what is still open."""
     summary = study.summary
     if isinstance(summary, DraftedContract):
         text = f"{summary.file_name} states too little for a contract, so contract.yaml is a draft."
-        return " ".join([text, f"Still open: {'; '.join(summary.reasons)}.", *summary.hints])
+        return [text, f"Still open: {'; '.join(summary.reasons)}.", *summary.hints]
     contract = summary.terms
-    text = f"{len(contract.joints)} joints at {1 / contract.policy_dt:g} Hz, with {contract.obs_width} observations"
-    text += ", which fits the policy." if summary.fitted else "."
+    text = f"The contract has {len(contract.joints)} joints at {1 / contract.policy_dt:g} Hz"
+    text += f" and {contract.obs_width} observations{', which fits the policy' if summary.fitted else ''}"
     if contract.conflicts:
-        text += f" The sources disagree on {', '.join(contract.conflicts)}."
-    return text
+        text += f", but the sources disagree on {', '.join(contract.conflicts)}"
+    return [f"{text}."]
 
 
 def _source(name: str) -> str:

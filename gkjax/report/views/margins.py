@@ -8,6 +8,7 @@ import numpy as np
 from gkjax.core.findings.studies import describe
 from gkjax.core.result import Study, Verdict
 from gkjax.report.blocks import AMBER, BLUE, GREEN, RED, Block, Plot, Table, cell, percent
+from gkjax.report.highlights import Highlight, at_both_ends, failure_and_success
 from gkjax.report.views.run import falls_cell, what_varied
 from gkjax.studies.margins import AllTogether, MarginsSummary
 from gkjax.studies.margins.ladders import Margin, Rung
@@ -39,24 +40,26 @@ def _no_margins(summary: MarginsSummary) -> str:
     return f"{setting} the robot {what} {_setting(summary)}, so it has no margins."
 
 
-def headline(study: Study[MarginsSummary]) -> str:
+def answer(study: Study[MarginsSummary]) -> list[str]:
     """Give the margins that matter most on hardware, and the fall rate under all disturbances."""
     summary = study.summary
     if study.verdict != Verdict.PASS:
-        return _no_margins(summary)
+        return [_no_margins(summary)]
     setting = _setting(summary)
     parts = [_HEADLINE_AXES[own.axis].format(own.inner.value) for own in summary.margins if own.axis in _HEADLINE_AXES]
     parts = parts or [f"{own.axis} {own.direction} to {own.inner.value:g}" for own in summary.margins[:3]]
     if summary.pushes:
         parts.append(f"a {min(own.survived_n for own in summary.pushes.directions):.0f} N push from any side")
-    text = f"It stays up {setting}."
+    sentences = [f"The robot stays up {setting}."]
     if parts:
-        text = f"{setting[0].upper()}{setting[1:]} the robot takes, one at a time, {', '.join(parts)}."
+        sentences = [f"{setting[0].upper()}{setting[1:]} the robot takes, one at a time, {', '.join(parts)}."]
     both = summary.together
     if both:
-        text += f" With all disturbances together it falls in {both.counts.falls} of {both.counts.trials} trials"
-        text += f" (at most {both.upper_bound:.1%}, at 95% confidence)."
-    return text
+        falls = (
+            f"{both.counts.falls} of {both.counts.trials} trials (at most {both.upper_bound:.1%}, at 95% confidence)"
+        )
+        sentences.append(f"With all disturbances together it falls in {falls}.")
+    return sentences
 
 
 def _brackets_plot(margins: Sequence[Margin]) -> Plot:
@@ -137,3 +140,12 @@ def blocks(study: Study[MarginsSummary]) -> list[Block]:
     if summary.together:
         parts.append(_together_table(summary.together))
     return parts
+
+
+def worth_watching(study: Study[MarginsSummary]) -> list[Highlight]:
+    """Show a trial on each side of the first margin that was reached."""
+    for own in study.summary.margins:
+        if own.outer:
+            titles = ("Beyond the margin", "Within the margin")
+            return at_both_ends(study.trials, own.axis, (own.outer.value, own.inner.value), titles)
+    return failure_and_success(study.trials)

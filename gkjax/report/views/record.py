@@ -3,25 +3,25 @@
 from gkjax.contract.terms import COMMAND_AXES
 from gkjax.core.result import Study
 from gkjax.diagnosis.record import RecordSummary
-from gkjax.report.blocks import Block, Listing, Table
+from gkjax.report.blocks import Block, Table
 
 
-def headline(study: Study[RecordSummary]) -> str:
-    """Say that the contract is proven, or what its first gap is."""
+def answer(study: Study[RecordSummary]) -> list[str]:
+    """Say that the contract is proven, or else how many gaps it has. The findings name them."""
     summary = study.summary
     if summary.gaps:
-        others = f" ({len(summary.gaps) - 1} more gaps are listed)" if len(summary.gaps) > 1 else ""
-        return f"The script was recorded, but its contract is not complete: {summary.gaps[0]}{others}."
-    guessed = " and ".join(summary.guessed_scales)
-    caveat = f" That proves nothing of the command's scale on {guessed}, which is a guess." if guessed else ""
-    return (
+        gaps = "a gap" if len(summary.gaps) == 1 else f"{len(summary.gaps)} gaps"
+        return [f"The script was recorded, but its contract has {gaps}, so it cannot stand for the script yet."]
+    text = (
         f"contract.yaml gives the script's observations and torques over {summary.seconds:.3g} s, "
-        f"and the robot moves under it as it does under the script.{caveat}"
+        "and the robot moves under it as it does under the script."
     )
+    guessed = " and ".join(summary.guessed_scales)
+    return [text, f"That proves nothing of the command's scale on {guessed}, which is a guess."] if guessed else [text]
 
 
 def blocks(study: Study[RecordSummary]) -> list[Block]:
-    """Return the terms, the two velocities, and the command to run next."""
+    """Return the terms and the two velocities."""
     summary = study.summary
     parts: list[Block] = []
     if summary.terms:
@@ -33,7 +33,4 @@ def blocks(study: Study[RecordSummary]) -> list[Block]:
     )
     note = "Base-frame means over the second half of the recording, in m/s and rad/s."
     parts.append(Table("Velocity", ("axis", "command", "script", "contract"), list(speeds), note))
-    if not summary.gaps:
-        line = f"gkjax doctor --policy '{summary.policy}' contract=contract.yaml scene=scene.xml"
-        parts.append(Listing("Next, in the output folder", line))
     return parts

@@ -1,5 +1,6 @@
 """The view of `repair`: what changes, and the walk before and after."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,19 +8,20 @@ from gkjax.core.findings.repair import conduct, does, own_loop_failure, scene_te
 from gkjax.core.result import Study
 from gkjax.diagnosis.repair.summary import RepairSummary, WalkRecord
 from gkjax.report.blocks import BLUE, RED, Block, Listing, Plot, Table, cell, percent
+from gkjax.report.highlights import Highlight, Row, first, has_failed, has_succeeded
 
 # How many items of a list fit in one cell. The diff has them all.
 _NUMBERS_SHOWN = 12
 _NAMES_SHOWN = 8
 
 
-def headline(study: Study[RepairSummary]) -> str:
+def answer(study: Study[RepairSummary]) -> list[str]:
     """Give the repair, or say why there is none."""
     summary = study.summary
     before = summary.before
     after = summary.after
     if summary.status == "not_needed":
-        return f"No repair is needed: the robot {does(before)} in {before.walks} of {before.trials} trials."
+        return [f"No repair is needed: the robot {does(before)} in {before.walks} of {before.trials} trials."]
     if after:
         edits = "; ".join(edit.text for edit in summary.edits)
         now = f"{does(after)} in {after.walks} of {after.trials} fresh trials"
@@ -27,20 +29,20 @@ def headline(study: Study[RepairSummary]) -> str:
             now += f", at {after.speed_share:.0%} of the commanded speed"
         walks = f"As given, the robot {conduct(before)}. With the edit it {now}."
         if summary.status == "repaired":
-            return f"Repaired: {edits}. {walks}"
-        return f"An edit helps, but may only compensate: {edits}. {walks} The doubt: {'; '.join(summary.doubts)}."
+            return [f"The config has a mistake, and the robot {does(after)} after this edit: {edits}.", walks]
+        return [f"An edit helps, but may only make up for another fault: {edits}.", walks]
     loop = summary.own_loop
     fault = summary.scene_fault
     if fault:
-        symptom = f" As it is, {own_loop_failure(loop)}." if loop else ""
-        return f"Look at the scene: {scene_test(fault, loop)}.{symptom}"
+        symptom = [f"As it is, {own_loop_failure(loop)}."] if loop else []
+        return [f"Look at the scene: {scene_test(fault, loop)}.", *symptom]
     if loop and loop.fails:
-        return f"No repair found: {own_loop_failure(loop)}."
+        return [f"The robot fails under drive={loop.drive}, which your code probably uses, and no repair was found."]
     if summary.foreign_clip:
-        return f"No repair found, and {summary.clues[0]}. The robot {conduct(before)}."
+        return [f"No repair was found, and {summary.clues[0]}.", f"The robot {conduct(before)}."]
     among = f" among {summary.search.contracts} contracts" if summary.search.contracts else ""
-    stopped = f", before the {summary.search.budget_s:g} s ran out" if summary.search.out_of_time else ""
-    return f"No repair found{among}{stopped}. The robot {conduct(before)}."
+    stopped = f" before the {summary.search.budget_s:g} s ran out" if summary.search.out_of_time else ""
+    return [f"The robot {conduct(before)}, and no repair was found{among}{stopped}."]
 
 
 def blocks(study: Study[RepairSummary]) -> list[Block]:
@@ -54,13 +56,14 @@ def blocks(study: Study[RepairSummary]) -> list[Block]:
     if summary.before.tracks:
         columns = columns[:-1]
         rows = [row[:-1] for row in rows]
-    parts: list[Block] = [Table("Trials", columns, rows, _effort(summary))]
+    parts: list[Block] = [Table("Before and after" if summary.after else "Trials", columns, rows, _effort(summary))]
     if summary.diff is not None:
         changes = [
             [change.field, _joints(change.after), _value(change.before), _value(change.after)]
             for change in summary.changes
         ]
-        parts += [Table("Changes", ("field", "of", "before", "after"), changes), Listing("Diff", summary.diff)]
+        table = Table("Changes", ("field", "of", "before", "after"), changes)
+        parts = [Listing("The edit", summary.diff), table, *parts]
     return parts if summary.before.tracks else [*parts, _speed_plot(records)]
 
 
@@ -108,3 +111,20 @@ def _speed_plot(records: Mapping[str, WalkRecord]) -> Plot:
         panel.legend()
 
     return Plot("Speed", draw, (6, 3.2), "A cross is a fall.")
+
+
+def before_and_after(summary: RepairSummary, rows: Sequence[Row]) -> list[Highlight]:
+    """Return a trial under the given config, and the same trial under the edited one if there is any."""
+    as_given = [row for row in rows if not json.loads(row["setup"]).keys() & {"changes", "params"}]
+    if not summary.example:
+        failure = first("The config as given", as_given, has_failed) if summary.status != "not_needed" else []
+        return failure or first("The config as given", as_given, has_succeeded)
+    given, edited = (trial.model_dump_json(exclude_defaults=True) for trial in summary.example)
+    title = "With the edit" if summary.doubts else "Repaired"
+    before = first("The config as given", rows, lambda row: row["setup"] == given)
+    return before + first(title, rows, lambda row: row["setup"] == edited, is_counterpart=True)
+
+
+def worth_watching(study: Study[RepairSummary]) -> list[Highlight]:
+    """Show the robot before and after the repair."""
+    return before_and_after(study.summary, study.trials)

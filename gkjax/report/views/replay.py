@@ -13,7 +13,7 @@ _TRIAL_ENDINGS = {"upright": "stays upright for", "fell": "falls after", "diverg
 _EPISODE_ENDINGS = {"success": "succeeds", "failure": "fails", "diverged": "diverges"}
 
 
-def headline(study: Study[TrialReplay | EpisodeReplay]) -> str:
+def answer(study: Study[TrialReplay | EpisodeReplay]) -> list[str]:
     """Say how the trial ended, and whether that is how it was stored."""
     replay = study.summary
     if isinstance(replay, TrialReplay):
@@ -24,7 +24,7 @@ def headline(study: Study[TrialReplay | EpisodeReplay]) -> str:
         text = f"{_EPISODE_ENDINGS[replay.status]}{under} after {replay.length} steps"
         text += f", with a return of {replay.total:.4g}"
         unlike = "unlike the stored episode"
-    return f"Trial {replay.trial} {text}, {'as stored' if replay.reproduced else unlike}."
+    return [f"Trial {replay.trial} {text}, {'as stored' if replay.reproduced else unlike}."]
 
 
 def _episode_plot(replay: EpisodeReplay) -> Plot:

@@ -8,12 +8,12 @@ from gkjax.diagnosis.dynamics.fits import ParameterFits
 from gkjax.report.blocks import Block, Table, percent
 
 
-def headline(study: Study[ResidualSummary]) -> str:
-    """Say how large the residual is, and what to do next unless it is at the floor."""
+def answer(study: Study[ResidualSummary]) -> list[str]:
+    """Say how large the residual is, and what it leaves open unless it is at the floor."""
     dynamics = study.summary.dynamics
     if dynamics.residual.status == "at_floor":
-        return residual_sentence(dynamics)
-    return f"{residual_sentence(dynamics)} Whether the policy minds is a question for verify scene=."
+        return [residual_sentence(dynamics)]
+    return [residual_sentence(dynamics), "Whether the policy minds is a question for verify with this scene."]
 
 
 def blocks(study: Study[ResidualSummary]) -> list[Block]:

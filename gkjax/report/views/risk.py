@@ -6,6 +6,7 @@ from gkjax.core.findings.risk import in_words, one_in
 from gkjax.core.result import Study
 from gkjax.envs.legged.variation import AxisRanges
 from gkjax.report.blocks import RED, Block, Plot, Table, percent
+from gkjax.report.highlights import Highlight, failure_and_success, first, has_succeeded
 from gkjax.report.views.run import what_varied
 from gkjax.studies.risk import FailureRisk, RiskSummary
 
@@ -26,16 +27,16 @@ def figure_of(risk: FailureRisk) -> str:
     return f"{one_in(risk.failure_probability)} of the trials (95% interval {one_in(low)} to {one_in(high)})"
 
 
-def headline(study: Study[RiskSummary]) -> str:
+def answer(study: Study[RiskSummary]) -> list[str]:
     """Give the probability, and say what it holds for."""
     summary = study.summary
     risk = summary.risk
     verb = "falls" if summary.failure == "fall" else "fails"
     text = f"On this model and these ranges, over {summary.seconds:g} s, the robot {verb} in {figure_of(risk)}"
     if risk.failure_probability is None:
-        return f"{text}; the search supports no closer figure."
+        return [f"{text}; the search supports no closer figure."]
     relation = {True: "within", False: "over", None: "too near to"}[risk.is_within]
-    return f"{text}, which is {relation} the {'' if risk.max_probability else 'default '}bound of {risk.bound:g}."
+    return [f"{text}, which is {relation} the {'' if risk.max_probability else 'default '}bound of {risk.bound:g}."]
 
 
 def _where_they_lie(risk: FailureRisk, ranges: AxisRanges) -> Plot:
@@ -66,3 +67,12 @@ def blocks(study: Study[RiskSummary]) -> list[Block]:
     if risk.failures and len(ranges) > 1:
         parts.append(_where_they_lie(risk, ranges))
     return parts
+
+
+def worth_watching(study: Study[RiskSummary]) -> list[Highlight]:
+    """Show the likeliest way to fail, beside a trial that succeeds."""
+    numbers = [way.trial for way in study.summary.risk.ways if way.trial is not None]
+    if not numbers:
+        return failure_and_success(study.trials)
+    failure = Highlight("The likeliest way to fail", study.trials[numbers[0]])
+    return [failure, *first("A trial that succeeds", study.trials, has_succeeded)]

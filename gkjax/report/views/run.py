@@ -74,47 +74,46 @@ def _motion_headline(summary: RunSummary, motion: MotionSummary) -> str:
     return f"The robot completes {played} in {trials}, with {errors}."
 
 
-def headline(study: Study[RunSummary]) -> str:
-    """Say whether the robot stayed upright and followed the command."""
-    totals = study.summary.totals
-    seconds = study.summary.template.seconds
-    setting = describe(study.summary.template.schedule[0][1:])
-    sane = totals.trials - totals.diverged
+def answer(study: Study[RunSummary]) -> list[str]:
+    """Say whether the robot stayed upright and followed the command, and what the seeds varied."""
+    summary = study.summary
+    sane = summary.totals.trials - summary.totals.diverged
     if not sane:
-        return "Every simulation diverged, so nothing is known about the policy."
-    conduct = study.summary.conduct
-    varied = what_varied(study.summary.varied)
-    motion = study.summary.motion
-    if motion and "bad action" not in conduct.failure_kinds:
-        return f"{_motion_headline(study.summary, motion)} {varied}"
-    if "bad action" in conduct.failure_kinds:
-        count = conduct.failure_kinds["bad action"]
-        where = f"of {motion.clip}" if motion else f"at {setting}"
-        return f"The policy gives an action that is not a usable number in {count} of {sane} trials {where}."
+        return ["Every simulation diverged, so nothing is known about the policy."]
+    count = summary.conduct.failure_kinds.get("bad action")
+    if count:
+        where = f"of {summary.motion.clip}" if summary.motion else f"at {describe(summary.template.schedule[0][1:])}"
+        return [f"The policy gives an action that is not a usable number in {count} of {sane} trials {where}."]
+    sentences = [_motion_headline(summary, summary.motion)] if summary.motion else _walk_answer(summary, sane)
+    return [*sentences, what_varied(summary.varied)]
+
+
+def _walk_answer(summary: RunSummary, sane: int) -> list[str]:
+    totals = summary.totals
+    conduct = summary.conduct
+    terrain = summary.terrain
+    seconds = summary.template.seconds
+    setting = describe(summary.template.schedule[0][1:])
     if totals.falls:
         falls = _share(totals.falls, sane, totals.fall_rate_ci95)
         others = conduct.failed - totals.falls
-        also = f", and in {others} more it {how_it_strays(conduct)}" if others else ""
-        return f"The robot falls in {falls} trials of {seconds:g} s at {setting}{also}. {varied}"
-    terrain = study.summary.terrain
+        also = [f"In {others} more it {how_it_strays(conduct)}."] if others else []
+        return [f"The robot falls in {falls} trials of {seconds:g} s at {setting}.", *also]
     if terrain and terrain.stuck:
-        return f"The robot gets stuck in {terrain.stuck} of {sane} trials at {setting}. {varied}"
+        return [f"The robot gets stuck in {terrain.stuck} of {sane} trials at {setting}."]
     if conduct.failed:
         how = f"in {conduct.failed} of {sane} trials it {how_it_strays(conduct)}"
-        return f"The robot stays upright but does not follow the command ({setting}): {how}. {varied}"
-    trials = "its one trial" if sane == 1 else f"all {sane} trials"
+        return [f"The robot stays upright but does not follow the command ({setting}): {how}."]
     if terrain and terrain.crossed is not None and terrain.crossed < sane:
-        return (
-            f"The robot stays upright, but {sane - terrain.crossed} of {sane} trials end before it is across. {varied}"
-        )
+        return [f"The robot stays upright, but {sane - terrain.crossed} of {sane} trials end before it is across."]
+    trials = f"{'its one trial' if sane == 1 else f'all {sane} trials'} of {seconds:g} s"
+    text = f"The robot stays upright in {trials} at {setting}; tracking was not judged"
+    if not conduct.not_judged:
+        bound = f"failure rate under {conduct.failure_rate_ci95[1]:.1%} at 95% confidence"
+        text = f"The robot stays upright and follows {setting} in {trials} ({bound})"
     if terrain and terrain.crossed is None and terrain.met < sane:
-        varied = f"{sane - terrain.met} of them never met the terrain, and show only a walk on level ground. {varied}"
-    elif terrain:
-        varied = f"It gets {terrain.progress_m:.1f} m over the terrain. {varied}"
-    if conduct.not_judged:
-        return f"The robot stays upright in {trials} of {seconds:g} s at {setting}; tracking was not judged. {varied}"
-    bound = f"failure rate under {conduct.failure_rate_ci95[1]:.1%} at 95% confidence"
-    return f"The robot stays upright and follows {setting} in {trials} of {seconds:g} s ({bound}). {varied}"
+        return [f"{text}, but {sane - terrain.met} never met the terrain."]
+    return [f"{text}.", *([f"It gets {terrain.progress_m:.1f} m over the terrain."] if terrain else [])]
 
 
 def falls_cell(counts: FallCount) -> str:

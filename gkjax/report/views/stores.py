@@ -9,13 +9,13 @@ if TYPE_CHECKING:  # the zoo imports JAX, which `fetch` does not need
     from gkjax.release.attacks.zoo import ZooEntry, ZooListing
 
 
-def headline(study: Study[Any]) -> str:
+def answer(study: Study[Any]) -> list[str]:
     """Say which sets are present, or how many entries the zoo has and how many were removed."""
     if study.command == "fetch":
-        return f"{', '.join(study.summary.sets)}: every file is present and matches its hash."
+        return [f"{', '.join(study.summary.sets)}: every file is present and matches its hash."]
     listing: ZooListing = study.summary
-    removed = f"Removed {len(listing.removed)}. " if listing.pruned else ""
-    return f"{removed}Entries in {listing.root}: {len(listing.entries)}."
+    removed = f", after {len(listing.removed)} were removed" if listing.pruned else ""
+    return [f"The zoo has {len(listing.entries)} entries{removed}.", f"It is kept in {listing.root}."]
 
 
 def _row(entry: "ZooEntry") -> list[Any]:

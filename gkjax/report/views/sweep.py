@@ -21,21 +21,22 @@ def worded(summary: SweepSummary) -> SweepSummary:
     return dataclasses.replace(summary, jobs=jobs)
 
 
-def headline(study: Study[SweepSummary]) -> str:
+def answer(study: Study[SweepSummary]) -> list[str]:
     """Count the verdicts, and name the best job if the intervals single one out."""
     jobs = study.summary.jobs
     counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(job.verdict for job in jobs).items())
-    text = f"Of {len(jobs)} jobs: {counts}."
+    text = f"The {len(jobs)} jobs give {counts}"
     if sum(job.rank is not None for job in jobs) < 2:
-        return text
+        return [f"{text}."]
     best = [job for job in jobs if job.rank == 1]
-    varied = ""
+    varied = []
     if study.summary.only_the_start_varied:
-        varied = " Only the start varied between seeds; vary=typical ranks the jobs under other conditions too."
+        varied = ["Only the start varied between seeds; vary=typical ranks the jobs under other conditions too."]
     if len(best) > 1:
-        return f"{text} The intervals do not tell the best {len(best)} apart.{varied or ' More seeds may.'}"
-    keys = ", ".join(f"{name}={value}" for name, value in best[0].keys.items())
-    return f"{text} Job {best[0].job} ({keys}) is the best.{varied}"
+        return [f"{text}, and the intervals do not tell the best {len(best)} apart.", *(varied or ["More seeds may."])]
+    place = jobs.index(best[0])
+    keys = ", ".join(f"{name}={_labels(jobs, name)[place]}" for name in study.summary.swept)
+    return [f"{text}, and job {best[0].job} ({keys}) is the best.", *varied]
 
 
 def _labels(jobs: Sequence[RankedJob], name: str) -> list[str]:

@@ -14,7 +14,7 @@ from gkjax.studies.task import SegmentResult, TaskSummary
 _MAX_LABELS = 20
 
 
-def headline(study: Study[TaskSummary]) -> str:
+def answer(study: Study[TaskSummary]) -> list[str]:
     """Say whether the task is done, and if not, how it fails."""
     summary = study.summary
     totals = summary.totals
@@ -28,16 +28,16 @@ def headline(study: Study[TaskSummary]) -> str:
         when = f"typically at {summary.fall_time_s.median:.3g} s"
         parts.append(f"the robot falls in {totals.falls} of {totals.trials} trials, {when}")
     if study.verdict == Verdict.TASK_FAILURE_OBSERVED:
-        return f"The task fails: {'; '.join(parts)}."
+        return [f"The task fails: {'; '.join(parts)}."]
     if totals.diverged:
-        return "The task could not be judged: simulations diverged."
+        return ["The task could not be judged: simulations diverged."]
     count = len(summary.segments)
     unjudged = sum(segment.judged < totals.trials for segment in summary.segments)
     if unjudged:
-        return f"The task could not be judged: {unjudged} of {count} segments are too brief or too small to tell."
+        return [f"The task could not be judged: {unjudged} of {count} segments are too brief or too small to tell."]
     pushes = f", with {len(summary.push_times_s)} pushes in each" if summary.push_times_s else ""
     parts.append(f"{count} of {count} segments were judged and pass on all {totals.trials} seeds{pushes}")
-    return f"The task is done: {'; '.join(parts)}. {what_varied(summary.varied)}"
+    return [f"The task is done: {'; '.join(parts)}.", what_varied(summary.varied)]
 
 
 def _colour(segment: SegmentResult) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gkjax.core.result import Study
 from gkjax.report.blocks import GREEN, GREY, RED, Block, Plot, Table
+from gkjax.report.highlights import Highlight, at_both_ends, failure_and_success
 from gkjax.report.views.run import what_varied
 from gkjax.studies.margins.ladders import CLEAN_RUN
 from gkjax.studies.terrain import SideView, TerrainLevel, TerrainSummary
@@ -28,19 +29,19 @@ def _ways(how: dict[str, int]) -> str:
     return ", ".join(f"{way} {count}" for way, count in how.items())
 
 
-def headline(study: Study[TerrainSummary]) -> str:
+def answer(study: Study[TerrainSummary]) -> list[str]:
     """Give the hardest level of each kind that the robot crosses."""
     summary = study.summary
     floor = summary.level_floor
     if not summary.levels:
         how = f"fails {floor.failures} of {floor.trials} trials ({_ways(summary.how_on_level_floor)})"
-        return f"On a level floor the robot already {how if floor.failures else 'diverges'}, so no terrain was tried."
+        return [f"On a level floor the robot already {how if floor.failures else 'diverges'}, so no terrain was tried."]
     crossed = [f"{_WORDS[kind]} of {_size(own.passed, own.unit)}" for kind, own in summary.levels.items() if own.passed]
     others = " or ".join(_WORDS[kind].removeprefix("a ") for kind, own in summary.levels.items() if not own.passed)
     if not crossed:
-        return f"The robot is not shown to cross even the easiest {others}."
+        return [f"The robot is not shown to cross even the easiest {others}."]
     text = f"At {summary.speeds[0]:g} to {summary.speeds[1]:g} m/s the robot crosses {', '.join(crossed)}."
-    return f"{text} It is not shown to cross even the easiest {others}." if others else text
+    return [text, f"It is not shown to cross even the easiest {others}."] if others else [text]
 
 
 def _row(kind: str, level: TerrainLevel) -> list[Any]:
@@ -99,3 +100,14 @@ def blocks(study: Study[TerrainSummary]) -> list[Block]:
     stuck = [[kind, level.where] for kind, level in summary.levels.items() if level.where]
     places = [Table("Where it sticks", ("ground", "in the first such trial"), stuck, place="detail")] if stuck else []
     return [Table("The hardest ground", _COLUMNS, rows, note.strip()), _side_views(summary.levels), *places]
+
+
+def worth_watching(study: Study[TerrainSummary]) -> list[Highlight]:
+    """Show the first kind of ground at the level that fails, and at the one that is crossed."""
+    for kind, level in study.summary.levels.items():
+        if level.failed is not None:
+            titles = [
+                f"{_WORDS[kind].capitalize()} of {_size(size, level.unit)}" for size in (level.failed, level.passed)
+            ]
+            return at_both_ends(study.trials, level.axis, (level.failed, level.passed), titles)
+    return failure_and_success(study.trials[::-1])

@@ -4,20 +4,41 @@ This is a part of the view of `verify`, which imports it only for a study that h
 """
 
 from collections import Counter
+from collections.abc import Sequence
 
+from gkjax.core.result import Cause, Verdict
 from gkjax.diagnosis.transfer import CounterfactualSummary, ModelComparison, TaskComparison, TransferSummary
 from gkjax.diagnosis.transfer.nominal import ModelRuns, NominalSummary
 from gkjax.diagnosis.transfer.remedy import PATCHED_FILE, Remedy
 from gkjax.report.blocks import Block, Table
 from gkjax.report.views.residual import residual_sentence, residual_tables
-from gkjax.report.views.task import headline as task_headline
+from gkjax.report.views.task import answer as task_answer
 from gkjax.report.views.task import segment_table
 
 _MAX_CHANGES = 24
 
 
+def headline(summary: TransferSummary, verdict: Verdict, causes: Sequence[Cause]) -> str:
+    """Say in one sentence whether the policy transfers to the scene, and if not, why."""
+    nominal = summary.nominal
+    if verdict == Verdict.PHYSICS:
+        groups = " and ".join(cause.term for cause in causes)
+        return f"The robot fails in this scene because its dynamics (D) differ from the source model's in {groups}."
+    if verdict == Verdict.POLICY_UNDER_TASK:
+        return "The policy itself fails this task: it does so in the same way on the model that the trace came from."
+    if verdict == Verdict.PASS:
+        return (
+            f"The trace confirms the contract, and in this scene the robot does as well as in the {nominal.reference}."
+        )
+    if nominal.status != "pass":
+        return "The trace confirms the contract, but the robot fails in this scene, and no cause is proven."
+    if summary.task and summary.task.status == "fail":
+        return "The robot follows the trace's commands in this scene, but fails the task, and no cause is proven."
+    return "The trace confirms the contract, but the evidence on this scene is not enough for a verdict."
+
+
 def sentences(summary: TransferSummary) -> list[str]:
-    """Return the sentences that the scene adds to the headline."""
+    """Return what the scene showed, step by step."""
     parts = _task_sentences(summary.task) if summary.task else []
     parts.append(_nominal_sentence(summary.nominal))
     if summary.dynamics:
@@ -48,7 +69,7 @@ def _count_by_group(models: ModelComparison) -> Counter[str]:
 
 
 def _task_sentences(task: TaskComparison) -> list[str]:
-    parts = [task_headline(task.study)]
+    parts = task_answer(task.study)
     if task.fails_on_source is not None:
         parts.append(f"The source model {'fails' if task.fails_on_source else 'does not fail'} it in the same way.")
     return parts

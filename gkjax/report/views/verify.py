@@ -10,6 +10,8 @@ from gkjax.diagnosis.verdict import Decision, decide
 from gkjax.diagnosis.verify import VerifySummary
 from gkjax.diagnosis.verify.checks import BoundarySummary, ComparedSeries
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table
+from gkjax.report.highlights import Highlight, first, has_failed, has_succeeded
+from gkjax.report.wording import boundaries_in_words, boundary_in_words
 
 if TYPE_CHECKING:
     from gkjax.diagnosis.transfer import TransferSummary
@@ -17,14 +19,15 @@ if TYPE_CHECKING:
 _MAX_PLOTS = 6
 
 
-def headline(study: "Study[VerifySummary | TransferSummary]") -> str:
-    """Say whether the trace agrees with the contract, and then what the scene showed if one was judged."""
+def answer(study: "Study[VerifySummary | TransferSummary]") -> list[str]:
+    """Say whether the trace agrees with the contract. Where a scene was judged, what it showed comes first."""
     summary = study.summary
     if isinstance(summary, VerifySummary):
-        return _contract_sentence(summary, study.causes)
+        return [_contract_sentence(summary, study.causes)]
     from gkjax.report.views import transfer  # it imports MuJoCo and JAX, which only a study with a scene has loaded
 
-    return " ".join([_contract_sentence(summary.contract, ()), *transfer.sentences(summary)])
+    headline = transfer.headline(summary, study.verdict, study.causes)
+    return [headline, _contract_sentence(summary.contract, ()), *transfer.sentences(summary)]
 
 
 def blocks(study: "Study[VerifySummary | TransferSummary]") -> list[Block]:
@@ -46,30 +49,30 @@ def _contract_sentence(summary: VerifySummary, causes: Sequence[Cause]) -> str:
     evidence = summary.evidence
     decision = decide(evidence)
     count = len(summary.falls_s)
-    falls = f"The robot falls {'once' if count == 1 else f'{count} times'} in it." if count else ""
-    return f"{_agreement(summary, causes, decision)} {falls}".strip()
+    falls = f"; the robot falls {'once' if count == 1 else f'{count} times'} in it" if count else ""
+    return f"{_agreement(summary, causes, decision)}{falls}."
 
 
 def _agreement(summary: VerifySummary, causes: Sequence[Cause], decision: Decision) -> str:
     evidence = summary.evidence
     if decision.verdict == Verdict.CONTRACT:
-        return f"The trace departs from the contract in {named_causes(causes)}."
+        return f"The trace departs from the contract in {named_causes(causes)}"
     if not evidence.excited:
-        return "Nothing differs from the contract, but this trace is too plain to show that nothing would."
+        return "Nothing differs from the contract, but this trace is too plain to show that nothing would"
     if decision.verdict == Verdict.UNDETERMINED:
-        return "No mistake was found, but the trace does not confirm the contract either."
-    passed = ", ".join(boundary for boundary, status in evidence.boundaries.items() if status == "pass")
+        return "No mistake was found, but the trace does not confirm the contract either"
+    passed = boundaries_in_words([name for name, status in evidence.boundaries.items() if status == "pass"])
     if decision.level == "L1":
-        return f"The trace agrees with the contract at {passed}."
-    return f"The contract is verified against the golden trace at {passed}."
+        return f"The trace agrees with the contract at {passed}"
+    return f"The contract is verified against the golden trace at {passed}"
 
 
 def _contract_blocks(summary: VerifySummary) -> list[Block]:
     rows = []
-    for check in summary.checks:
+    for check in sorted(summary.checks, key=lambda check: check.status == "pass"):
         patterns = [difference.pattern for difference in check.differences]
-        rows.append([check.boundary, check.term, check.status, check.max_error, patterns])
-    note = f"Rows: {summary.rows}. Episodes: {summary.episodes}. B: policy. A: observations. C: targets and gains."
+        rows.append([boundary_in_words(check.boundary), check.term, check.status, check.max_error, patterns])
+    note = f"Rows in the trace: {summary.rows}. Episodes: {summary.episodes}."
     parts: list[Block] = [Table("Boundaries", ("boundary", "term", "status", "largest error", "pattern"), rows, note)]
     if summary.effort_clip_levels:
         parts.append(Table("Efforts that clip", ("joint", "level, N m"), list(summary.effort_clip_levels.items())))
@@ -92,7 +95,7 @@ def _comparison(differing: Sequence[tuple[BoundarySummary, ComparedSeries]], pol
             over_time.plot(seconds, series.expected, color=BLUE, linewidth=1.2, label="expected")
             over_time.plot(seconds, series.recorded, color=RED, linewidth=0.9, label="recorded")
             signal = "effort" if check.term in ("kp", "kd") else check.term
-            over_time.set_title(f"{check.boundary}, {signal}: {series.column}", loc="left", y=1.0)
+            over_time.set_title(f"{signal}: {series.column}", loc="left", y=1.0)
             over_time.locator_params(nbins=4)
 
             scatter = figure.add_axes((0.79, bottom, 0.19, 0.64 * height), xlabel="expected", ylabel="recorded")
@@ -103,3 +106,11 @@ def _comparison(differing: Sequence[tuple[BoundarySummary, ComparedSeries]], pol
 
     note = "The column that differs most, around its largest difference. Points on the grey line agree."
     return Plot("Expected against recorded", draw, (9, 2.1 * len(differing)), note)
+
+
+def worth_watching(study: "Study[VerifySummary | TransferSummary]") -> list[Highlight]:
+    """Show the scene as it was given, in the task if one ran and else under the trace's commands."""
+    ran_task = not isinstance(study.summary, VerifySummary) and study.summary.task
+    rows = [row for row in study.trials if row["stage"] == ("Running the task" if ran_task else "Running the target")]
+    failure = first("In this scene", rows, has_failed) if study.exit_code else []
+    return failure or first("In this scene", rows, has_succeeded) or first("In this scene", rows, has_failed)

@@ -1,7 +1,7 @@
 """What the judge makes of an envelope as a whole.
 
 Healthy policies miss many single commands: they ignore small ones, turn only while they walk, or slide forward while
-they step sideways. So an envelope fails only on what none of them does. docs/verdicts.md gives the evidence.
+they step sideways. So an envelope fails only on what none of them does. docs/benchmarks.md gives the evidence.
 """
 
 from collections.abc import Sequence

@@ -84,14 +84,16 @@ def standstill(contract: Contract, edge: DeadZoneEdge) -> Search[list[Standstill
 
 
 def standstill_findings(rows: Sequence[Standstill]) -> list[Finding]:
-    """Return a finding for each command at which the robot is at rest, and is not after a kick."""
+    """Return a finding for each thing that a kick does to the robot where it was at rest."""
     findings = []
-    for row in rows:
-        if row.state == "still" and row.after_kick == "moving":
-            findings.append(catalogue.HYSTERESIS(command=row.command))
-        elif row.state == "still" and row.after_kick != "still":
-            findings.append(catalogue.KICK_NOT_SURVIVED(command=row.command, status=row.after_kick))
-    return list(dict.fromkeys(findings))
+    disturbed = [row for row in rows if row.state == "still" and row.after_kick != "still"]
+    for status in dict.fromkeys(row.after_kick for row in disturbed):
+        commands = list(dict.fromkeys(tuple(row.command) for row in disturbed if row.after_kick == status))
+        if status == "moving":
+            findings.append(catalogue.HYSTERESIS(commands=commands))
+        else:
+            findings.append(catalogue.KICK_NOT_SURVIVED(commands=commands, status=status))
+    return findings
 
 
 @dataclass(frozen=True)
