@@ -38,6 +38,7 @@ if TYPE_CHECKING:  # only so that editors and type checkers see the names
     from gkjax.api.replay import replay as replay
     from gkjax.api.setup import fetch as fetch
     from gkjax.api.setup import inspect as inspect
+    from gkjax.api.view import view as view
     from gkjax.policy import Policy as Policy
     from gkjax.policy import load_policy as load_policy
 
@@ -49,6 +50,7 @@ _HOMES = {
     "api.record": ("record",),
     "api.merge": ("merge",),
     "api.replay": ("replay",),
+    "api.view": ("view",),
     "api.repair": ("repair", "doctor"),
     "api.diagnosis": ("verify", "residual", "infer", "deviation"),
     "api.fit": ("fit",),

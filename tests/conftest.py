@@ -1,4 +1,5 @@
 import os
+import shutil
 from importlib import metadata
 from pathlib import Path
 
@@ -49,3 +50,17 @@ def data():
     if os.environ.get("GKJAX_REQUIRE_DATA"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A headless Chromium. Without one a test skips, or fails where skips are not allowed."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        (pytest.fail if os.environ.get("GKJAX_REQUIRE_BROWSER") else pytest.skip)("needs chromium on the PATH")
+    quiet = ["background-networking", "quic", "component-update", "sync"]
+    flags = [*(f"--disable-{name}" for name in quiet), "--no-first-run", "--enable-unsafe-swiftshader"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)

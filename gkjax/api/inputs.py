@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, StudyKeys, start_of
+from gkjax.api.keys import ContractKeys, MachineKeys, NamedFunction, SetupKeys, StudyKeys, start_of
 from gkjax.api.pictures import Player, player_of, with_pictures
 from gkjax.contract.edit import with_shorthands
 from gkjax.core.errors import InvalidInput
@@ -67,13 +67,11 @@ def own_functions(named: Mapping[str, str] | None) -> dict[str, Callable[..., An
     return {term: _function(term, name) for term, name in (named or {}).items()}
 
 
-def open_evaluator(
-    policy: PathLike, contract: PathLike, scene: PathLike, keys: StudyKeys, lanes: int | None = None
-) -> "Evaluator":
-    """Load the three files as the keys say, and return an evaluator for them."""
+def open_setup(policy: PathLike, contract: PathLike, scene: PathLike, keys: SetupKeys) -> "PolicySetup":
+    """Load the three files as the keys say."""
     from gkjax.envs.legged.setup import load_setup
 
-    setup = load_setup(
+    return load_setup(
         policy,
         contract,
         scene,
@@ -86,7 +84,6 @@ def open_evaluator(
         encoder=keys["encoder"],
         start=start_of(keys["start"]),
     )
-    return evaluator_for(setup, keys, lanes)
 
 
 def engine_choice(keys: MachineKeys) -> "EngineChoice":
@@ -230,7 +227,7 @@ def study(
     **files: PathLike | None,
 ) -> Result:
     """Do `work` in an evaluator of the three files. `files` are any others that it reads."""
-    evaluator = open_evaluator(policy, contract, scene, keys, lanes)
+    evaluator = evaluator_for(open_setup(policy, contract, scene, keys), keys, lanes)
     files = {"contract": contract, **files}
     inputs = fingerprints(evaluator) | {name: fingerprint(path) for name, path in files.items() if path}
     result = evaluated(evaluator, lambda: work(evaluator), inputs, keys["out"], shard)

@@ -132,13 +132,17 @@ def start_of(start: StartKeys | None) -> Start:
     return Start(**(start or {}))
 
 
-class StudyKeys(ContractKeys, EngineKeys, total=False):
-    """The keys of a study of a policy, a contract and a scene."""
+class SetupKeys(ContractKeys, total=False):
+    """The keys that say how a policy, a contract and a scene are put together."""
 
     limits: Annotated[Literal["scene", "contract"], key("scene", "whose torque limits act: scene or contract")]
     start: StartKey
     functions: Annotated[FunctionsKey, Field(default=None)]
     encoder: Annotated[EncoderKey, Field(default=None)]
+
+
+class StudyKeys(SetupKeys, EngineKeys, total=False):
+    """The keys of a study of a policy, a contract and a scene."""
 
 
 class PartKeys(OutputKeys, total=False):

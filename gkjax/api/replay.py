@@ -1,7 +1,8 @@
 """The command that shows a stored trial."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Unpack
 
 from pydantic import Field
 
@@ -13,30 +14,36 @@ from gkjax.core.findings.simulation import SCENE_CHANGED
 from gkjax.core.progress import Progress
 from gkjax.core.result import Result
 from gkjax.core.schema import Count
+from gkjax.envs.trial import Trial
 from gkjax.report.views import to_result
 from gkjax.rollout.stored import StoredRow, check_unchanged, read_result, read_row, study_manifest
+
+if TYPE_CHECKING:
+    from gkjax.rollout.evaluator import Evaluator
 
 Moved = Annotated[PathKey | None, Field(description="where the study's file is now, if it has moved")]
 
 
-def _replay_trial(
-    folder: Path,
-    data: dict[str, Any],
-    number: int,
-    video: Any,
-    moved: dict[str, Any],
-    functions: Any,
-    progress: Progress,
-) -> Result:
+class OpenedTrial(NamedTuple):
+    """A stored trial that is ready to run again, with how it ended and the files that it reads."""
+
+    evaluator: "Evaluator"
+    trial: Trial
+    stored: StoredRow
+    inputs: dict[str, Any]
+
+
+def open_trial(
+    folder: Path, data: dict[str, Any], number: int, moved: Mapping[str, Any], functions: Any, progress: Progress
+) -> OpenedTrial:
+    """Open a row of a legged robot's study. `data` is its result.json, and `moved` has any new `policy` and `scene`."""
     from gkjax.contract import Naming
     from gkjax.contract.formats import own
     from gkjax.envs.legged.setup import join
     from gkjax.envs.legged.start import Start
-    from gkjax.envs.trial import Trial
     from gkjax.rollout.evaluator import EngineChoice, Evaluator
     from gkjax.rollout.tables import TRIAL_SCHEMA
     from gkjax.sim.scene import load_scene
-    from gkjax.studies.replay import run_replay
 
     manifest = study_manifest(data, folder)
     trial, stored = read_row(folder, number, TRIAL_SCHEMA, Trial, StoredRow)
@@ -55,7 +62,7 @@ def _replay_trial(
     check_unchanged(inputs, manifest.inputs)
     if scene.digest != manifest.inputs["scene"].model_sha256:
         evaluator.note(SCENE_CHANGED())
-    return from_evaluator(evaluator, to_result(run_replay(evaluator, number, trial, stored, video)), inputs)
+    return OpenedTrial(evaluator, trial, stored, inputs)
 
 
 @command
@@ -79,7 +86,10 @@ def replay(
     moved = {"policy": policy, "scene": scene}
     progress = keys["progress"] or Progress()
     if not (isinstance(data.get("manifest"), dict) and "battery" in data["manifest"]):
-        return _replay_trial(folder, data, trial, video, moved, functions, progress)
+        from gkjax.studies.replay import run_replay
+
+        evaluator, own, stored, inputs = open_trial(folder, data, trial, moved, functions, progress)
+        return from_evaluator(evaluator, to_result(run_replay(evaluator, trial, own, stored, video)), inputs)
     from gkjax.release.replay import replay_episode
 
     if functions:

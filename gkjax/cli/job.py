@@ -121,7 +121,8 @@ def _spare_the_gpus(engine: object) -> None:
 def call(name: str, keys: dict[str, Any], out: Path | None, label: str = "") -> Result:
     """Run a command. With a `label`, progress comes as lines that start with it, since jobs share the terminal."""
     reserve_spare_thread()
-    progress = LiveBar() if sys.stderr.isatty() and not label else LogLines(label)
+    has_bar = sys.stderr.isatty() and not label and name != "view"  # a bar would stay for as long as the viewer
+    progress = LiveBar() if has_bar else LogLines(label)
     with contextlib.closing(progress):
         return commands()[name].function(**keys | {"out": out, "progress": progress})
 

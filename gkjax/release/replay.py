@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -125,6 +125,31 @@ def _difference(episode: Outcome, stored: _StoredEpisode) -> list[Finding]:
     return [EPISODE_REPLAY_DIFFERS(**dict(stored))]
 
 
+class OpenedEpisode(NamedTuple):
+    """A stored episode that is ready to run again, with how it ended and the files that it reads."""
+
+    evaluator: Evaluator[ScoredEnv]
+    agent: Agent
+    setup: EpisodeSetup
+    row: _StoredEpisode
+    inputs: dict[str, Any]
+
+
+def open_episode(folder: Path, stored: Any, number: int, moved: Mapping[str, Any], progress: Progress) -> OpenedEpisode:
+    """Open one row of a battery's trials.csv. The arguments are those of `replay_episode`."""
+    manifest = validate(_BatteryManifest, stored, f"{folder / 'result.json'}: manifest")
+    setup, row = read_row(folder, number, EPISODE_SCHEMA, EpisodeSetup, _StoredEpisode)
+    battery, (env, candidate, inputs) = _open(manifest, setup.policy, folder / "result.json", moved)
+    if setup.scenario not in env.scenarios or (setup.attack and not battery.adversarial):
+        raise InvalidInput(f"{folder / 'trials.csv'}: trial {number}: not of this result's battery; run it again")
+    evaluator = Evaluator(env, candidate.agent, EngineChoice(*manifest.engine_to_replay(row.engine)), progress)
+    agent = candidate.agent
+    if setup.attack and battery.adversarial:
+        attack = AdversarialEnv(env, candidate, Budget.of(battery.adversarial.sizes, env))
+        agent = _attacker(attack, setup.attack, folder / FILE, manifest.adversary_sha256)
+    return OpenedEpisode(evaluator, agent, setup, row, inputs)
+
+
 def replay_episode(
     folder: Path, stored: Any, number: int, video: Video, moved: Mapping[str, Any], progress: Progress
 ) -> Study[EpisodeReplay]:
@@ -138,16 +163,8 @@ def replay_episode(
         moved: The `policy` and the `scene`, each None unless its file has moved.
         progress: What is told of the progress.
     """
-    manifest = validate(_BatteryManifest, stored, f"{folder / 'result.json'}: manifest")
-    setup, row = read_row(folder, number, EPISODE_SCHEMA, EpisodeSetup, _StoredEpisode)
-    battery, (env, candidate, inputs) = _open(manifest, setup.policy, folder / "result.json", moved)
-    if setup.scenario not in env.scenarios or (setup.attack and not battery.adversarial):
-        raise InvalidInput(f"{folder / 'trials.csv'}: trial {number}: not of this result's battery; run it again")
-    evaluator = Evaluator(env, candidate.agent, EngineChoice(*manifest.engine_to_replay(row.engine)), progress)
-    agent = candidate.agent
-    if setup.attack and battery.adversarial:
-        attack = AdversarialEnv(env, candidate, Budget.of(battery.adversarial.sizes, env))
-        agent = _attacker(attack, setup.attack, folder / FILE, manifest.adversary_sha256)
+    evaluator, agent, setup, row, inputs = open_episode(folder, stored, number, moved, progress)
+    env = evaluator.env
     episode, arrays = _record(evaluator, agent, setup.trial)
     differences = _difference(episode, row)
     ghost = env.ghost(setup.trial, len(arrays["obs"]) + 1) if isinstance(env, ScenarioEnv) else None

@@ -5,7 +5,7 @@ number of corners, so that the browser can blend one frame into the next.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -20,10 +20,10 @@ _FPS = 16
 _HOLD_S = 1.0  # on the last frame, before it starts again
 _FRAMES_IN_ORDER = 8  # the links are sorted by depth once for so many frames
 _STILLS = 4
-_MOST_SHAPES = 48
+_MOST_SHAPES = 64
 _MESH_SAMPLE = 4000
 _ELEVATION = np.radians(16)
-_AZIMUTH = np.radians(24)  # toward the robot's front, from its right side
+_AZIMUTH = np.radians(24)  # from the robot's right side toward its front, or toward its back where it climbs
 _PROFILES = 7  # of the ground, side by side
 _PROFILE_POINTS = 900
 _INK = "#0f172a"
@@ -69,20 +69,30 @@ def _hull_points(model: mujoco.MjModel, geom: int) -> np.ndarray:
 
 
 def _shapes(footage: Footage) -> list[_Shape]:
-    """Return what is to be drawn. The meshes of one link become one shape, and so do its geoms if there are many."""
+    """Return what is to be drawn. Where there are very many geoms, those of one link become one shape."""
     model = footage.model
     geoms = visible_geoms(model)
     geoms = geoms[~np.isin(model.geom_type[geoms], (int(_Geom.mjGEOM_PLANE), int(_Geom.mjGEOM_HFIELD)))]
     if footage.stage.ground is not None:  # the ground is drawn apart
         geoms = geoms[model.body_weldid[model.geom_bodyid[geoms]] > 0]
-    is_mesh = model.geom_type[geoms] == int(_Geom.mjGEOM_MESH)
-    joined = is_mesh | (np.count_nonzero(~is_mesh) > _MOST_SHAPES)
-    groups: dict[tuple[int, int], list[np.ndarray]] = {}
-    for geom, is_joined in zip(geoms, joined):
-        groups.setdefault((int(model.geom_bodyid[geom]), -1 if is_joined else geom), []).append(
-            _hull_points(model, geom)
-        )
-    return [_Shape(body, np.vstack(points)) for (body, _), points in groups.items()]
+    groups: dict[tuple[int, ...], list[np.ndarray]] = {}
+    distinct = {(model.geom_bodyid[geom], model.geom_dataid[geom], *model.geom_pos[geom]): geom for geom in geoms}
+    for geom in distinct.values():
+        key = (int(model.geom_bodyid[geom]), geom if len(distinct) <= _MOST_SHAPES else 0)
+        groups.setdefault(key, []).append(_hull_points(model, geom))
+    shapes = [_Shape(body, np.vstack(points)) for (body, _), points in groups.items()]
+    return shapes + list(_bones(model, shapes))
+
+
+def _bones(model: mujoco.MjModel, shapes: Sequence[_Shape]) -> Iterator[_Shape]:
+    """Yield a thin rod wherever a link's geoms do not reach the next joint, as in a model made for collisions only."""
+    for child in np.flatnonzero((model.body_parentid[model.body_parentid] > 0) & (model.body_jntnum > 0)):
+        body = int(model.body_parentid[child])
+        end = model.body_pos[child]
+        length = np.linalg.norm(end)
+        points = np.vstack([np.zeros(3), *(shape.points for shape in shapes if shape.body == body)])
+        if np.linalg.norm(end - end.clip(points.min(axis=0), points.max(axis=0))) > 0.1 * length:
+            yield _Shape(body, np.vstack([0.05 * length * _AROUND + tip for tip in (0, end)]))
 
 
 def _poses(model: mujoco.MjModel, qpos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,6 +130,8 @@ class Drawing:
 
     def __init__(self, footage: Footage, start_s: float, end_s: float) -> None:
         self._footage = footage
+        has_plane = (footage.model.geom_type == int(_Geom.mjGEOM_PLANE)).any()
+        self._has_floor = footage.stage.ground is not None or has_plane
         self._times = np.linspace(start_s, end_s, max(round((end_s - start_s) * _FPS) + 1, 2))
         self._rows = footage.rows_at(self._times)
         positions, turns = _poses(footage.model, footage.qpos[self._rows])
@@ -130,15 +142,16 @@ class Drawing:
         shapes = _shapes(footage)
         (standing,), (upright,) = _poses(footage.model, footage.model.qpos0[None])
         at_rest = [standing[body] + points @ upright[body].T for body, points in shapes]
-        size = max(np.ptp(np.vstack(at_rest), axis=0) * (0.62, 0.62, 1))
+        size = max(np.ptp(np.vstack(at_rest), axis=0) * (0.75, 0.75, 1))
         self._size_m = float(size)
-        self._axes = self._camera_axes() * 0.6 * _HEIGHT / size
+        heights = self._ground_height(positions[:, base] + 0.5 * size * rotations.turn(np.eye(3)[0], self._heading))
+        self._axes = self._camera_axes(climbs=heights.max() > heights[0] + 0.01 * size) * 0.6 * _HEIGHT / size
         sideways = np.array([points[:, 1].mean() for points in at_rest]) - standing[base, 1]
         self._fills = [_FILLS[1 - int(np.sign(offset)) * (abs(offset) > 0.02 * size)] for offset in sideways]
 
         target = _smoothed(positions[:, base])
         target[:, 2] = _smoothed(self._ground_height(positions[:, base])[:, None])[:, 0] + 0.42 * size
-        if footage.stage.ground is None:
+        if not self._has_floor:
             target[:, 2] = np.vstack(at_rest)[:, 2].mean()
         self._target = target
         seen = [
@@ -151,9 +164,9 @@ class Drawing:
             for points in seen
         ]
 
-    def _camera_axes(self) -> np.ndarray:
+    def _camera_axes(self, climbs: bool) -> np.ndarray:
         """Return the screen's right, the screen's down, and the way toward the camera, in the world's axes."""
-        angle = self._heading + _AZIMUTH
+        angle = self._heading + (-_AZIMUTH if climbs else _AZIMUTH)
         right = np.array([np.cos(angle), np.sin(angle), 0])
         level = np.array([np.sin(angle), -np.cos(angle), 0])
         toward = np.cos(_ELEVATION) * level + (0, 0, np.sin(_ELEVATION))
@@ -165,8 +178,7 @@ class Drawing:
 
     def _ground(self) -> str:
         """Draw a strip of ground around the path, as profiles side by side and lines across them every 0.5 m."""
-        model = self._footage.model
-        if self._footage.stage.ground is None and not (model.geom_type == int(_Geom.mjGEOM_PLANE)).any():
+        if not self._has_floor:
             return ""
         path = rotations.turn(self._target - self._target[0], -self._heading)
         reach = 1.4 * self._size_m
@@ -185,8 +197,9 @@ class Drawing:
             band = np.vstack([_without_straight_runs(far), edge[::-1]])
             side = np.vstack([edge, edge[[-1, 0]] + (0, 2 * _HEIGHT)])
             lines = "".join(_path(np.array([far[mark], near[mark]])) for mark in marks)
-            parts.append(f'<path d="{_path(band)}z{lines}" fill="#e8edf3"/><path d="{_path(side)}z" fill="#cfd8e3"/>')
-        return f'<g stroke="#b4c0cf" stroke-width="1.4">{"".join(parts)}</g>'
+            parts.append(f'<path d="{_path(band)}z{lines}"/><path d="{_path(side)}z" stroke="none"/>')
+        parts.append(f'<path d="{_path(side)}z" fill="#cfd8e3"/>')
+        return f'<g fill="#e8edf3" stroke="#b4c0cf" stroke-width="1.4">{"".join(parts)}</g>'
 
     def _shift(self, frame: int) -> str:
         """Return by how much the ground has moved across the screen."""

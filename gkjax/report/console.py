@@ -10,7 +10,7 @@ from rich.segment import Segments
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from gkjax.core.findings import Severity, catalogue, severity_of
+from gkjax.core.findings import Severity, next_step_of, severity_of
 from gkjax.core.result import Result, Verdict
 from gkjax.report import views
 from gkjax.report.blocks import Block, Listing, Table
@@ -43,16 +43,16 @@ def _block(block: Block, with_note: bool) -> list[RenderableType]:
 
 
 def _statements(result: Result, more: bool) -> Iterator[Text]:
-    """Yield the remarks, the causes and the findings, the weightiest first. Notes are only for `more`."""
-    if result.remarks:
-        yield Text(" ".join(result.remarks))
+    """Yield the causes, the remarks and the findings, the weightiest first. Notes are only for `more`."""
     for cause in result.causes:
         yield Text(cause_in_words(cause), "red")
+    if result.remarks:
+        yield Text(" ".join(result.remarks))
     for finding in result.findings:
         severity = severity_of(finding.code)
         if more or not (severity == Severity.NOTE or is_told(finding, result)):
             line = Text.assemble((finding.code, _FINDING_STYLES[severity]), ": ", finding.message)
-            yield Text.assemble(line, (f". {catalogue()[finding.code].next_step}", "dim")) if more else line
+            yield Text.assemble(line, (f". {next_step_of(finding.code)}", "dim")) if more else line
 
 
 class _Screen:

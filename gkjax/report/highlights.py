@@ -9,7 +9,7 @@ from gkjax.core.findings.studies import describe
 
 Row = Mapping[str, Any]
 _ROWS_SEARCHED = 50_000
-_PARAMS_NAMED = 3
+_PARAMS_NAMED = 7
 
 
 class Highlight(NamedTuple):
@@ -30,11 +30,12 @@ class Highlight(NamedTuple):
 
 def has_failed(row: Row) -> bool:
     """Say whether a trial or an episode failed. One that diverged did not."""
-    return row["status"] != "diverged" and (row["status"] in ("fell", "failure") or bool(row.get("failure")))
+    is_marked = any(row.get(column) for column in ("failed", "failure", "failed_segments"))
+    return row["status"] != "diverged" and (row["status"] in ("fell", "failure") or is_marked)
 
 
 def has_succeeded(row: Row) -> bool:
-    """Say whether a trial or an episode succeeded."""
+    """Say whether a trial or an episode ran to its end with no failure that its study noted."""
     return row["status"] != "diverged" and not has_failed(row)
 
 
@@ -48,7 +49,7 @@ def first(
 
 def failure_and_success(rows: Iterable[Row]) -> list[Highlight]:
     """Return the first trial that fails and the first that does not, as far as there are any."""
-    return first("A trial that fails", rows, has_failed) + first("A trial that succeeds", rows, has_succeeded)
+    return first("A trial that fails", rows, has_failed) + first("A trial that does not fail", rows, has_succeeded)
 
 
 def at_both_ends(rows: Iterable[Row], axis: str, values: tuple[float, float], titles: Sequence[str]) -> list[Highlight]:
@@ -66,7 +67,7 @@ def _conditions(row: Row) -> list[str]:
     parts = [describe(tuple(schedule[0][1:]))] if "command_vx" in row else []
     parts += [f"scenario {setup['scenario']}"] if setup.get("scenario") else []
     parts += [f"the {setup['attack']} attack"] if setup.get("attack") else []
-    parts += ["pushed"] if setup.get("pushes") else []
+    parts += ["pushed"] if any(push["at"] < row["seconds"] for push in setup.get("pushes", ())) else []
     return parts + params
 
 
@@ -79,4 +80,6 @@ def caption(row: Row) -> str:
     if row["status"] == "fell":
         return f"{name} falls after {row['seconds']:.3g} s."
     upright = f"{name} stays upright for {row['seconds']:.3g} s"
-    return f"{upright}, but fails ({row['failure']})." if has_failed(row) else f"{upright}."
+    if not has_failed(row):
+        return f"{upright}."
+    return f"{upright}, but does not do what is asked" + (f" ({row['failure']})." if row.get("failure") else ".")

@@ -10,15 +10,22 @@ from pathlib import Path
 
 import jinja2
 
-from gkjax.core.findings import Severity, catalogue, severity_of
-from gkjax.core.result import Result
+from gkjax.core.findings import Severity, next_step_of, severity_of
+from gkjax.core.result import Finding, Result
 from gkjax.report import views
 from gkjax.report.blocks import Block, Plot
 from gkjax.report.console import verdict_colour
 from gkjax.report.next_step import next_step
 from gkjax.report.wording import cause_in_words, is_told, level_in_words, provenance
 
-_OWN_TITLES = ("Causes", "Findings", "Notes, and what was assumed", "Inputs, keys and versions")
+_OWN_TITLES = (
+    "Causes",
+    "What was found, step by step",
+    "Findings",
+    "Notes, and what was assumed",
+    "Inputs, keys and versions",
+)
+_REMARKS_ON_TOP = 2
 _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -60,16 +67,18 @@ def _titled_apart(blocks: list[Block]) -> list[Block]:
     return titled
 
 
-def _advice(code: str, message: str) -> str:
-    """Return the catalogue's next step for a finding, unless its message gives one."""
-    return "" if "next, " in message.lower() else catalogue()[code].next_step
+def _advice(finding: Finding, result: Result) -> str:
+    """Return the catalogue's next step for a finding, unless its message gives one or the command has taken it."""
+    step = next_step_of(finding.code)
+    is_taken = result.command == "doctor" and "gkjax repair" in step
+    return "" if is_taken or "next, " in finding.message.lower() else step
 
 
 def render_html(result: Result) -> str:
     """Return the whole report: the answer, the robot, the findings, and every table and plot."""
     blocks = [(own, _drawn(own) if isinstance(own, Plot) else None) for own in _titled_apart(views.blocks(result))]
     findings = [
-        (own, severity_of(own.code), "" if is_told(own, result) else own.message, _advice(own.code, own.message))
+        (own, severity_of(own.code), "See above" if is_told(own, result) else own.message, _advice(own, result))
         for own in result.findings
     ]
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
@@ -80,8 +89,9 @@ def render_html(result: Result) -> str:
         colour=verdict_colour(result),
         level=level_in_words(result.evidence),
         step=next_step(result),
+        steps=result.remarks if len(result.remarks) > _REMARKS_ON_TOP else (),
         pictures=result._pictures,
-        causes=[cause_in_words(cause) for cause in result.causes],
+        causes=[cause_in_words(cause).removesuffix(".") for cause in result.causes],
         findings=[own for own in findings if own[1] != Severity.NOTE],
         notes=[own for own in findings if own[1] == Severity.NOTE],
         blocks=blocks,

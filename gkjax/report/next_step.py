@@ -5,7 +5,7 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,6 +49,13 @@ def _typed(value: Any) -> str:
     return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
+def _entries(key: str, value: Any) -> list[str]:
+    """Return a key with its value, or one dotted key for each entry of a mapping whose names allow that."""
+    if isinstance(value, Mapping) and value and all(re.fullmatch(r"\w+", name, re.ASCII) for name in value):
+        return [word for name, item in value.items() for word in _entries(f"{key}.{name}", item)]
+    return [f"{key}={_typed(value)}"]
+
+
 def _command(name: str, *words: str, **keys: Any) -> str:
     """Return a command line. The bundled robot's files are given by the name of their setup."""
     typed = list(words)
@@ -59,7 +66,7 @@ def _command(name: str, *words: str, **keys: Any) -> str:
             typed.append(f"setup={setup}")
     for key, value in keys.items():
         if isinstance(value, Mapping):
-            typed += [f"{key}.{inner}={_typed(item)}" for inner, item in value.items()]
+            typed += [word for inner, item in value.items() for word in _entries(f"{key}.{inner}", item)]
         elif value is not None and (key, value) != ("limits", "scene"):
             typed.append(f"{key}={short_path(value) if key in _PATH_KEYS else _typed(value)}")
     return shlex.join(["gkjax", name, *typed])
@@ -95,15 +102,22 @@ class _Adviser:
         name = "view" if importlib.util.find_spec("viser") else "replay"
         return NextStep(why, _command(name, short_path(self.out), trial=shown[0], **self.given("functions")))
 
+    def gather(self) -> NextStep | None:
+        if not self.out:
+            return None
+        return NextStep("Gather the evidence for the release", _command("dossier", short_path(self.out)))
+
     def after_an_edit(self) -> NextStep | None:
         repaired = self.written("repaired.yaml")
         if not repaired or self.result.command == "demo":
             return None
         summary = self.result.summary.get("repair", self.result.summary)
-        keys = self.setup | {"contract": repaired}
+        keys: dict[str, Any] = self.setup | {"contract": repaired}
         superseded = summary["file"]["superseded"]
-        keys["set"] = {key: value for key, value in (keys["set"] or {}).items() if not _touches(key, value, superseded)}
-        keys |= {key: None for key in _FIELDS if _touches(_FIELDS[key], None, superseded)}
+        keys["set"] = _without(keys["set"] or {}, superseded)
+        keys |= {key: None for key, field in _FIELDS.items() if not _without({field: True}, superseded)}
+        if not summary["file"]["in_kind"]:  # it is a whole contract, which holds all that these keys gave
+            keys |= dict.fromkeys(_CONTRACT_KEYS)
         if summary["status"] == "helps":
             return NextStep("Compare the edit with the training config, and then test it", _command("doctor", **keys))
         return NextStep("Test the repaired config", _command("doctor", **keys))
@@ -128,7 +142,7 @@ class _Adviser:
 
     def after_a_contract(self) -> NextStep | None:
         contract = self.written("contract.yaml")
-        if not contract:
+        if not contract or self.result.command == "doctor":
             return None
         files = self.files | {"contract": contract}
         scene = self.written("scene.xml")
@@ -143,7 +157,7 @@ class _Adviser:
         if "battery" not in self.result.manifest or not self.out:
             return None
         if self.result.verdict == Verdict.PASS and "policy" in self.files:
-            return NextStep("Gather the evidence for the release", _command("dossier", short_path(self.out)))
+            return self.gather()
         return self.watch("Watch the episode that fails") if self.result.verdict == Verdict.FAIL else None
 
     def after_a_walk(self) -> NextStep | None:
@@ -161,13 +175,13 @@ class _Adviser:
         if self.result.exit_code or name in ("grid", "terrain", "fragility"):
             return self.watch()
         if name in ("check", "repair") or (name == "run" and only_the_start):
-            keys = self.setup | self.given("command", "params")
+            keys = self.setup | self.given("command", "seconds", "params")
             why = "Try it with friction, mass, latency, noise and pushes varied"
             return NextStep(why, _command("run", **keys, vary="typical"))
         if name == "margins":
             return NextStep("Find how likely a rare failure is", _command("risk", **self.setup))
         if name == "risk":
-            return self.watch()
+            return self.watch() if self.result.summary["failure_probability"] else self.gather()
         return NextStep("Find how much of each disturbance it takes", _command("margins", **self.setup))
 
     def after_shards(self) -> NextStep | None:
@@ -179,11 +193,14 @@ class _Adviser:
         return NextStep(why, _command("merge", short_path(self.out.parent)))
 
 
-def _touches(key: str, value: Any, fields: list[str]) -> bool:
-    """Say whether an override sets any of these fields of a contract."""
-    if isinstance(value, Mapping) and key not in fields:
-        return any(_touches(f"{key}.{inner}", item, fields) for inner, item in value.items())
-    return any(f"{key}.".startswith(f"{field}.") or field.startswith(f"{key}.") for field in fields)
+def _without(overrides: Mapping[str, Any], fields: Sequence[str], path: str = "") -> dict[str, Any]:
+    """Return a contract's overrides without those that set any of these fields."""
+    kept = {}
+    for key, value in overrides.items():
+        if any(f"{path}{key}.".startswith(f"{field}.") for field in fields):
+            continue
+        kept[key] = _without(value, fields, f"{path}{key}.") if isinstance(value, Mapping) else value
+    return {key: value for key, value in kept.items() if value != {}}
 
 
 def next_step(result: Result) -> NextStep | None:

@@ -1,5 +1,6 @@
 """What every answer has in common: a short headline, each finding once, and words for gkjax's letters."""
 
+import itertools
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -56,8 +57,10 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def is_told(finding: Finding, result: Result) -> bool:
-    """Say whether the headline or a remark already holds the whole of a finding's message."""
-    return finding.message.lower() in " ".join([result.headline, *result.remarks]).lower()
+    """Say whether the headline, the remarks and the weightier findings already hold all of a finding's message."""
+    earlier = [own.message for own in itertools.takewhile(lambda own: own != finding, result.findings)]
+    told = " ".join([result.headline, *result.remarks, *earlier]).lower()
+    return all(clause in told for clause in finding.message.lower().split("; "))
 
 
 def provenance(result: Result) -> str:

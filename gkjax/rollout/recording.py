@@ -65,6 +65,18 @@ def record_steps(
     return outcome, stack(keeper.rows)
 
 
+def pose_and_push(stage: Stage, step: Step) -> dict[str, Array]:
+    """Return what `Footage` keeps of a step's first lane, each with one row."""
+    row = {"qpos": np.asarray(step.output.qpos)[:1, -1]}
+    if step.inputs and stage.ground and stage.scene_model:
+        first_dof = stage.scene_model.body_dofadr[stage.base]
+        forces = np.asarray(step.inputs.force)[0]
+        body = np.abs(forces).sum(axis=1).argmax(keepdims=True)
+        kick = np.asarray(step.inputs.kick)[:1, first_dof : first_dof + 3]
+        row |= {"force": forces[body], "pushed": body, "kick": kick}
+    return row
+
+
 class _Enough(Exception):
     """A recording has all the steps that are wanted."""
 
@@ -86,18 +98,11 @@ def film_trial(
     if stage is None:
         return None
     dt = env.control_period(env.shape(trial))
-    first_dof = stage.scene_model.body_dofadr[stage.base]
 
     def read(step: Step) -> dict[str, Array]:
         if until_s and len(keeper.rows) * dt >= until_s - 1e-9:
             raise _Enough
-        row = {"qpos": np.asarray(step.output.qpos)[:1, -1]}
-        if step.inputs and stage.ground:
-            forces = np.asarray(step.inputs.force)[0]
-            body = np.abs(forces).sum(axis=1).argmax(keepdims=True)
-            kick = np.asarray(step.inputs.kick)[:1, first_dof : first_dof + 3]
-            row |= {"force": forces[body], "pushed": body, "kick": kick}
-        return row
+        return pose_and_push(stage, step)
 
     keeper = _StepKeeper(read, frozenset())
     exact = ran_on != evaluator.engine.name or not evaluator.engine.on_host

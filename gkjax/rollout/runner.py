@@ -190,7 +190,8 @@ class BatchRunner:
         self._simulate(list(cold.values()), warming, keep, until_s=request.fork_s)
         return [self._warmed[key] for key in keys]
 
-    def _compile(self, shape: Any, request: Request, trials: int) -> CompiledBatch:
+    def compiled(self, shape: Any, request: Request, trials: int) -> CompiledBatch:
+        """Return the engine and the loop for so many trials of one shape."""
         agent = request.agent
         engine = self.engine(shape, request.observer.watched if request.observer else frozenset(), trials)
         key = (self.env.controller_key(shape), engine.lanes, engine.devices.all, self.options.block)
@@ -214,7 +215,7 @@ class BatchRunner:
         groups: dict[Any, list[int]] = {}
         for index, shape in enumerate(shapes):
             groups.setdefault(shape, []).append(index)
-        compiled = {shape: self._compile(shape, request, len(own)) for shape, own in groups.items()}
+        compiled = {shape: self.compiled(shape, request, len(own)) for shape, own in groups.items()}
         first_engine = compiled[shapes[0]].engine
         lengths = [(until_s or self.env.duration(trial)) - request.fork_s for trial in trials]
         progress = self._progress if request.label else Progress()

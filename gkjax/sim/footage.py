@@ -63,12 +63,11 @@ class Footage:
 
     def push_at(self, row: int) -> tuple[int, np.ndarray, str] | None:
         """Return the latest push of the last moments as its body, an arrow in m, and its size in words."""
-        recent = np.arange(self.rows_at(self.time[row] - _PUSH_SHOWN_S), row + 1)
+        recent = np.arange(int(self.rows_at(self.time[row] - _PUSH_SHOWN_S)), row + 1)
         for values, unit in ((self.force, "N"), (self.kick, "m/s")):
-            acting = [] if values is None else recent[values[recent].any(axis=1)]
-            if values is None or not len(acting):
+            if values is None or not values[recent].any():
                 continue
-            last = acting[-1]
+            last = recent[values[recent].any(axis=1)][-1]
             sizes = np.linalg.norm(values, axis=1)
             body = self.pushed[last] if unit == "N" and self.pushed is not None else self.stage.base
             arrow = _ARROW * self.stage.height * values[last] / sizes.max()

@@ -270,7 +270,8 @@ def run_risk(
     def log(outcomes: Sequence[Outcome], stage: str, weights: np.ndarray | None) -> Sequence[int]:
         numbers = range(len(rows), len(rows) + len(outcomes))
         given = [None] * len(outcomes) if weights is None else weights.tolist()
-        own = [{"stage": stage, "weight": weight} for weight in given]
+        failed = [own.fell or (failure != "fall" and own.upright and bool(judged(own).failures)) for own in outcomes]
+        own = [{"stage": stage, "weight": weight, "failed": flag} for weight, flag in zip(given, failed)]
         rows.extend(tables.trial_rows(outcomes, own, first=len(rows)))
         return numbers
 

@@ -19,7 +19,7 @@ def test_users_text_stays_text(tmp_path, capsys):
     contract = edited(example.CONTRACT, tmp_path, ("left_knee_joint", f'"{name}"'), ("*_knee_joint", "*[e$]_joint"))
     scene = edited(example.SCENE, tmp_path, (rename[0], name.replace("<", "&lt;")))
     result = gkjax.check(example.POLICY, contract, scene, set={"kd": 30}, out=tmp_path / "o")
-    print_result(Result("run", Verdict.PASS, name, findings=[Finding("X", name)]))
+    print_result(Result("run", Verdict.PASS, name, findings=[Finding("X", f"at {name}")]), None)
     assert capsys.readouterr().out.count(name) == 2
     page = (tmp_path / "o/report.html").read_text()
     assert name in str(result.summary) and "<b>" not in page

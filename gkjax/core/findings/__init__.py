@@ -80,5 +80,10 @@ def catalogue() -> dict[str, FindingKind]:
 
 
 def severity_of(code: str) -> Severity:
-    """Return how much a finding of this code weighs."""
-    return catalogue()[code].severity
+    """Return how much a finding of this code weighs. One that the catalogue lacks is a warning."""
+    return catalogue()[code].severity if code in catalogue() else Severity.WARNING
+
+
+def next_step_of(code: str) -> str:
+    """Return what to do about a finding of this code, or nothing if the catalogue lacks it."""
+    return catalogue()[code].next_step if code in catalogue() else ""

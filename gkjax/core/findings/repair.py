@@ -172,7 +172,7 @@ OTHER_REPAIR = FindingKind(
     "OTHER_REPAIR",
     Severity.WARNING,
     "An edit of another field walks as well.",
-    "behavior cannot tell the repair from this one, which edits other fields: {edit}",
+    "behavior cannot tell the repair from an edit of other fields: {edits}",
     "Compare both fields with the training config.",
 )
 

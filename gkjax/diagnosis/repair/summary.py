@@ -196,8 +196,8 @@ def _repair_findings(summary: RepairSummary, file: RepairedFile) -> Iterator[Fin
     for edit in summary.edits:
         if edit.range and edit.range.factors != [1, 1]:
             yield findings.VALUES_ALIKE(edit=edit.text, **vars(edit.range))
-    for text in summary.alternatives:
-        yield findings.OTHER_REPAIR(edit=text)
+    if summary.alternatives:
+        yield findings.OTHER_REPAIR(edits="; or ".join(summary.alternatives))
     if not file.in_kind:
         yield findings.FORMAT_CHANGED(name=file.name, unwritable=file.unwritable)
     if file.superseded:

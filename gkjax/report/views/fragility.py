@@ -5,6 +5,7 @@ from typing import Any
 
 from gkjax.core.result import Study
 from gkjax.report.blocks import BLUE, GREY, RED, Block, Plot, Table, rate
+from gkjax.report.highlights import Highlight, failure_and_success, first, has_failed
 from gkjax.report.views.run import what_varied
 from gkjax.studies.fragility import LEAD_S, RECOVERY_S, ClipMoment, FragilitySummary
 
@@ -92,3 +93,11 @@ def blocks(study: Study[FragilitySummary]) -> list[Block]:
     others = summary.moments[_WEAKEST_SHOWN:]
     rest = [Table("The other seconds", _COLUMNS, _rows(others), place="detail")] if others else []
     return [_map(summary), weakest, *rest]
+
+
+def worth_watching(study: Study[FragilitySummary]) -> list[Highlight]:
+    """Show a fall under the map's push in the weakest second."""
+    summary = study.summary
+    weakest = [own.start_s for own in summary.moments[:1]]
+    rows = [row for row in study.trials if row.get("second") in weakest and row.get("force_n") == summary.push_n]
+    return first("Pushed in the weakest second", rows, has_failed) or failure_and_success(study.trials)

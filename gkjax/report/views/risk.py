@@ -75,4 +75,4 @@ def worth_watching(study: Study[RiskSummary]) -> list[Highlight]:
     if not numbers:
         return failure_and_success(study.trials)
     failure = Highlight("The likeliest way to fail", study.trials[numbers[0]])
-    return [failure, *first("A trial that succeeds", study.trials, has_succeeded)]
+    return [failure, *first("A trial that does not fail", study.trials, has_succeeded)]

@@ -50,13 +50,13 @@ def sentences(summary: TransferSummary) -> list[str]:
 
 def tables(summary: TransferSummary) -> list[Block]:
     """Return the tables that the scene adds to the report."""
-    parts = residual_tables(summary.dynamics) if summary.dynamics else []
+    parts = _counterfactual_tables(summary.counterfactual)[::-1] if summary.counterfactual else []
     if summary.models and summary.models.differences:
         counts = _count_by_group(summary.models)
         parts.append(Table("Target against source", ("group", "values that differ"), list(counts.items())))
     parts.append(_nominal_table(summary.nominal))
-    if summary.counterfactual:
-        parts += _counterfactual_tables(summary.counterfactual)
+    if summary.dynamics:
+        parts += residual_tables(summary.dynamics)
     if summary.task:
         parts.append(segment_table("Task on the target", summary.task.target))
         if summary.task.source:

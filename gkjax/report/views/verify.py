@@ -1,5 +1,6 @@
 """The view of `verify`: a trace's boundaries, with expected against recorded for whatever differs."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -31,13 +32,14 @@ def answer(study: "Study[VerifySummary | TransferSummary]") -> list[str]:
 
 
 def blocks(study: "Study[VerifySummary | TransferSummary]") -> list[Block]:
-    """Return the boundaries, and then the tables of the scene if one was judged."""
+    """Return the boundaries. Where a scene was judged they have all passed, so its tables come first."""
     summary = study.summary
     if isinstance(summary, VerifySummary):
         return _contract_blocks(summary)
     from gkjax.report.views import transfer
 
-    return _contract_blocks(summary.contract) + transfer.tables(summary)
+    confirmed = [dataclasses.replace(block, place="detail") for block in _contract_blocks(summary.contract)]
+    return transfer.tables(summary) + confirmed
 
 
 def named_causes(causes: Sequence[Cause]) -> str:

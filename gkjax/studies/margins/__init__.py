@@ -104,8 +104,12 @@ def all_together(log: TrialLog, template: Trial, ranges: AxisRanges, seed: int, 
     return AllTogether(counts, stats.upper_bound(counts.falls + counts.diverged, seeds), ranges)
 
 
+def _rows(log: TrialLog, criterion: Criterion) -> list[dict[str, object]]:
+    return [row | {"failed": bool(criterion.fails(outcome))} for row, outcome in zip(log.rows(), log.outcomes)]
+
+
 def _no_margins(
-    log: TrialLog, outcomes: Sequence[Outcome], summary: MarginsSummary, judged: list[Finding]
+    log: TrialLog, criterion: Criterion, outcomes: Sequence[Outcome], summary: MarginsSummary, judged: list[Finding]
 ) -> Study[MarginsSummary]:
     """Undisturbed, the policy is not shown to fail under 5% of the time, so there is nothing to measure from."""
     failed = summary.nominal.failures > 0
@@ -113,7 +117,9 @@ def _no_margins(
     findings = judged + about_falls + tables.divergence(outcomes)
     if failed:
         findings.append(CONTRACT_NOT_EXCLUDED())
-    return Study("margins", tables.verdict_of(failed, outcomes), summary, findings=findings, trials=log.rows())
+    return Study(
+        "margins", tables.verdict_of(failed, outcomes), summary, findings=findings, trials=_rows(log, criterion)
+    )
 
 
 def _open_brackets(margins: Sequence[Margin]) -> list[Finding]:
@@ -165,7 +171,7 @@ def run_margins(
         summary = MarginsSummary(
             nominal=nominal, varied=variation, command=command, stretch=stretch, failure_kinds=kinds
         )
-        return _no_margins(log, outcomes, summary, findings)
+        return _no_margins(log, criterion, outcomes, summary, findings)
 
     summary = MarginsSummary(
         nominal=nominal,
@@ -183,4 +189,4 @@ def run_margins(
     combined = summary.together and summary.together.counts
     if combined and stats.lower_bound(combined.falls, combined.trials) > RATE:
         findings.append(FALLS_WHEN_COMBINED(fall_rate=combined.fall_rate))
-    return Study("margins", Verdict.PASS, summary, findings=findings, trials=log.rows())
+    return Study("margins", Verdict.PASS, summary, findings=findings, trials=_rows(log, criterion))
