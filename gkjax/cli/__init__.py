@@ -43,7 +43,7 @@ def overview() -> str:
     return "\n".join(lines)
 
 
-def _default(field: FieldInfo) -> str:
+def default_of(field: FieldInfo) -> str:
     """Return a key's default as it would be typed, or nothing if it has none."""
     if field.default is None or field.is_required():
         return ""
@@ -55,7 +55,7 @@ def usage(name: str) -> str:
     command = commands()[name]
     lines = []
     for key, field in command.keys.items():
-        example = f"{key}={'PATH' if key in command.paths else _default(field)}"
+        example = f"{key}={'PATH' if key in command.paths else default_of(field)}"
         required = " (required)" if field.is_required() else ""
         lines.append(f"  {example:26} {field.description}{required}")
     if {"policy", "contract", "scene"} <= command.keys.keys():
