@@ -14,6 +14,7 @@ import numpy as np
 
 from gkjax import Policy
 from gkjax.contract import Contract, pipeline
+from gkjax.contract.terms import OUTSIDE_KINDS
 
 SECONDS = 8.0
 _GROSS_MISS = 0.6  # of the length of a walk at 0.5 m/s
@@ -71,7 +72,7 @@ def _command_columns(contract: Contract) -> np.ndarray:
             joints = np.zeros(len(contract.joints))
             command = np.full(3, 0.15) + step * np.eye(3)[axis]
             signals = pipeline.Signals(np.zeros(3), np.zeros(3), np.array([0, 0, -1.0]), joints, joints, command)
-            outside = [np.zeros(term.width) for term in contract.terms.values() if term.kind in pipeline.OUTSIDE_KINDS]
+            outside = [np.zeros(term.width) for term in contract.terms.values() if term.kind in OUTSIDE_KINDS]
             memory = pipeline.init(layout, "numpy")
             for _ in range(layout.frames + 1):
                 memory, obs = pipeline.observe(layout, arrays, memory, signals, outside)

@@ -59,3 +59,8 @@ def bits(outcome):
     """Everything that a trial measured, for exact comparison."""
     arrays = (outcome.displacement, outcome.peak_torque, *(segment.velocity for segment in outcome.segments))
     return outcome.status, outcome.seconds, *(array.tobytes() for array in arrays)
+
+
+def answer(result):
+    """The headline with its remarks."""
+    return " ".join([result.headline, *result.remarks])

@@ -45,6 +45,7 @@ def test_noise_leaves_the_pendulum_standing_and_ppo_does_not(pendulum):
     assert [entry["arena"] for entry in gkjax.zoo(root=out).summary["entries"]] == ["InvertedPendulum-v5"]
     assert result.summary["success_rate"] == {"clean": 1, "random": 1, "ppo": 0, "gradient": 0}
     assert result.exit_code == 1 and result.summary["adversary"]["stopped"] == "won"
+    seeds = seeds[: -len(result.manifest["shown"])]  # the report's pictures come last
     training, judged = seeds[: -len(result.trials)], seeds[-len(result.trials) :]
     assert sorted(judged) == sorted(row["seed"] for row in result.trials) and len(set(judged)) == 20
     assert len(training) > 500 and set(training).isdisjoint(judged)
@@ -159,7 +160,7 @@ def test_list_and_prune(tmp_path, capsys):
     zoo.path("d" * 32).write_bytes(to_bytes(adversary))
     np.savez(zoo.path("e" * 32), meta='{"schema": "gkjax/adversary/v2"}')
     zipfile.ZipFile(tmp_path / "mine.npz", "w").close()
-    assert main(["zoo", "list", f"root={tmp_path}"]) == 0 and capsys.readouterr().out.count("ZOO_ENTRY_DAMAGED") == 3
+    assert main(["zoo", "list", f"root={tmp_path}"]) == 0 and capsys.readouterr().out.count(" damaged ") == 3
 
     def left(*words):
         assert main(["zoo", "prune", f"root={tmp_path}", *words]) == 0

@@ -13,7 +13,7 @@ from gkjax.envs.trial import Outcome, Trial
 from gkjax.release.battery import Regression
 from gkjax.release.regression import Pair, judge_pairs
 from tests.release import toys
-from tests.support import BIPED, codes, edited
+from tests.support import BIPED, answer, codes, edited
 
 pytestmark = pytest.mark.slow
 KEYS = {"chunk": 8}  # one size, so that the tests share their compiled programs
@@ -67,7 +67,7 @@ def test_walking_in_circles_fails_every_study_and_ranks_last(case, tmp_path, cap
     assert gkjax.margins(*case("circles"), seconds=2, **KEYS).exit_code == 5
     policies = f"policy={case('circles')[0]},{example.POLICY}"
     assert main(["run", "-m", "setup=biped", policies, "seeds=2", "seconds=3", "chunk=8", f"out={tmp_path}"]) == 5
-    assert "Job 1 (policy=" in " ".join(capsys.readouterr().out.split())
+    assert "job 1 (policy=" in " ".join(capsys.readouterr().out.split())
 
 
 def test_walking_off_under_a_zero_command_fails(tmp_path):
@@ -132,7 +132,7 @@ def test_a_robot_that_is_held_up_passes_nothing(tmp_path):
     scene = held_scene("welded", tmp_path)
     battery = toys.battery(tmp_path, toys.BIPED, scene=str(scene), performance=SHORT_TEST, set={"action.scale": 0})
     gate = gkjax.gate(battery, out=tmp_path / "o", **KEYS)
-    assert gate.verdict == "INCONCLUSIVE" and "balance was not tested" in gate.headline
+    assert gate.verdict == "INCONCLUSIVE" and "balance was not tested" in answer(gate)
     assert 'errors="1"' in (tmp_path / "o/junit.xml").read_text()
     limp = {"command": (0, 0, 0), "zero_action": True, "seeds": 1, "seconds": 2, **KEYS}
     for result in (gkjax.run(*BIPED[:2], scene, **limp), gkjax.run(*BIPED, params={"opt.gravity.2": 0}, **limp)):
@@ -168,7 +168,7 @@ def test_equal_tracking_errors_do_not_hide_a_turn_that_is_lost(tmp_path):
 
     battery = toys.battery(tmp_path, toys.BIPED, task={"command": [0.5, 0, 0.3], "seconds": 3})
     result = gkjax.compare(battery, turning(0.3), turning(1.7), seeds=8, **KEYS)
-    assert result.verdict == "INCONCLUSIVE" and "only the baseline does its task" in result.headline
+    assert result.verdict == "INCONCLUSIVE" and "only the baseline does its task" in answer(result)
 
 
 def test_a_hair_less_tracking_is_no_regression(tmp_path):
@@ -201,7 +201,7 @@ def test_a_gate_keeps_within_the_contracts_torque_limits_and_run_says_that_it_do
 
 def test_a_gates_seeds_draw_what_vary_says(tmp_path):
     battery = toys.battery(tmp_path, WALK, performance=SHORT_TEST)
-    assert "Only the start varied" in gkjax.gate(battery, **KEYS).headline
+    assert "Only the start varied" in answer(gkjax.gate(battery, **KEYS))
     assert gkjax.gate(battery, vary={"friction": (0.01, 0.02)}, **KEYS).verdict == "FAIL"
 
 

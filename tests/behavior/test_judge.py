@@ -10,7 +10,7 @@ from gkjax.envs.legged.judge import judge_segment
 from gkjax.envs.legged.variation import TYPICAL, variation_of
 from gkjax.rollout import tables
 from tests.behavior.imagined import outcome, segment
-from tests.support import BIPED, walk
+from tests.support import BIPED, answer, walk
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,6 @@ def test_a_bad_variation_is_refused(keys, cause):
 def test_a_rate_says_what_varied():
     plain = gkjax.run(*BIPED, seeds=4, seconds=3)
     slippery = gkjax.run(*BIPED, seeds=8, seconds=3, vary={"friction": [0.01, 0.5]})
-    assert "Only the start varied" in plain.headline and "friction 0.01 to 0.5" in slippery.headline
+    assert "Only the start varied" in answer(plain) and "friction 0.01 to 0.5" in answer(slippery)
     by_friction = sorted(slippery.trials, key=lambda row: row["friction"])
     assert (by_friction[0]["failed"], by_friction[-1]["failed"]) == (True, False)

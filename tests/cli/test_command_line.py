@@ -70,7 +70,7 @@ def test_any_path_works_as_typed_and_stays_text(name):
 
 
 def test_inspect_writes_a_contract_that_run_accepts(capsys):
-    assert main(["inspect", "--config", str(example.CONTRACT), "set.action.scale=0.3", "out=i"]) == 0
+    assert main(["inspect", "--config", str(example.CONTRACT), "set.action.scale=0.3", "out=i", "more=true"]) == 0
     assert re.search(r"velocity_limit +- +unknown \(assumed\)", capsys.readouterr().out)
     assert main([*QUICK, "contract=i/contract.yaml", "out=o"]) == 0
     assert stored()["manifest"]["contract"]["action"]["scale"] == 0.3
@@ -177,7 +177,7 @@ def test_the_demo_runs_from_any_folder(capsys):
     assert main(["demo", "out=o"]) == 0
     summary = stored()["summary"]
     assert (summary["run"]["falls"], summary["envelope"]["follows"]) == (0, True)
-    assert Path("o/report.html").read_text().count("<img") == 4
+    assert Path("o/report.html").read_text().count("<img") == 8
     assert [edit["term"] for edit in summary["repair"]["edits"]] == ["joint_vel_rel"]
     assert gkjax.replay("o", 150, video="none").summary["reproduced"]
 

@@ -14,7 +14,7 @@ from gkjax.contract.pipeline import slots
 from gkjax.contract.rewrite import Rewriter
 from gkjax.sim.scene import load_scene
 from tests.contract.samples import CART, CONFIGS, HOLOSOMA, MJLAB, MJLAB_TERMS, ORDER, exported
-from tests.support import SAMPLES, codes, edited
+from tests.support import SAMPLES, answer, codes, edited
 
 SCENE = load_scene(CART).naming()
 
@@ -95,7 +95,7 @@ def test_metadata_refusals(tmp_path, change, error, cause):
 
 def test_a_policy_that_states_little_gives_a_draft_that_keys_can_finish(tmp_path):
     result = gkjax.inspect(policy=exported(tmp_path, {}), scene=CART, out=tmp_path)
-    assert "takes 11 observations and gives 5 actions" in result.headline and len(result.summary["gaps"]) == 6
+    assert "takes 11 observations and gives 5 actions" in answer(result) and len(result.summary["gaps"]) == 6
     policy = exported(tmp_path, HOLOSOMA, 2, 2)
     draft = yaml.safe_load(gkjax.inspect(policy).files["contract.yaml"])
     assert (draft["kp"], draft["policy_dt"], draft["action"]) == ({"a": 40.25, "b": 90}, "???", {"scale": "???"})
@@ -123,7 +123,7 @@ def test_the_anymal_from_its_metadata_alone_and_without_jax(data, tmp_path):
     policies = [str(data / name) for name in ("onnx_exports/anymal_c_mjlab/policy.onnx", "h1_rl_gym/motion.pt")]
     result = gkjax.inspect(policy=policies[0])
     assert (result.exit_code, result.summary["obs_width"], result.summary["contract"]["kp"]) == (0, 48, 19.739)
-    assert "inferred: policy_dt" in result.findings[0].message
+    assert "inferred: policy_dt" in str(result.findings)
     calls = f"[main(['inspect', '--policy', policy, '--out', {str(tmp_path)!r}]) for policy in {policies}]"
     code = f"import sys; from gkjax.cli.main import main; assert {calls} == [0, 5]; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,7 +9,7 @@ from gkjax.contract.formats.isaac_lab_robot import breadth_first
 from gkjax.contract.naming import parents_of
 from gkjax.sim.scene import load_scene
 from tests.contract.samples import CART, CONFIGS, NAMED, ORDER
-from tests.support import codes, edited
+from tests.support import answer, codes, edited
 
 ENV = CONFIGS / "env.yaml"
 
@@ -137,7 +137,7 @@ def test_a_direct_workflow_file_gives_a_draft_that_can_be_finished(data, tmp_pat
     source = data / "isaac_lab/go2_direct_env.yaml"
     result = gkjax.inspect(source, out=tmp_path)
     assert (result.exit_code, list(result.summary["gaps"])) == (5, ["terms"])
-    assert "holds no observation terms" in result.headline and "CONTRACT_INCOMPLETE" in codes(result)
+    assert "holds no observation terms" in answer(result) and "CONTRACT_INCOMPLETE" in codes(result)
     with pytest.raises(InvalidInput, match=r"holds no observation terms.*gkjax inspect writes a draft"):
         load_contract(source)
     with pytest.raises(InvalidInput, match=r"contract.yaml: terms: the draft still has \?\?\?"):

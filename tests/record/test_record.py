@@ -60,14 +60,18 @@ def test_a_constant_command_is_found_in_closed_loop(tmp_path, style, drive, note
 
 def test_a_wrong_gyro_is_a_named_gap_and_verify_finds_it_in_the_trace(tmp_path):
     result = gkjax.record(script("gyro_twice", "turning"), command=(0.4, 0.1, -0.2), seconds=3, out=tmp_path)
-    assert result.exit_code == 5 and "RECORDING_GAP" in codes(result) and "columns 6 to 8" in result.headline
+    assert result.exit_code == 5 and "RECORDING_GAP" in codes(result) and "columns 6 to 8" in result.findings[0].message
     checked = gkjax.verify(tmp_path / "trace.npz", contract=example.CONTRACT)
     assert [(cause.term, cause.pattern) for cause in checked.causes] == [("base_ang_vel", "frame")]
 
 
 def test_filtered_targets_give_no_contract():
     result = gkjax.record(script("filter"), seconds=2)
-    assert result.exit_code == 5 and "PD law" in result.headline and set(result.files) == {"scene.xml", "trace.npz"}
+    assert (
+        result.exit_code == 5
+        and "PD law" in result.findings[0].message
+        and set(result.files) == {"scene.xml", "trace.npz"}
+    )
 
 
 def test_a_script_that_ends_early_or_limits_its_torque_is_still_read(tmp_path):
@@ -99,7 +103,7 @@ runpy.run_path({str(tmp_path / "old.py")!r})
     (tmp_path / "scene.xml").write_text(scene)
     (tmp_path / "policy.onnx").write_bytes(example.POLICY.read_bytes())
     result = gkjax.record([sys.executable, "-c", start, str(tmp_path)], command=(0.5, 0, 0), seconds=3)
-    assert result.exit_code == 5 and "under the script in MuJoCo 2.3.6" in result.headline
+    assert result.exit_code == 5 and "under the script in MuJoCo 2.3.6" in result.findings[0].message
     assert "SENSOR_NOISE_TURNED_OFF" in codes(result)
 
 

@@ -102,7 +102,7 @@ def test_doctor_leads_with_the_repair(tmp_path):
     assert "joint_vel_rel" in result.headline
     assert yaml.safe_load((tmp_path / "out/repaired.yaml").read_text()) == yaml.safe_load(CONTRACT.read_text())
     page = (tmp_path / "out/report.html").read_text()
-    assert page.index("what to do next") < page.index("Studies")
+    assert page.index("Test the repaired config") < page.index("Repaired, moving") < page.index("The edit")
 
 
 def test_doctor_has_nothing_to_fix_in_a_healthy_config():

@@ -15,7 +15,7 @@ from gkjax.core import stats
 from gkjax.core.threads import usable_cores
 from gkjax.report.views import to_result
 from gkjax.studies.sweep import Job, Measure, measures, summarise
-from tests.support import BIPED
+from tests.support import BIPED, answer
 
 SWEEP = ["run", "-m", "setup=biped", "seeds=4", "seconds=0.6"]
 
@@ -156,4 +156,4 @@ def test_walking_in_circles_ranks_last_and_a_hair_of_speed_ranks_nothing():
     jobs = [Job(number, {"policy": number}, Verdict.PASS, measures=measured(own)) for number, own in enumerate(rows)]
     result = to_result(summarise("run", jobs))
     assert [(row["job"], row["rank"]) for row in result.summary["jobs"]] == [(1, 1), (2, 1), (0, 3)]
-    assert "do not tell the best 2 apart. Only the start varied" in result.headline
+    assert "do not tell the best 2 apart. Only the start varied" in answer(result)
