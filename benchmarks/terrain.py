@@ -26,6 +26,7 @@ GO2S = {
 }
 FRESH = 1000  # added to the base seed
 ANGLE_DEG = 20
+TURNS = 3  # a shared machine's speed drifts, so the engines take turns
 
 
 def study(seed: int) -> None:
@@ -61,8 +62,8 @@ def engines(seed: int) -> None:
         from_half[rise] = abs(counts.failures - counts.trials / 2)
     rise = min(from_half, key=from_half.get)
     trials = approaches(evaluator, None, ANGLE_DEG, seed + FRESH, {}).trials({"stairs_up_m": rise}, 256)
-    for engine, runner in runners.items():
-        runner.run([trials[0].but(seconds=0.1)])
+    runners["native"].run([trials[0].but(seconds=0.1)])
+    for engine, runner in [*runners.items()] * TURNS:
         began = time.process_time()
         outcomes = runner.run(trials)
         speed = sum(outcome.seconds for outcome in outcomes) / (time.process_time() - began)

@@ -48,7 +48,7 @@ def test_an_axis_that_changes_nothing_is_a_finding(tmp_path):
     ("keys", "cause"),
     [
         ({"axes": {}}, "axes"),
-        ({"axes": {"timestep_ms": [1, 5]}, "sobol": 64}, "at most 12"),
+        ({"axes": {"timestep_ms": [1, 5]}, "sobol": 64, "engine": "native"}, "at most 12"),
         ({"axes": {"friction": [1, 1]}}, "listed twice"),
         ({"axes": {"friction": [1, 2, 3]}, "sobol": 4}, r"\[low,high\]"),
         ({"axes": {"friction": [1]}, "params": {"friction": 1}}, "also fixed"),
