@@ -116,6 +116,8 @@ def print_result(result: Result, out: Path | None, more: bool = False) -> None:
     if step:
         console.print(Text(f"\nNext: {step.why[0].lower()}{step.why[1:]}."), soft_wrap=True)
         console.print(Text(f"  {step.command}", "cyan"), soft_wrap=True)
+    if result.command == "view":  # it judges nothing
+        return
     _print_evidence(console, result, more)
 
     console.print(Text(f"\nEvidence: {level_in_words(result.evidence)}.", "dim"), soft_wrap=True)

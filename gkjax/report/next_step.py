@@ -21,6 +21,7 @@ _FILES = ("policy", "contract", "scene")
 _PATH_KEYS = (*_FILES, "also", "motion", "encoder", "trace", "columns", "schedule", "reference")
 _CONTRACT_KEYS = ("also", "robot", "preset", "set", "drive", "motion", "motion_fps")
 _SETUP_KEYS = (*_CONTRACT_KEYS, "limits", "start", "functions", "encoder")
+_OF_A_LOG = ("scene", "contract", "columns", *_CONTRACT_KEYS)
 _FIELDS = {"drive": "drive", "motion": "motion.file", "motion_fps": "motion.fps"}  # that these keys set
 _WALKS = ("run", "envelope", "task", "check", "grid", "margins", "fragility", "terrain", "risk")
 
@@ -138,6 +139,8 @@ class _Adviser:
         if self.result.verdict == Verdict.CONTRACT:
             why = "Correct what is named below, in the config or in the code that made the trace, and check again"
             return NextStep(why, _command(self.result.command, **again))
+        if self.result.command == "fit" and importlib.util.find_spec("viser"):
+            return NextStep("Watch the log", _command("view", trace=again["trace"], **self.given(*_OF_A_LOG)))
         return self.watch() if self.result.exit_code else None
 
     def after_a_contract(self) -> NextStep | None:

@@ -17,6 +17,7 @@ from gkjax.sim.footage import visible_geoms
 
 HOST = "127.0.0.1"
 _FRAME_S = 0.04
+_MOST_CONTACTS = 64
 _GHOST = (22, 163, 74)
 _RED = (220, 38, 38)
 _ORANGE = (245, 158, 11)
@@ -118,19 +119,12 @@ class Window:
         self._stage = stage
         self._model = stage.model or stage.scene_model
         scene = server.scene
-        server.initial_camera.position = np.array([0.9, -2.0, 1.0]) * (stage.height + 0.2)
+        server.initial_camera.position = np.array([-0.8, -2.0, 1.1]) * (stage.height + 0.2)  # clear of stairs ahead
         server.initial_camera.look_at = (0, 0, 0.7 * stage.height)
         self._world = scene.add_frame("/world", show_axes=False)
         self._robot = _Figure(scene, "/world/robot", self._model, is_ghost=False)
         self._ghost = _Figure(scene, "/world/ghost", self._model, is_ghost=True) if ghost else None
-        self._contacts = scene.add_point_cloud(
-            "/world/contacts",
-            np.zeros((0, 3)),
-            _ORANGE,
-            point_size=0.05 * stage.height,
-            point_shape="circle",
-            precision="float32",
-        )
+        self._contacts: list[viser.IcosphereHandle] = []
         self._arrow: viser.SceneNodeHandle | None = None
         self.gui.add_html(f'<p style="margin:.4em .8em;font-size:.85em">{html.escape(about)}</p>')
         with self.gui.add_folder("Show", order=1000):
@@ -157,11 +151,15 @@ class Window:
             self._show_push(push)
 
     def _show_contacts(self) -> None:
-        self._contacts.visible = self._shows_contacts.value
         mujoco.mj_collision(self._model, self._robot.data)
-        points = self._robot.data.contact.pos.astype(np.float32)
-        if not np.array_equal(points, self._contacts.points):
-            self._contacts.points = points
+        points = self._robot.data.contact.pos[: _MOST_CONTACTS * self._shows_contacts.value]
+        for number in range(len(self._contacts), len(points)):
+            name = f"/world/contact{number}"
+            self._contacts.append(self._server.scene.add_icosphere(name, 0.025 * self._stage.height, _ORANGE))
+        for number, dot in enumerate(self._contacts):
+            dot.visible = number < len(points)
+            if dot.visible:
+                dot.position = points[number].copy()
 
     def _show_push(self, push: tuple[int, np.ndarray, str] | None) -> None:
         self._push.value = push[2] if push else "none"
