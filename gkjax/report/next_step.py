@@ -73,6 +73,11 @@ def _command(name: str, *words: str, **keys: Any) -> str:
     return shlex.join(["gkjax", name, *typed])
 
 
+def _viewer() -> str:
+    """Return the command that shows a trial best with what is installed."""
+    return "view" if importlib.util.find_spec("viser") else "replay"
+
+
 class _Adviser:
     """Chooses the step that follows one result."""
 
@@ -100,8 +105,7 @@ class _Adviser:
         shown = self.result.manifest.get("shown")
         if not (self.out and shown) or self.result.manifest["engine"] == "gymnasium":
             return None
-        name = "view" if importlib.util.find_spec("viser") else "replay"
-        return NextStep(why, _command(name, short_path(self.out), trial=shown[0], **self.given("functions")))
+        return NextStep(why, _command(_viewer(), short_path(self.out), trial=shown[0], **self.given("functions")))
 
     def gather(self) -> NextStep | None:
         if not self.out:
@@ -139,7 +143,7 @@ class _Adviser:
         if self.result.verdict == Verdict.CONTRACT:
             why = "Correct what is named below, in the config or in the code that made the trace, and check again"
             return NextStep(why, _command(self.result.command, **again))
-        if self.result.command == "fit" and importlib.util.find_spec("viser"):
+        if self.result.command == "fit" and _viewer() == "view":
             return NextStep("Watch the log", _command("view", trace=again["trace"], **self.given(*_OF_A_LOG)))
         return self.watch() if self.result.exit_code else None
 
@@ -187,6 +191,12 @@ class _Adviser:
             return self.watch() if self.result.summary["failure_probability"] else self.gather()
         return NextStep("Find how much of each disturbance it takes", _command("margins", **self.setup))
 
+    def after_a_sweep(self) -> NextStep | None:
+        best = [job["job"] for job in self.result.summary["jobs"] if job["rank"] == 1]
+        if len(best) != 1 or not self.out:
+            return None
+        return NextStep("Watch the best job", _command(_viewer(), short_path(self.out / str(best[0]))))
+
     def after_shards(self) -> NextStep | None:
         if "SHARD" not in self.codes or not self.out:
             return None
@@ -210,7 +220,7 @@ def next_step(result: Result) -> NextStep | None:
     """Return the command that most likely comes next, if any follows from the result."""
     adviser = _Adviser(result)
     if "jobs" in result.summary:
-        return adviser.after_shards()
+        return adviser.after_shards() or adviser.after_a_sweep()
     return (
         adviser.after_shards()
         or adviser.after_an_edit()

@@ -50,8 +50,9 @@ def how_it_strays(conduct: Conduct) -> str:
     return " and ".join(FAILURE_WORDS[kind] for kind in conduct.astray[:2])
 
 
-def _share(events: int, trials: int, interval: list[float]) -> str:
-    return f"{events} of {trials} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+def _falls(totals: Totals, setting: str) -> str:
+    interval = "95% interval {:.1%} to {:.1%}".format(*totals.fall_rate_ci95)
+    return f"The robot falls in {totals.falls} of {totals.trials - totals.diverged} trials of {setting} ({interval})"
 
 
 def _motion_headline(summary: RunSummary, motion: MotionSummary) -> str:
@@ -61,11 +62,10 @@ def _motion_headline(summary: RunSummary, motion: MotionSummary) -> str:
     seconds = summary.template.seconds
     played = motion.clip if seconds >= motion.clip_seconds else f"{seconds:g} s of {motion.clip}"
     if totals.falls:
-        falls = _share(totals.falls, sane, totals.fall_rate_ci95)
         others = conduct.failed - totals.falls
         also = f", and in {others} more it {how_it_strays(conduct)}" if others else ""
         when = statistics.median_low(motion.falls_at_s)
-        return f"The robot falls in {falls} trials of {played}, typically {when:.1f} s into the clip{also}."
+        return f"{_falls(totals, played)}, typically {when:.1f} s into the clip{also}."
     if conduct.failed:
         how = f"in {conduct.failed} of {sane} trials it {how_it_strays(conduct)}"
         return f"The robot does not fall, but does not follow {played}: {how}."
@@ -95,10 +95,9 @@ def _walk_answer(summary: RunSummary, sane: int) -> list[str]:
     seconds = summary.template.seconds
     setting = describe(summary.template.schedule[0][1:])
     if totals.falls:
-        falls = _share(totals.falls, sane, totals.fall_rate_ci95)
         others = conduct.failed - totals.falls
         also = [f"In {others} more it {how_it_strays(conduct)}."] if others else []
-        return [f"The robot falls in {falls} trials of {seconds:g} s at {setting}.", *also]
+        return [_falls(totals, f"{seconds:g} s at {setting}") + ".", *also]
     if terrain and terrain.stuck:
         return [f"The robot gets stuck in {terrain.stuck} of {sane} trials at {setting}."]
     if conduct.failed:
