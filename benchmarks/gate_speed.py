@@ -10,7 +10,7 @@ import tempfile
 from benchmarks.batteries import BATTERIES, POLICIES, written
 from benchmarks.measure import gkjax, measure, peer_program, print_machine, print_row
 
-OUR_IMPORTS = "import gkjax.cli.launch, gkjax.release.study, gymnasium.envs.mujoco, matplotlib.figure"
+OUR_IMPORTS = "import gkjax.cli.launch, gkjax.release.gate, gymnasium.envs.mujoco, matplotlib.figure"
 THEIR_IMPORTS = "import torch, stable_baselines3, gymnasium.envs.mujoco, scipy.stats"
 
 
