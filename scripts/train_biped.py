@@ -1,8 +1,8 @@
 """Train one of the bundled biped's policies, and write it with its contract.
 
     python scripts/train_biped.py --out outputs/biped
-    python scripts/train_biped.py --out outputs/biped --dance
-    python scripts/train_biped.py --out outputs/biped --climb
+    python scripts/train_biped.py --out outputs/biped --dance --updates 700
+    python scripts/train_biped.py --out outputs/biped --climb --updates 350
 
 Copy the files into gkjax/example/ to ship them.
 """
