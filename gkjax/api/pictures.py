@@ -78,7 +78,7 @@ def _pictures(shown: list[highlights.Highlight], play: Player, beside: Beside | 
     if played is None:
         return
     footage, clip = played
-    end_s = max(footage.time[-1], _LEAST_S)
+    end_s = max(footage.time[-1], _LEAST_S if others or beside else 0)
     yield picture(title, _caption(row, footage, until_s), footage, end_s)
     if beside:
         yield from beside(end_s)

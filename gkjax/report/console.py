@@ -15,7 +15,7 @@ from gkjax.core.result import Result, Verdict
 from gkjax.report import views
 from gkjax.report.blocks import Block, Listing, Table
 from gkjax.report.next_step import next_step, open_the_report, short_path
-from gkjax.report.wording import cause_in_words, is_told, level_in_words, provenance
+from gkjax.report.wording import cause_in_words, level_in_words, provenance, untold
 
 EVIDENCE_LINES = 20
 _WIDTH = 120
@@ -50,8 +50,9 @@ def _statements(result: Result, more: bool) -> Iterator[Text]:
         yield Text(" ".join(result.remarks))
     for finding in result.findings:
         severity = severity_of(finding.code)
-        if more or not (severity == Severity.NOTE or is_told(finding, result)):
-            line = Text.assemble((finding.code, _FINDING_STYLES[severity]), ": ", finding.message)
+        message = finding.message if more else untold(finding, result)
+        if message and (more or severity != Severity.NOTE):
+            line = Text.assemble((finding.code, _FINDING_STYLES[severity]), ": ", message)
             yield Text.assemble(line, (f". {next_step_of(finding.code)}", "dim")) if more else line
 
 

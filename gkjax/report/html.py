@@ -16,7 +16,7 @@ from gkjax.report import views
 from gkjax.report.blocks import Block, Plot
 from gkjax.report.console import verdict_colour
 from gkjax.report.next_step import next_step
-from gkjax.report.wording import cause_in_words, is_told, level_in_words, provenance
+from gkjax.report.wording import cause_in_words, level_in_words, provenance, untold
 
 _OWN_TITLES = (
     "Causes",
@@ -78,7 +78,7 @@ def render_html(result: Result) -> str:
     """Return the whole report: the answer, the robot, the findings, and every table and plot."""
     blocks = [(own, _drawn(own) if isinstance(own, Plot) else None) for own in _titled_apart(views.blocks(result))]
     findings = [
-        (own, severity_of(own.code), "See above" if is_told(own, result) else own.message, _advice(own, result))
+        (own, severity_of(own.code), untold(own, result) or "See above", _advice(own, result))
         for own in result.findings
     ]
     loader = jinja2.FileSystemLoader(Path(__file__).parent)

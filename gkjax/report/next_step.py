@@ -103,9 +103,10 @@ class _Adviser:
 
     def watch(self, why: str = "Watch the trial that the report shows") -> NextStep | None:
         shown = self.result.manifest.get("shown")
-        if not (self.out and shown) or self.result.manifest["engine"] == "gymnasium":
+        if not (self.out and shown):
             return None
-        return NextStep(why, _command(_viewer(), short_path(self.out), trial=shown[0], **self.given("functions")))
+        name = _viewer() if self.result._pictures else "replay"  # which plots even what cannot be drawn
+        return NextStep(why, _command(name, short_path(self.out), trial=shown[0], **self.given("functions")))
 
     def gather(self) -> NextStep | None:
         if not self.out:
@@ -170,9 +171,8 @@ class _Adviser:
     def after_a_walk(self) -> NextStep | None:
         name = self.result.command
         if name == "demo":
-            return NextStep(
-                "Ask what is wrong with a policy, its config and its scene", _command("doctor", **self.setup)
-            )
+            why = "Ask what is wrong with a policy, its config and its scene"
+            return NextStep(why, _command("doctor", **self.setup))
         if name not in (*_WALKS, "repair", "doctor"):
             return None
         only_the_start = self.config.get("vary", "start") == "start"

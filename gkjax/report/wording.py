@@ -56,11 +56,15 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     return [Finding(code, "; ".join(messages[code])) for code in codes]
 
 
-def is_told(finding: Finding, result: Result) -> bool:
-    """Say whether the headline, the remarks and the weightier findings already hold all of a finding's message."""
+def untold(finding: Finding, result: Result) -> str:
+    """Return what a finding adds to the headline, the remarks and the weightier findings. That may be nothing."""
     earlier = [own.message for own in itertools.takewhile(lambda own: own != finding, result.findings)]
     told = " ".join([result.headline, *result.remarks, *earlier]).lower()
-    return all(clause in told for clause in finding.message.lower().split("; "))
+    message = finding.message
+    if all(clause in told for clause in message.lower().split("; ")):
+        return ""
+    repeats = message.lower().startswith(f"{result.headline.lower()} ")
+    return message[len(result.headline) + 1 :] if repeats else message
 
 
 def provenance(result: Result) -> str:

@@ -122,3 +122,10 @@ def test_the_users_own_repaired_yaml_is_not_what_the_next_command_tests(tmp_path
     assert next_step(result).command == f"gkjax doctor setup=biped contract={tmp_path}/o/repaired.new.yaml"
     assert [own.title for own in result._pictures] == ["The config as given", "Repaired"]
     assert "falls after" in result._pictures[0].caption and "stays upright" in result._pictures[1].caption
+
+
+def test_a_finding_does_not_repeat_what_was_said_above_it():
+    first = Finding("FAILS", "it falls. Next, train it, since it slips")
+    findings = [first, Finding("FRAGILE", "it slips; it falls"), Finding("JITTER", "it shakes")]
+    result = Result("doctor", Verdict.TASK_FAILURE_OBSERVED, "It falls.", findings=findings)
+    assert [wording.untold(own, result) for own in findings] == ["Next, train it, since it slips", "", "it shakes"]

@@ -69,6 +69,5 @@ def worth_watching(study: Study[DoctorSummary]) -> list[Highlight]:
     if studies["repair"].exit_code:
         return before_and_after(studies["repair"]._study.summary, rows_of("repair"))
     failing = [row for name, part in studies.items() if part.exit_code for row in rows_of(name)]
-    return first("A trial that fails", failing, has_failed) + first(
-        "A trial that does not fail", rows_of("run"), has_succeeded
-    )
+    walk = first("A trial that does not fail", rows_of("run"), has_succeeded)
+    return first("A trial that fails", failing, has_failed) + walk
