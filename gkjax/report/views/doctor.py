@@ -24,9 +24,11 @@ def answer(study: Study[DoctorSummary]) -> list[str]:
     advice = study.summary.advice
     studies = study.summary.parts.studies
     if advice and advice[0].serious:
-        if studies["repair"].summary["status"] != "not_needed":
-            return [studies["repair"].headline]
-        return [f"{advice[0].problem[0].upper()}{advice[0].problem[1:]}."]
+        status = studies["repair"].summary["status"]
+        problem = advice[0].problem[0].upper() + advice[0].problem[1:]
+        if status == "helps":
+            return [f"{problem}; an edit helps, but may only make up for another fault."]
+        return [studies["repair"].headline if status == "repaired" else f"{problem}."]
     does = "walks" if "envelope" in studies else "follows its clip"
     worth = {0: "", 1: ", with one thing worth knowing"}.get(len(advice), f", with {len(advice)} things worth knowing")
     return [f"The robot {does}, and its config needs no repair{worth}.", _NO_PROOF]
