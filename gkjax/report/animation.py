@@ -4,6 +4,7 @@ The camera is orthographic and follows the base. Each link is drawn as the outli
 number of corners, so that the browser can blend one frame into the next.
 """
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -176,8 +177,9 @@ class Drawing:
         ground = self._footage.stage.ground
         return np.broadcast_to(0.0 if ground is None else ground.height(positions), positions.shape[:-1])
 
+    @functools.cached_property
     def _ground(self) -> str:
-        """Draw a strip of ground around the path, as profiles side by side and lines across them every 0.5 m."""
+        """A strip of ground around the path, as profiles side by side and lines across them every 0.5 m."""
         if not self._has_floor:
             return ""
         path = rotations.turn(self._target - self._target[0], -self._heading)
@@ -223,7 +225,7 @@ class Drawing:
             f'<path d="{_path(self._outlines[shape][frame])}z" fill="{self._fills[shape]}"/>'
             for shape in np.argsort(self._depths[frame])
         )
-        ground = f'<g transform="translate({self._shift(frame)})">{self._ground()}</g>'
+        ground = f'<g transform="translate({self._shift(frame)})">{self._ground}</g>'
         arrow = f'<path d="{self._arrow(frame)}" {_ARROW_STYLE}/>'
         return _scene(ground, "".join(links), arrow) + _label(f"{self._times[frame]:.1f} s")
 
@@ -258,7 +260,7 @@ class Drawing:
         clock = self._animate("width", [0, last], ["0", str(_WIDTH)])
         bar = f'<rect y="{_HEIGHT - 4}" width="0" height="4" fill="#2563eb">{clock}</rect>'
         label = _label(f"{self._times[0]:.1f} to {self._times[-1]:.1f} s")
-        return _file(_WIDTH, _scene(f"<g>{slide}{self._ground()}</g>", "".join(links), arrow) + bar + label)
+        return _file(_WIDTH, _scene(f"<g>{slide}{self._ground}</g>", "".join(links), arrow) + bar + label)
 
     def _animate(self, attribute: str, frames: Sequence[int], values: Iterable[str], blend: bool = True) -> str:
         """Return the element that gives an attribute these values at these frames, and then holds the last."""

@@ -41,6 +41,11 @@ class Stage(NamedTuple):
     model: mujoco.MjModel | None = None  # in place of the scene's
     scene_model: mujoco.MjModel | None = None
 
+    @property
+    def drawn_model(self) -> mujoco.MjModel:
+        """The model to draw: the one with generated terrain if there is one, and else the scene's."""
+        return self.model or self.scene_model
+
     @classmethod
     def of(cls, robot: Robot) -> "Stage":
         """Return the stage on which the camera follows this robot."""

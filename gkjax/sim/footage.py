@@ -1,6 +1,5 @@
 """A robot's motion together with the model that made it, as reports and the viewer show it."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import mujoco
@@ -36,7 +35,7 @@ class Footage:
     @property
     def model(self) -> mujoco.MjModel:
         """The model to draw."""
-        return self.stage.model or self.stage.scene_model
+        return self.stage.drawn_model
 
     def rows_at(self, times: np.ndarray | float) -> np.ndarray:
         """Return the latest row at each time. Before the start that is the first, and after the end the last."""
@@ -59,7 +58,7 @@ class Footage:
         start = self.qpos[0, position] * (1, 1, 0)
         qpos[:, position] = rotations.turn(qpos[:, position] - start, yaw) + other.qpos[0, position] * (1, 1, 0)
         qpos[:, quat] = rotations.compose(rotations.from_yaw(yaw), qpos[:, quat])
-        return dataclasses.replace(self, qpos=qpos, force=None, pushed=None, kick=None)
+        return self.with_poses(qpos)
 
     def push_at(self, row: int) -> tuple[int, np.ndarray, str] | None:
         """Return the latest push of the last moments as its body, an arrow in m, and its size in words."""

@@ -117,7 +117,7 @@ class Window:
         self.gui = server.gui
         self._server = server
         self._stage = stage
-        self._model = stage.model or stage.scene_model
+        self._model = stage.drawn_model
         scene = server.scene
         server.initial_camera.position = np.array([-0.8, -2.0, 1.1]) * (stage.height + 0.2)  # clear of stairs ahead
         server.initial_camera.look_at = (0, 0, 0.7 * stage.height)

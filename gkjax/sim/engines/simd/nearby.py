@@ -211,8 +211,7 @@ class Nearby:
 
     def move(self, lanes: np.ndarray, qpos: np.ndarray) -> None:
         """Bring `boxes` and `place` up to date for these lanes' rows of `qpos`."""
-        position = qpos[lanes, :3].astype(float)
-        position[~np.isfinite(position)] = 0
+        position = np.nan_to_num(qpos[lanes, :3].astype(float), posinf=0, neginf=0)
         cells = np.round(position / self._cell_m)
         moved = lanes[(cells != self._cells[lanes]).any(axis=1)]
         self._cells[lanes] = cells
